@@ -9,6 +9,8 @@ from orchestrator.core.history import digest
 from orchestrator.core.names import Name
 from orchestrator.core.plan import Model, Scalar
 
+PARTS_MAX = 2000
+
 
 class JobStatus(StrEnum):
     STARTED = "started"
@@ -37,6 +39,20 @@ class Changes(Model):
     files: tuple[ChangedFile, ...] | None = None
 
 
+class TableStatus(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+class TableReport(Model):
+    """What a run did to one table. In an event that failed, a skipped table was skipped for that failure."""
+
+    name: Name
+    status: TableStatus = TableStatus.SUCCEEDED
+    changed: bool = True
+
+
 class JobEvent(Model):
     """A stamped event. A time without an offset is read in the plan's zone when it is recorded."""
 
@@ -52,6 +68,15 @@ class JobEvent(Model):
     changes: Changes | None = None
     parameters: dict[str, Scalar] = {}
     traceparent: str | None = None
+    part: str | None = Field(None, description="Which copy of the run this is about.")
+    parts: int | None = Field(None, ge=1, le=PARTS_MAX, description="How many copies the run has.")
+    tables: tuple[TableReport, ...] | None = Field(None, description="None speaks for every table.")
+    partial: bool = Field(False, description="The run set out to build only some of the job's tables.")
+    selection: str | None = Field(
+        None, description="Equal for runs that select alike; empty for the whole project; None if not known."
+    )
+    retry: bool = Field(False, description="The run does only what the failed run before it left undone.")
+    other_failure: bool = Field(False, description="Something failed besides the tables named as failed.")
 
     @property
     def trace(self) -> str:

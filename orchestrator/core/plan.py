@@ -159,6 +159,7 @@ class JobRules(Model):
     day_starts: TimeOfDay | None = None
     expected_by: TimeOfDay | None = None
     timeout: Limit | None = Field(None, description="Alert when a run has not ended after this long.")
+    one_at_a_time: bool = Field(False, description="A new run shows that the one before it is over.")
     silence: Limit | None = Field(None, description="Alert when nothing was reported for this long.")
     waits_for: Annotated[tuple[Name, ...], OneOrMany] = Field(
         (), description="Targets that the job itself waits for; its holds and its pools let them through."
