@@ -2,6 +2,8 @@
 
 import re
 from datetime import UTC, date, datetime
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from orchestrator.errors import TooLargeError, UserError
@@ -17,6 +19,14 @@ _YEARS = range(1971, 3000)
 def plain(word: str) -> str:
     """The form in which keys and status words are compared: `runId`, `Run ID` and `run_id` are one."""
     return _SEPARATORS.sub("", word).lower()
+
+
+@lru_cache(maxsize=256)  # A list of events repeats the same extra keys in each.
+def closest(written: str, spellings: tuple[str, ...]) -> str | None:
+    """The key that `written` may be a slip for."""
+    close = get_close_matches(written, spellings, n=1, cutoff=0.8)
+    swapped = (spelling for spelling in spellings if sorted(spelling) == sorted(written))
+    return close[0] if close else next(swapped, None)
 
 
 def is_absent(value: object) -> bool:

@@ -4,44 +4,20 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
-from functools import lru_cache
 from typing import Any
 
-from orchestrator.core.events import ChangedFile, ChangedPartition, Changes, JobStatus
+from orchestrator.core.events import ChangedFile, ChangedPartition, Changes
 from orchestrator.core.plan import Scalar
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.intake.fields import Fields, as_text, is_absent, plain
+from orchestrator.intake.fields import Fields, as_text, closest, is_absent, plain
 from orchestrator.intake.limits import CHANGES_MAX, ID_LENGTH_MAX, KEYS_MAX, PARAMETERS_MAX
 from orchestrator.intake.report import Report
+from orchestrator.intake.scope import SCOPE_KEYS, with_scope
+from orchestrator.intake.statuses import STATUS_WORDS, status_of
 from orchestrator.intake.text import quoted
 
-STATUS_WORDS = {
-    JobStatus.STARTED: ("start", "starting", "running", "in progress", "begin", "executing"),
-    JobStatus.SUCCEEDED: (
-        "success",
-        "successful",
-        "succeed",
-        "ok",
-        "completed",
-        "complete",
-        "done",
-        "passed",
-    ),
-    JobStatus.FAILED: (
-        "failure",
-        "fail",
-        "error",
-        "errored",
-        "ko",
-        "timed out",
-        "timeout",
-        "upstream failed",
-    ),
-    JobStatus.CANCELLED: ("canceled", "cancel", "aborted", "abort", "stopped", "killed", "terminated"),
-    JobStatus.SKIPPED: ("skip",),
-}
-_STATUSES = {plain(word): status for status, words in STATUS_WORDS.items() for word in (status, *words)}
+__all__ = ["STATUS_WORDS", "is_own", "read_own", "status_of", "valid_traceparent"]
+
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -67,15 +43,6 @@ _PARTITION_KEYS = _spellings(table=(), partition=("name",), rows=("row_count",))
 _FILE_KEYS = _spellings(path=("name",), created_at=("created",), modified_at=("modified",))
 
 
-def status_of(word: object, place: str = "status") -> JobStatus:
-    # Numbers are refused: 0 is success in a shell and failure in SQL Server Agent.
-    status = _STATUSES.get(plain(word)) if isinstance(word, str) else None
-    if status is None:
-        problem = "is missing" if is_absent(word) else f"cannot be {quoted(word)}"
-        raise UserError(f"`{place}` {problem}; use started, succeeded, failed, cancelled or skipped")
-    return status
-
-
 def valid_traceparent(value: object) -> str | None:
     """A malformed one is dropped, as W3C Trace Context asks."""
     return value if isinstance(value, str) and _TRACEPARENT.fullmatch(value) else None
@@ -87,14 +54,14 @@ def is_own(payload: Fields) -> bool:
 
 def read_own(payload: Fields) -> Report:
     notes: list[str] = []
-    event = _known(payload.raw, "", _EVENT_KEYS, notes)
+    event = _known(payload.raw, "", _EVENT_KEYS, notes, read_elsewhere=SCOPE_KEYS)
     partitions, files = _entries(event, "partitions"), _entries(event, "files")
     changes = Changes(
         partitions=None if partitions is None else tuple(_partition(*entry, notes) for entry in partitions),
         files=None if files is None else tuple(_file(*entry, notes) for entry in files),
     )
     message = event.get("message") or ""
-    return Report(
+    report = Report(
         job=event.text("job"),
         status=status_of(event.get("status")),
         sender_id=event.text("id", ID_LENGTH_MAX),
@@ -108,9 +75,16 @@ def read_own(payload: Fields) -> Report:
         traceparent=valid_traceparent(event.get("traceparent")),
         notes=tuple(notes),
     )
+    return with_scope(report, payload.raw)
 
 
-def _known(raw: dict[str, Any], path: str, spellings: Mapping[str, str], notes: list[str]) -> Fields:
+def _known(
+    raw: dict[str, Any],
+    path: str,
+    spellings: Mapping[str, str],
+    notes: list[str],
+    read_elsewhere: tuple[str, ...] = (),
+) -> Fields:
     """The object under its proper keys. Other keys are noted, or refused when they look like a slip."""
     prefix = f"{path}." if path else ""
     if len(raw) > KEYS_MAX:
@@ -120,24 +94,18 @@ def _known(raw: dict[str, Any], path: str, spellings: Mapping[str, str], notes: 
     for written, value in raw.items():
         key = spellings.get(plain(written))
         if key is None:
-            unknown.append(written)
+            if plain(written) not in read_elsewhere:
+                unknown.append(written)
         elif is_absent(values.get(key)):
             values[key] = value
         elif not is_absent(value) and value != values[key]:
             raise UserError(f"`{prefix}{key}` is given twice, with different values (see {quoted(written)})")
     for written in unknown:
         unused = tuple(spelling for spelling, key in spellings.items() if key not in values)
-        if close := _closest(plain(written)[:40], unused):
+        if close := closest(plain(written)[:40], unused):
             raise UserError(f"unknown key {quoted(prefix + written)}; did you mean `{spellings[close]}`?")
         notes.append(f"the key {quoted(written)} is not one of ours and was left out")
     return Fields(values, path)
-
-
-@lru_cache(maxsize=256)  # A list of events repeats the same extra keys in each.
-def _closest(written: str, spellings: tuple[str, ...]) -> str | None:
-    close = get_close_matches(written, spellings, n=1, cutoff=0.8)
-    swapped = (spelling for spelling in spellings if sorted(spelling) == sorted(written))
-    return close[0] if close else next(swapped, None)
 
 
 def _entries(event: Fields, key: str) -> list[tuple[object, str]] | None:

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 
-from orchestrator.core.events import Changes, JobEvent, JobStatus
+from orchestrator.core.events import Changes, JobEvent, JobStatus, TableReport
 from orchestrator.core.names import checked_name, key_of
 from orchestrator.core.plan import Scalar
 from orchestrator.errors import TooLargeError, UserError
@@ -31,6 +31,13 @@ class Report:
     traceparent: str | None = None
     fallback_job: str | None = None  # Used when neither the payload nor `?job=` names one.
     notes: tuple[str, ...] = ()
+    part: str | None = None
+    parts: int | None = None
+    tables: tuple[TableReport, ...] | None = None
+    partial: bool = False
+    selection: str | None = None
+    retry: bool = False
+    other_failure: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +79,12 @@ def stamp(report: Report, arrival: Arrival, position: int) -> JobEvent:
             identity.append(arrival.received_at.astimezone(UTC).date())
     else:
         identity += ["delivery", arrival.delivery_id, position]
+    if report.part is not None:
+        identity += ["part", report.part]
+    if report.tables is not None:
+        identity += ["tables", sorted((table.name, table.status, table.changed) for table in report.tables)]
+    if report.partial:
+        identity.append("partial")
     return JobEvent(
         id=hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()[:32],
         received_at=arrival.received_at,
@@ -85,6 +98,13 @@ def stamp(report: Report, arrival: Arrival, position: int) -> JobEvent:
         changes=report.changes,
         parameters=report.parameters,
         traceparent=report.traceparent or arrival.traceparent,
+        part=report.part,
+        parts=report.parts,
+        tables=report.tables,
+        partial=report.partial,
+        selection=report.selection,
+        retry=report.retry,
+        other_failure=report.other_failure,
     )
 
 
