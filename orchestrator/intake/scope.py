@@ -1,7 +1,7 @@
 """How much of a job our own event speaks for: `part`, `parts`, `tables` and `partial`.
 
-Senders may have keys of their own under these names, so no value here refuses an event. What cannot be read is
-left out and noted, except that a failure or a partial run is never mistaken for a whole success.
+Senders may have keys of their own under these names, so no value here refuses an event. What cannot be
+read is left out and noted, except that a failure or a partial run is never mistaken for a whole success.
 """
 
 import re
