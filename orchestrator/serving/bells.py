@@ -1,9 +1,10 @@
 """Queues that wake this process's workers the moment it sends a message."""
 
 import threading
+from collections.abc import Collection
 from datetime import timedelta
 
-from orchestrator.storage.base import EVENTS_QUEUE, REFRESH_QUEUE, Message, Queue, Storage, Table
+from orchestrator.storage.base import EVENTS_QUEUE, REFRESH_QUEUE, Backlog, Message, Queue, Storage, Table
 
 _RINGS_KEPT = 16  # More than the workers. A batch takes many messages, and each ring left costs a call.
 
@@ -65,3 +66,6 @@ class _RingingQueue:
 
     def delete(self, message: Message) -> None:
         self._queue.delete(message)
+
+    def backlog(self, up_to: int | None = None, besides: Collection[str] = ()) -> Backlog | None:
+        return self._queue.backlog(up_to, besides)

@@ -1,6 +1,6 @@
 """What the engine needs from storage. Azure, SQLite and memory implement it and pass the same tests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum
@@ -67,6 +67,14 @@ class Message:
     receipt: str
 
 
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """Messages that are still on a queue, hidden or not."""
+
+    mark: int  # A place in the queue that none of them is after. Only that queue knows what it means.
+    certain: bool = True  # False when the queue holds messages, but cannot tell if they are up to the mark.
+
+
 class Queue(Protocol):
     """At-least-once delivery, in no promised order. Messages are plain text and never expire."""
 
@@ -77,6 +85,12 @@ class Queue(Protocol):
 
     def delete(self, message: Message) -> None:
         """Remove a received message. One that is gone, or was since given to someone else, is no error."""
+
+    def backlog(self, up_to: int | None = None, besides: Collection[str] = ()) -> Backlog | None:
+        """What is left of the messages up to a mark, or of all of them. None when nothing is.
+
+        `besides` leaves out, by id, messages that the caller has received and has yet to delete.
+        """
 
 
 class Storage(Protocol):

@@ -1,14 +1,14 @@
 """Storage in memory, for the fault simulation and for tests. Nothing outlives the process."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import count
 from threading import Lock
 
 from orchestrator.clock import Clock, system_clock
 from orchestrator.storage import limits
-from orchestrator.storage.base import Message, Row, Write
+from orchestrator.storage.base import Backlog, Message, Row, Write
 
 
 class MemoryTable:
@@ -86,6 +86,14 @@ class MemoryQueue:
             held = self._messages.get(message.id)
             if held and held.receipt == message.receipt:
                 del self._messages[message.id], self._hidden_until[message.id]
+
+    def backlog(self, up_to: int | None = None, besides: Collection[str] = ()) -> Backlog | None:
+        with self._lock:
+            ids = reversed(self._messages) if up_to is None else iter(self._messages)
+            found = next((int(one.rpartition("-")[2]) for one in ids if one not in besides), None)
+        if found is None or (up_to is not None and found > up_to):
+            return None
+        return Backlog(found if up_to is None else up_to)
 
 
 class MemoryStorage:

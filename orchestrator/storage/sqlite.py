@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,12 +12,13 @@ from uuid import uuid4
 
 from orchestrator.clock import Clock, system_clock
 from orchestrator.storage import limits
-from orchestrator.storage.base import Message, Row, StorageError, Write
+from orchestrator.storage.base import Backlog, Message, Row, StorageError, Write
 
 FILE_NAME = "orchestrator.db"
 SCHEMA_VERSION = 1
 _BUSY_SECONDS = 20
 _PAGE_ROWS = 1000
+_ROWID_MAX = 2**63 - 1
 
 _SCHEMA = (
     "CREATE TABLE state (key TEXT PRIMARY KEY, etag TEXT NOT NULL, value BLOB NOT NULL)",
@@ -157,6 +158,15 @@ class SqliteQueue:
         "SELECT id, body, inserted_at, dequeue_count + 1 FROM messages "
         "WHERE queue = ? AND hidden_until <= ? ORDER BY hidden_until, rowid LIMIT ?"
     )
+    # The rowid is a message's place in the queue. Left to itself, SQLite would use a deleted one again.
+    _SEND = (
+        "INSERT INTO messages (rowid, id, queue, inserted_at, hidden_until, dequeue_count, receipt, body) "
+        "VALUES (max(?, (SELECT ifnull(max(rowid), 0) + 1 FROM messages)), ?, ?, ?, '', 0, '', ?)"
+    )
+    _NEWEST = (
+        "SELECT rowid, id FROM messages NOT INDEXED "
+        "WHERE queue = ? AND rowid <= ? ORDER BY rowid DESC LIMIT ?"
+    )
 
     def __init__(self, database: _Database, name: str, clock: Clock) -> None:
         self._database = database
@@ -165,10 +175,10 @@ class SqliteQueue:
 
     def send(self, body: str) -> None:
         limits.check_message(body)
-        row = (str(uuid4()), self._name, _sortable(self._clock()), limits.to_bytes(body))
+        row = (time.time_ns(), str(uuid4()), self._name, _sortable(self._clock()), limits.to_bytes(body))
         with self._database.writing() as db:
             # Hidden until "", which is before any time: a clock that is set back hides nothing new.
-            db.execute("INSERT INTO messages VALUES (?, ?, ?, '', 0, '', ?)", row)
+            db.execute(self._SEND, row)
 
     def receive(self, limit: int, hide_for: timedelta) -> list[Message]:
         limits.check_receive(limit, hide_for)
@@ -191,6 +201,12 @@ class SqliteQueue:
     def delete(self, message: Message) -> None:
         with self._database.writing() as db:
             db.execute("DELETE FROM messages WHERE id = ? AND receipt = ?", (message.id, message.receipt))
+
+    def backlog(self, up_to: int | None = None, besides: Collection[str] = ()) -> Backlog | None:
+        last = _ROWID_MAX if up_to is None else up_to
+        with self._database.reading() as db:
+            newest = db.execute(self._NEWEST, (self._name, last, len(besides) + 1)).fetchall()
+        return next((Backlog(place) for place, id_ in newest if id_ not in besides), None)
 
 
 def check_writable(folder: Path) -> None:

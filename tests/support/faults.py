@@ -56,6 +56,7 @@ class Mortal(httpx.BaseTransport):
 class _Holding:
     def __init__(self, queue, held):
         self._queue, self._held, self.send = queue, held, queue.send
+        self.backlog = queue.backlog
 
     def receive(self, limit, hide_for):
         messages = self._queue.receive(limit, hide_for)

@@ -1,7 +1,7 @@
 """One instance of the real engine, whose every storage and HTTP call can be slow, fail or be its last."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from random import Random
@@ -13,6 +13,7 @@ from orchestrator.app import App
 from orchestrator.simulator.faults.scheduler import Scheduler
 from orchestrator.simulator.world import Simulator
 from orchestrator.storage.base import (
+    Backlog,
     Message,
     Queue,
     Row,
@@ -163,6 +164,10 @@ class _Queue:
 
     def delete(self, message: Message) -> None:
         self.instance.call(lambda: self.instance.real.queue(self.name).delete(message), writes=True)
+
+    def backlog(self, up_to: int | None = None, besides: Collection[str] = ()) -> Backlog | None:
+        queue = self.instance.real.queue(self.name)
+        return self.instance.call(lambda: queue.backlog(up_to, besides), writes=False)
 
 
 class _Transport(httpx.BaseTransport):
