@@ -9,7 +9,7 @@ from orchestrator.core.draft import Draft
 from orchestrator.core.events import JobStatus
 from orchestrator.core.graph import TWIN, Graph, JobNode, Node, is_exclusive
 from orchestrator.core.lifecycle import published
-from orchestrator.core.names import key_of, near_miss
+from orchestrator.core.names import near_miss
 from orchestrator.core.plan import Scalar
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.core.retry import attempts_spent
@@ -34,20 +34,20 @@ def _unknown(what: str, name: str, known: list[str]) -> NotFoundError:
 
 
 def target_named(graph: Graph, name: str) -> Node:
-    node = graph.nodes.get(key_of(name))
+    node = graph.nodes.get(graph.key(name))
     if node is None or node.is_twin:
         raise _unknown("target", name, list(graph.plan.targets))
     return node
 
 
 def job_named(graph: Graph, name: str) -> JobNode:
-    if key_of(name) not in graph.jobs:
+    if graph.key(name) not in graph.jobs:
         raise _unknown("job", name, [job.name for job in graph.jobs.values()])
-    return graph.jobs[key_of(name)]
+    return graph.jobs[graph.key(name)]
 
 
 def pool_named(graph: Graph, name: str) -> str:
-    key = key_of(name)
+    key = graph.pool_key(name)
     if key not in graph.pools or key.startswith(TWIN) or is_exclusive(key):
         raise _unknown("pool", name, list(graph.plan.pools))
     return key
@@ -86,7 +86,7 @@ def set_pause(draft: Draft, by: str, *, on: bool, target: str | None, pool: str 
 
 def _active_key(draft: Draft, name: str) -> str:
     """A run outlives its target's removal from the plan, and people must still be able to reach it."""
-    key = key_of(name)
+    key = draft.graph.last_key(name)
     return key if key in draft.state.active else target_named(draft.graph, name).key
 
 

@@ -1,7 +1,7 @@
 """One commit in the making: the rows changed so far, and what must be stored or sent with them."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +9,7 @@ from orchestrator.core.alert import Alert
 from orchestrator.core.events import Changes
 from orchestrator.core.graph import Graph
 from orchestrator.core.history import Activity, Record, record_id
+from orchestrator.core.names import key_of
 from orchestrator.core.state import Outgoing, RowId, Section, State, TargetState
 
 
@@ -56,7 +57,8 @@ class Draft:
         return self.state.targets.get(key) or TargetState(name=self.graph.nodes[key].name)
 
     def record(self, record: Record) -> None:
-        self.records[record.id] = record
+        key = record.key or self.graph.key(record.name)
+        self.records[record.id] = replace(record, key=None if key == key_of(record.name) else key)
 
     def log(self, action: str, subject: str, by: str | None = None, detail: str = "") -> None:
         entry = record_id(self.now, action, subject, by, detail)

@@ -43,6 +43,7 @@ class Record:
     advice: str = ""
     by: str | None = None
     traceparent: str | None = None
+    key: str | None = None  # What it is filed under, where a rename has made that differ from its name.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

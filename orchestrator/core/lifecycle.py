@@ -96,6 +96,7 @@ def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str)
     return Record(
         id=record_id(run.since, run.id),
         name=state.name,
+        key=key.removeprefix(TWIN),
         type="target",
         status=status,
         started_at=run.since,

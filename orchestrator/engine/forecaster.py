@@ -64,4 +64,4 @@ def _with_limits(graph: Graph, limits: Mapping[str, int]) -> Graph:
             raise UserError(f"the limit of pool {name!r} must be at least 1")
         node = graph.pools[pool_named(graph, name)]
         pools[node.name] = node.pool.model_copy(update={"limit": limit, "limit_during": {}})
-    return Graph(graph.plan.model_copy(update={"pools": pools}), graph.added)
+    return Graph(graph.plan.model_copy(update={"pools": pools}), graph.added, graph.lineage)

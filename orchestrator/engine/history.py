@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Generic, TypeVar
 
 from orchestrator.core.draft import Draft
 from orchestrator.core.events import PastRun
+from orchestrator.core.graph import Graph
 from orchestrator.core.history import Activity, Record, countdown
 from orchestrator.core.jobs import record_past
+from orchestrator.core.names import key_of
 from orchestrator.engine import rows
 from orchestrator.engine.ledger import Ledger
 from orchestrator.errors import UserError
@@ -22,6 +24,13 @@ T = TypeVar("T", Record, Activity)
 class Page(Generic[T]):
     items: list[T]
     next: str | None
+
+
+def _renamed(graph: Graph, record: Record) -> Record:
+    """The run under the name that its target has today."""
+    key = record.key or key_of(record.name)
+    name = graph.target_name(key) if record.type == "target" else None
+    return replace(record, name=name, key=key) if name and key_of(name) != key_of(record.name) else record
 
 
 class History:
@@ -38,8 +47,11 @@ class History:
         until: datetime | None = None,
     ) -> Page[Record]:
         """Newest first, by when each began. Without a name, every job's and target's."""
-        prefix = rows.RUNS_BY_TIME if name is None else rows.runs_of(name)
-        return self._page(Record, prefix, limit, cursor, since, until)
+        with self._ledger.reading() as outlook:
+            graph = outlook.graph
+        prefix = rows.RUNS_BY_TIME if name is None else rows.runs_of(name, graph.last_key(name))
+        page = self._page(Record, prefix, limit, cursor, since, until)
+        return Page([_renamed(graph, record) for record in page.items], page.next)
 
     def all_runs(
         self, name: str | None = None, *, since: datetime | None = None, until: datetime | None = None

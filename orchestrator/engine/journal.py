@@ -6,6 +6,7 @@ from datetime import datetime
 
 from orchestrator.core.draft import Draft
 from orchestrator.core.graph import Graph
+from orchestrator.core.lineage import Lineage
 from orchestrator.core.outlook import Outlook
 from orchestrator.core.plan import Model, Plan
 from orchestrator.core.state import State
@@ -23,6 +24,7 @@ class OvertakenError(WriteConflictError):
 class StoredPlan(Model):
     plan: Plan
     added: dict[str, datetime] = {}
+    lineage: Lineage = Lineage()
 
 
 class Journal:
@@ -47,7 +49,7 @@ class Journal:
         revision = self.head.revision
         if revision and revision != self._planned:
             stored = StoredPlan.model_validate_json(chunks.load(self._storage.side, revision.plan))
-            self.outlook = Outlook(Graph(stored.plan, stored.added), self.outlook.state)
+            self.outlook = Outlook(Graph(stored.plan, stored.added, stored.lineage), self.outlook.state)
             self._planned = revision
 
     def _load(self) -> None:

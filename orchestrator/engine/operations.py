@@ -65,7 +65,7 @@ class Operations:
         """The targets that `refresh` would ask for, upstream ones first."""
         with self._ledger.reading() as outlook:
             graph = outlook.graph
-        key = key_of(name)
+        key = graph.key(name)
         if key in graph.jobs and not downstream:
             raise UserError(f"{name!r} is a job; ask for `downstream` to refresh everything behind it")
         first = [] if key in graph.jobs else [controls.target_named(graph, name)]

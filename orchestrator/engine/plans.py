@@ -1,17 +1,27 @@
 """Store revisions of the plan, and say what one would start."""
 
-from datetime import datetime
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 
 from orchestrator.core.decide import decide
 from orchestrator.core.draft import Draft
 from orchestrator.core.graph import Graph
 from orchestrator.core.outlook import Outlook
 from orchestrator.core.plan import Plan
+from orchestrator.core.timings import graph_after, with_true_times
 from orchestrator.engine import chunks, rows
 from orchestrator.engine.journal import StoredPlan
-from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.ledger import CONFLICTS_MAX, Ledger
 from orchestrator.engine.rows import Revision
 from orchestrator.errors import ConflictError, NotFoundError
+
+_CLOCKS_DIFFER = timedelta(minutes=5)  # An edit that is dated further ahead was made by a fast clock.
+
+
+class _OutdatedError(Exception):
+    """Another revision was stored while this one was being made."""
 
 
 class Plans:
@@ -42,9 +52,8 @@ class Plans:
     def would_start(self, plan: Plan) -> list[str]:
         """The targets that this plan would start, or queue for a place, and that the stored one would not."""
         with self._ledger.reading() as outlook:
-            old, state, now = outlook.graph, outlook.state.copy(), outlook.view.now
+            graph, state, now = graph_after(outlook.view, plan), outlook.state.copy(), outlook.view.now
             queued = set(outlook.ready)
-        graph = Graph(plan, _added(old, plan, now))
         trial = Outlook(graph, state)
         decision = decide(Draft(graph, state, now), trial)
         keys = [*(key for key, _ in decision.admitted), *sorted(trial.ready - queued)]
@@ -65,25 +74,50 @@ class Plans:
 
         The same plan and text as are stored make no new revision.
         """
-        side = self._ledger.storage.side
-        if same := self.check(plan, text, base=base):
-            return same
-        with self._ledger.reading(catch_up=False) as outlook:
-            old, now = outlook.graph, outlook.view.now
-        stored = StoredPlan(plan=plan, added=_added(old, plan, now))
-        plan_name = chunks.save(side, stored.model_dump_json(exclude_defaults=True))
-        text_name = chunks.save(side, text)
 
-        def act(draft: Draft) -> Revision:
-            latest = self._ledger.revision
-            _check_base(latest, base)
-            number = latest.revision + 1 if latest else 1
+        def act(draft: Draft, *, follows: Revision | None, plan_name: str, text_name: str) -> Revision:
+            self._check_latest(follows)
+            number = follows.revision + 1 if follows else 1
             draft.log("plan", f"revision {number}", by, note)
             return Revision(
                 revision=number, at=draft.now, by=by, source=source, note=note, plan=plan_name, text=text_name
             )
 
-        return self._ledger.revise(act)
+        for _ in range(CONFLICTS_MAX):
+            if same := self.check(plan, text, base=base):
+                return same
+            with self._ledger.reading(catch_up=False) as outlook:
+                follows, graph = self._ledger.revision, graph_after(outlook.view, plan)
+            _check_base(follows, base)
+            plan_name, text_name = self._save(graph), chunks.save(self._ledger.storage.side, text)
+            with suppress(_OutdatedError):
+                return self._ledger.revise(
+                    partial(act, follows=follows, plan_name=plan_name, text_name=text_name)
+                )
+        raise ConflictError("the plan keeps being changed by others; try again")
+
+    def correct_times(self) -> None:
+        """Date back the edits that a fast clock made. Until their time came, nothing would be owed."""
+        with self._ledger.reading(catch_up=False) as outlook:
+            latest, graph, now = self._ledger.revision, outlook.graph, outlook.view.now
+        if latest is None or graph.edited_at <= now + _CLOCKS_DIFFER:
+            return
+        corrected = replace(latest, plan=self._save(with_true_times(graph, now)))
+
+        def act(draft: Draft) -> Revision:
+            self._check_latest(latest)
+            return corrected
+
+        with suppress(_OutdatedError):
+            self._ledger.revise(act)
+
+    def _save(self, graph: Graph) -> str:
+        stored = StoredPlan(plan=graph.plan, added=dict(graph.added), lineage=graph.lineage)
+        return chunks.save(self._ledger.storage.side, stored.model_dump_json(exclude_defaults=True))
+
+    def _check_latest(self, revision: Revision | None) -> None:
+        if self._ledger.revision != revision:
+            raise _OutdatedError
 
     def rollback(self, number: int, *, by: str, base: int | None = None) -> Revision:
         """Store an earlier revision again, as the newest."""
@@ -101,15 +135,3 @@ def _check_base(current: Revision | None, base: int | None) -> None:
         f"the stored plan is revision {current.revision}, by {current.by}, which this change has not seen; "
         "export it and make the change again"
     )
-
-
-def _added(old: Graph, plan: Plan, now: datetime) -> dict[str, datetime]:
-    """When each name entered the plan. A new schedule or deadline, too, is not owed for the time before."""
-    new = Graph(plan)
-    added = dict.fromkeys([*new.jobs, *(node.key for node in new.targets())], now)
-    for key in added.keys() & old.added.keys():
-        before, after = old.nodes.get(key), new.nodes.get(key)
-        timing = [(node.target.schedule, node.target.deadline) if node else None for node in (before, after)]
-        if timing[0] == timing[1]:
-            added[key] = old.added[key]
-    return added

@@ -72,12 +72,13 @@ def state_key(section: Section, key: str) -> str:
     return f"{STATE}{section}.{digest(key)}"
 
 
-def runs_of(name: str) -> str:
-    return f"{RUNS_BY_NAME}{digest(key_of(name))}."
+def runs_of(name: str, key: str | None = None) -> str:
+    """`key` is needed where it is not that of the name, as after a rename."""
+    return f"{RUNS_BY_NAME}{digest(key or key_of(name))}."
 
 
 def record_keys(record: Record) -> tuple[str, str]:
-    return RUNS_BY_TIME + record.id, runs_of(record.name) + record.id
+    return RUNS_BY_TIME + record.id, runs_of(record.name, record.key) + record.id
 
 
 def seen_key(event_id: str) -> str:

@@ -66,7 +66,7 @@ def from_runs(graph: Graph, records: Iterable[Record], say: Voice) -> Iterator[F
     runs: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         if record.type == "target" and record.origin != "shadow" and record.started_at and record.ended_at:
-            runs[key_of(record.name)].append(record)
+            runs[record.key or key_of(record.name)].append(record)
     for node in graph.targets():
         for check in (_failing, _during_load, _slower):
             if finding := check(node.name, runs[node.key], say):

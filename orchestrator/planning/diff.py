@@ -1,10 +1,12 @@
 """What changes from one plan to another, in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
+from orchestrator.core.edits import lineage_after
+from orchestrator.core.graph import Graph
 from orchestrator.core.names import key_of
 from orchestrator.core.plan import Plan, PlanSettings
 from orchestrator.planning.writing import spell
@@ -19,23 +21,29 @@ def describe_changes(old: Plan | None, new: Plan) -> list[str]:
     settings = _differences(
         old.model_dump(mode="json", include=keys), new.model_dump(mode="json", include=keys)
     )
+    graph = Graph(new, lineage=lineage_after(Graph(old), new, {}))
     return [
         *(f"change {difference}" for difference in settings),
-        *_entries("job", old.jobs, new.jobs),
-        *_entries("pool", old.pools, new.pools),
-        *_entries("target", old.targets, new.targets),
+        *_entries("job", old.jobs, new.jobs, key_of),
+        *_entries("pool", old.pools, new.pools, graph.pool_key),
+        *_entries("target", old.targets, new.targets, graph.key),
         *(f"change alerts: {difference}" for difference in _differences(old.alerts, new.alerts)),
     ]
 
 
-def _entries(word: str, old: Mapping[str, BaseModel], new: Mapping[str, BaseModel]) -> Iterator[str]:
+def _entries(
+    word: str, old: Mapping[str, BaseModel], new: Mapping[str, BaseModel], key: Callable[[str], str]
+) -> Iterator[str]:
+    """`key` gives, for a new name, the key of the entry's old one."""
     gone = {key_of(name): name for name in old}
     for name, entry in new.items():
-        before = gone.pop(key_of(name), None)
+        before = gone.pop(key(name), None)
         if before is None:
             yield f'add {word} "{name}"'
             continue
-        if before != name:
+        if key_of(before) != key_of(name):
+            yield f'rename {word} "{before}" to "{name}"'
+        elif before != name:
             yield f'respell {word} "{before}" as "{name}"'
         if old[before] != entry and (found := list(_differences(_written(old[before]), _written(entry)))):
             yield f'change {word} "{name}": {"; ".join(found)}'

@@ -10,7 +10,6 @@ from flask import Flask, Response, current_app, g, request
 from orchestrator.app import App
 from orchestrator.core.controls import job_named, pool_named, target_named
 from orchestrator.core.graph import Graph
-from orchestrator.core.names import key_of
 from orchestrator.core.plan import Address
 from orchestrator.web.callers import (
     ANONYMOUS,
@@ -197,7 +196,8 @@ def check_targets(*names: str) -> None:
     with engine().ledger.reading() as outlook:
         for name in names:
             # A run keeps the address that it started with, even after its target has left the plan.
-            run, node = outlook.state.active.get(key_of(name)), outlook.graph.nodes.get(key_of(name))
+            key = outlook.graph.last_key(name)
+            run, node = outlook.state.active.get(key), outlook.graph.nodes.get(key)
             addresses = [run.address] if run else []
             if node or not run:
                 addresses.append(target_named(outlook.graph, name).target.address)

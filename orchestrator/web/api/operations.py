@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from orchestrator.core.controls import target_named
 from orchestrator.core.events import JobStatus
-from orchestrator.core.names import Name, key_of
+from orchestrator.core.names import Name
 from orchestrator.core.plan import Scalar
 from orchestrator.core.spelling import Duration
 from orchestrator.engine.operations import HOLD_DEFAULT, HoldStatus
@@ -120,7 +120,7 @@ def refresh(body: RefreshBody) -> Requested:
     check_targets(*app.operations.branch(body.target, downstream=body.downstream))
     with app.ledger.reading(catch_up=False) as outlook:
         graph = outlook.graph
-    node = None if key_of(body.target) in graph.jobs else target_named(graph, body.target)
+    node = None if graph.key(body.target) in graph.jobs else target_named(graph, body.target)
     declared = node.target.parameters if node else {}
     for name in body.parameters.keys() - declared.keys():
         has = f"it has {', '.join(declared)}" if declared else "the plan gives it none"

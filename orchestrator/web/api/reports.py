@@ -178,7 +178,7 @@ def pools() -> Pools:
 def why(query: NameQuery) -> Why:
     """One target, with its inputs and its pools."""
     seen = engine().views.overview(engine().forecaster.recent())
-    if key_of(query.name) in seen.graph.jobs:
+    if seen.graph.key(query.name) in seen.graph.jobs:
         raise UserError(f"{query.name!r} is a job, not a target; its history shows how its runs went")
     name = target_named(seen.graph, query.name).name
     target = next(view for view in seen.targets if view.name == name)
@@ -226,8 +226,8 @@ def forecast(query: ForecastQuery) -> Forecast:
     made = app.forecaster.current(limits) if limits else plain
     expected, unknown = [], []
     for view in seen.targets:
-        if new := made.targets.get(key_of(view.name)):
-            old = plain.targets.get(key_of(view.name)) if limits else None
+        if new := made.targets.get(seen.graph.key(view.name)):
+            old = plain.targets.get(seen.graph.key(view.name)) if limits else None
             late = bool(view.deadline_at and new.ends_at > view.deadline_at)
             earlier = old.ends_at - new.ends_at if old else None
             expected.append(

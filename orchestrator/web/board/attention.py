@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestrator.core.alert import AlertEvent
-from orchestrator.core.names import key_of
 from orchestrator.core.verdict import Cause, Status
 from orchestrator.core.voice import Voice, counted, listing, sentence
 from orchestrator.engine.views import JobView, Overview, PoolView, TargetView
@@ -51,7 +50,7 @@ def attention(overview: Overview) -> list[Item]:
 class _Reader:
     def __init__(self, overview: Overview) -> None:
         self.overview, self.say = overview, Voice(overview.graph.plan.zone, overview.now)
-        self.targets = {key_of(target.name): target for target in overview.targets}
+        self.targets = {overview.graph.key(target.name): target for target in overview.targets}
         self.behind: dict[Cause, list[TargetView]] = defaultdict(list)
         for target in overview.targets:
             if target.state is not Status.FRESH:
@@ -70,7 +69,7 @@ class _Reader:
                 yield item
 
     def _job(self, job: JobView) -> Item | None:
-        graph, key = self.overview.graph, key_of(job.name)
+        graph, key = self.overview.graph, self.overview.graph.key(job.name)
         if not job.in_plan:
             return None
         cause, title = Cause("job", key, job.name), job.trouble
@@ -89,7 +88,7 @@ class _Reader:
         return Item(cause, title, detail, waiting, urgent=bool(waiting and job.trouble))
 
     def _pool(self, pool: PoolView) -> Item | None:
-        cause = Cause("pool", key_of(pool.name), pool.name)
+        cause = Cause("pool", self.overview.graph.pool_key(pool.name), pool.name)
         if not (pool.tripped or pool.pause):
             return None
         waiting = tuple(one for one in self.targets.values() if one.due and pool.name in one.pools)

@@ -4,7 +4,6 @@ from flask import current_app, request
 from pydantic import AwareDatetime, Field
 from werkzeug.wrappers import Response
 
-from orchestrator.core.names import key_of
 from orchestrator.errors import UserError
 from orchestrator.hygiene.auditor import TARGETS_AT_A_TIME, Audit, Auditor, Round
 from orchestrator.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, Check
@@ -32,7 +31,9 @@ def hygiene() -> Response:
         remote=ASKED_OF_THE_SERVICE,
         at_a_time=TARGETS_AT_A_TIME,
         switchable={
-            name for name in named if (node := nodes.get(key_of(name))) and may_operate(node.target.address)
+            name
+            for name in named
+            if (node := nodes.get(graph().key(name))) and may_operate(node.target.address)
         },
     )
 

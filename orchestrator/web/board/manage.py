@@ -77,14 +77,16 @@ def edit() -> Response:
             section == "jobs" and _is_plain(name)
         ):
             raise UserError(f"{name!r} is made by a `for_each`; change that in the plan's text")
-        if section != "jobs" or key_of(name) not in graph().jobs:  # A job needs no entry until it has rules.
+        if (
+            section != "jobs" or graph().key(name) not in graph().jobs
+        ):  # A job needs no entry until it has rules.
             raise NotFoundError(f"the plan has no {section[:-1]} {name!r}")
     return _form(section, name, as_typed(section, values or {}), base, new=False, exists=values is not None)
 
 
 def _is_plain(job: str) -> bool:
     """Whether it is listed only to carry the plan's holidays."""
-    return not graph().jobs[key_of(job)].job.model_dump(exclude_defaults=True, exclude={"holidays"})
+    return not graph().jobs[graph().key(job)].job.model_dump(exclude_defaults=True, exclude={"holidays"})
 
 
 def _form(section: Section, name: str, typed: Typed, base: int, status: int = 200, **more: Any) -> Response:

@@ -69,7 +69,7 @@ def bars_of(records: Iterable[Record], now: datetime) -> list[Bar]:
         start = record.started_at or record.ended_at
         if start and record.origin != "shadow":
             end = record.ended_at or (now if record.status in ("running", "lost") else start)
-            bars.append(Bar(record, key_of(record.name), start, max(start, end)))
+            bars.append(Bar(record, record.key or key_of(record.name), start, max(start, end)))
     return sorted(bars, key=lambda bar: (bar.start, bar.end, bar.key))
 
 
@@ -154,5 +154,5 @@ def _let_start(bar: Bar, ended: list[Bar], graph: Graph) -> tuple[Link, str, Bar
 
 
 def _jobs_of(graph: Graph, pool: str) -> tuple[str, ...]:
-    node = graph.pools.get(key_of(pool))
+    node = graph.pools.get(graph.pool_key(pool))
     return node.jobs if node else ()

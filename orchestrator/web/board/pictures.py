@@ -6,7 +6,6 @@ from datetime import timedelta
 from unicodedata import east_asian_width
 
 from orchestrator.core.history import Record
-from orchestrator.core.names import key_of
 from orchestrator.engine.views import Overview
 
 BOX_HEIGHT = 44
@@ -53,8 +52,8 @@ class Picture:
 
 def picture_of(overview: Overview, key: str) -> Picture:
     graph = overview.graph
-    known = {key_of(job.name): Neighbour(job.name, "job", job.state) for job in overview.jobs}
-    known |= {key_of(one.name): Neighbour(one.name, "target", one.state) for one in overview.targets}
+    known = {graph.key(job.name): Neighbour(job.name, "job", job.state) for job in overview.jobs}
+    known |= {graph.key(one.name): Neighbour(one.name, "target", one.state) for one in overview.targets}
     edges = graph.nodes[key].edges if key in graph.nodes else ()
     inputs, dependants = (
         sorted((known[other] for other in keys if other in known), key=lambda one: one.state in _WELL)

@@ -29,7 +29,7 @@ def _about(name: str) -> dict[str, object]:
 @needs(Right.VIEW)
 def target() -> Response:
     app, name = engine(), request.args.get("name", "")
-    if key_of(name) in graph().jobs:
+    if graph().key(name) in graph().jobs:
         return redirect(link("/job", name=name))
     _check_not_removed(name)
     if request.args.get("open") == "settings":
@@ -61,7 +61,7 @@ def target() -> Response:
 def _check_not_removed(name: str) -> None:
     """Old alerts and the timeline still link to it, and a guess at another name would mislead."""
     plans = engine().plans
-    if key_of(name) not in graph().nodes and (latest := plans.current()[0]):
+    if graph().key(name) not in graph().nodes and (latest := plans.current()[0]):
         _, removed = reading_of(plans.text(latest))
         if any(section == "targets" and key_of(one) == key_of(name) for section, one in removed):
             raise NotFoundError(f"{name!r} was removed from the plan. It can be restored under Manage.")
@@ -85,12 +85,12 @@ def _causes(view: TargetView, overview: Overview) -> list[Item]:
 @needs(Right.VIEW)
 def job() -> Response:
     app, name = engine(), request.args.get("name", "")
-    key = key_of(name)
+    key = graph().key(name)
     if key in graph().nodes:
         return redirect(link("/target", name=name))
     seen = stamp()
     overview = app.views.overview(app.forecaster.recent())
-    view = next((one for one in overview.jobs if key_of(one.name) == key), None)
+    view = next((one for one in overview.jobs if key_of(one.name) == key_of(name)), None)
     if view is None:
         job_named(overview.graph, name)  # Raises, with a guess at what was meant.
     assert view is not None

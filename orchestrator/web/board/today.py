@@ -3,7 +3,6 @@
 from flask import make_response, request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.names import key_of
 from orchestrator.core.voice import Voice
 from orchestrator.web.access import Right, engine, may_operate, needs
 from orchestrator.web.board.attention import Item, attention, is_late
@@ -27,7 +26,7 @@ def today() -> Response:
     query = {name: request.args.get(name, "").strip() for name in FILTERS}
     rows = []
     for target in chosen(targets, query):
-        node = overview.graph.nodes[key_of(target.name)]
+        node = overview.graph.nodes[overview.graph.key(target.name)]
         rows.append((target, settings_link(node), may_operate(node.target.address), is_late(target)))
     shown = {row[0].name for row in rows}
     return page(
