@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from orchestrator.core.alert import Alert, AlertEvent
 from orchestrator.core.events import JobStatus
@@ -12,6 +12,13 @@ from orchestrator.core.remote import Problem
 
 # For each input's key, its `serial` at some moment: all that had been reported of it by then.
 Marks = dict[str, int]
+
+
+class Part(NamedTuple):
+    """The latest report of one copy of a run."""
+
+    status: JobStatus
+    at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +33,16 @@ class Span:
     run_id: str | None = None
     start_stated: bool = True  # False when `started_at` is when we heard of it, or only a guess.
     superseded: bool = False  # It never ended; `ended_at` is when a later run began.
+    # The rest is for a job's runs only.
+    marked: bool = False  # A person ended it, so its own end is still news.
+    start_serial: int = 0  # The job's serial when its start was recorded; 0 if it never was.
+    heard_at: datetime | None = None  # When its start was received.
+    day: date | None = None  # The day that it loads, once that is known.
+    partial: bool = False  # These three are as in the event.
+    selection: str | None = None
+    retry: bool = False
+    parts: dict[str, Part] = field(default_factory=dict)
+    parts_expected: int = 0  # Until all have ended once.
 
     @property
     def began_at(self) -> datetime:
@@ -48,6 +65,36 @@ class Outcome:
     message: str = ""
     parameters: dict[str, Scalar] = field(default_factory=dict)
     traceparent: str | None = None
+    repeats: int = 0  # A run succeeded but left the job failed: the serial of that failure.
+    late: bool = False  # Of a correction: it is the first load of its day, and came after a later day's.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """What a failed run of a job left broken, until it is mended."""
+
+    serial: int
+    at: datetime
+    day: date
+    message: str = ""
+    span: str = ""  # The `Span.id` of the run, and the sender's id for it.
+    run_id: str | None = None
+    at_stated: bool = True  # False when `at` is when we heard of it.
+    selection: str | None = None
+    tables: tuple[str, ...] = ()  # Those that failed.
+    skipped: tuple[str, ...] = ()  # Those that were skipped for the failure.
+    unnamed: bool = False  # Something failed that is not among the tables.
+    resumable: bool = False  # The run listed all its work, so a retry can finish it.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Build:
+    """Tables that one event reported as built, and that no later one has."""
+
+    tables: tuple[str, ...]
+    span: str
+    began_at: datetime  # Of the run.
+    at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,6 +107,14 @@ class Source:
     latest: Outcome | None = None
     success: Outcome | None = None
     durations: tuple[float, ...] = ()  # Seconds, oldest first.
+    # These two are for jobs only.
+    correction: Outcome | None = None  # The last load for an earlier day. It stands for no day's success.
+    failures: tuple[Failure, ...] | None = None  # Oldest first. None in a row of the first release.
+
+    @property
+    def last_load(self) -> Outcome | None:
+        """Its success or its correction, whichever was recorded later."""
+        return max(filter(None, [self.success, self.correction]), key=lambda one: one.serial, default=None)
 
     @property
     def open_span(self) -> Span | None:
@@ -79,6 +134,9 @@ class JobState(Source):
     hold: Hold | None = None
     heard_at: datetime | None = None
     finishes: dict[date, float] = field(default_factory=dict)  # Seconds into each day of its first success.
+    builds: tuple[Build, ...] = ()  # Oldest first.
+    selection: str | None = None  # What the first success of its latest day selected.
+    unstarted: dict[str, datetime] = field(default_factory=dict)  # Ends, by run id, whose start may yet come.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -105,6 +163,9 @@ class Basis:
     saw: Marks = field(default_factory=dict)
     as_of: datetime | None = None
     without: tuple[str, ...] = ()  # Optional inputs that had not landed.
+    late_day: date | None = (
+        None  # It refreshes only for this earlier day's late load, which is its `{{day}}`.
+    )
     unsound: str | None = None  # A forced refresh: the input that was running or had failed.
     parameters: dict[str, Scalar] = field(default_factory=dict)
     traceparent: str | None = None
