@@ -1,4 +1,4 @@
-"""Check the five promises against the services' own log. It imports nothing from the engine."""
+"""Check the five promises against what really happened. It imports nothing from the engine."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
@@ -16,6 +16,7 @@ from orchestrator.simulator.faults.facts import (
     pools_of,
     strict,
 )
+from orchestrator.simulator.faults.liveness import stuck
 
 _MEETS = {
     "success": {"succeeded"},
@@ -23,8 +24,7 @@ _MEETS = {
     "skip": {"skipped"},
     "completion": {"succeeded", "failed", "cancelled", "skipped"},
 }
-_GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
-_QUOTA_FOR_REPEATS = 6  # On shared capacity, of 8 a day.
+_FREE_RETRIES = 12  # For one load, on top of its attempts, when the capacity turned the refresh away.
 _HEARD_WITHIN = timedelta(minutes=15)
 
 
@@ -39,6 +39,7 @@ def check(evidence: Evidence) -> list[str]:
         broken += [
             f"twice: {name}: {why}" for one, two in pairwise(starts) if (why := _twice(facts, one, two))
         ]
+        broken += [f"twice: {name}: {why}" for why in _too_many(facts, starts)]
     for sighting in evidence.sightings:
         for name in sighting.fresh:
             if why := _not_fresh(facts, sighting, name):
@@ -46,7 +47,7 @@ def check(evidence: Evidence) -> list[str]:
                     f"falsely fresh: {name}, at {sighting.at:%H:%M:%S} (step {sighting.step}): {why}"
                 )
     broken += [f"silently stuck: the event of {event} was lost" for event in evidence.unrecorded]
-    return broken + [f"silently stuck: {why}" for why in _stuck(facts, evidence.sightings[-1])]
+    return broken + [f"silently stuck: {why}" for why in stuck(facts, evidence.sightings[-1])]
 
 
 def _early(facts: Facts, start: Start) -> Iterator[str]:
@@ -58,10 +59,12 @@ def _early(facts: Facts, start: Start) -> Iterator[str]:
         return
     for member in inputs(target):
         other = member["name"]
-        if facts.running(other, step) or any(
+        if facts.running(other, step, start.at) or any(
             one.step < step and one.run.running(start.at) for one in facts.starts.get(other, ())
         ):
             yield f"{other} was running"
+    if not requests:
+        yield from _passed_the_queue(facts, start)
     today = facts.day(start.at - SLACK)
     days = [today, *([today - DAY] if _was_owed(facts, start, today - DAY) else [])]
     if requests:
@@ -73,6 +76,31 @@ def _early(facts: Facts, start: Start) -> Iterator[str]:
         yield "its inputs did not meet their conditions"
 
 
+def _passed_the_queue(facts: Facts, start: Start) -> Iterator[str]:
+    """The runs under way whose start was already on the queue when the target became ready."""
+    name, after = start.run.name, start.plan["targets"][start.run.name]["after"]
+    needed = [entry["name"] for entry in after if strict(entry)]
+    earlier = [one for one in facts.starts[name] if one.step < start.step]
+    since = earlier[-1].step if earlier and len(needed) == len(after) and _served(facts, earlier[-1]) else -1
+    # It was ready no sooner than each input's first success, nor than the first news since its last refresh.
+    ends = [[load.end_known for load in facts.loads[job] if load.end_known] for job in needed]
+    news = [step for steps in ends for step in steps if step > since]
+    ready = max([*(min(steps, default=0) for steps in ends), min(news, default=0) if all(ends) else 0])
+    if start.plan["targets"][name].get("schedule") or start.plan is not facts.evidence.plans[0][2]:
+        ready = max((min(steps, default=0) for steps in ends), default=0)
+    for job in needed:
+        for load in facts.loads[job]:
+            unread = all(step is None or step > start.step for step in (load.start_known, load.end_known))
+            queued = load.start_queued is not None and load.start_queued < ready
+            if queued and unread and start.at < load.ended_at:
+                yield f"{job} was running, and its start was waiting on the queue"
+
+
+def _served(facts: Facts, start: Start) -> bool:
+    """Whether a refresh succeeded, and left nothing to be done again."""
+    return start.run.outcome == "succeeded" and not facts.actions("release", start.run.name)
+
+
 def _has_data(facts: Facts, start: Start, name: str) -> bool:
     if name not in start.plan["targets"]:
         return facts.latest(name, start.step, "succeeded") is not None
@@ -82,6 +110,9 @@ def _has_data(facts: Facts, start: Start, name: str) -> bool:
 
 def _was_owed(facts: Facts, start: Start, day: date) -> bool:
     """Whether each job that the target needed before the day's end had been heard of by then."""
+    upstream = ancestors(start.plan, start.run.name)
+    if any(load.for_day == day for job in upstream for load, _ in facts.known(job, start.step)):
+        return True  # That day's load came late.
     ended = facts.time_on(day + DAY, "23:00")
     plan = next((plan for _, at, plan in reversed(facts.evidence.plans) if at < ended), None)
     target = plan["targets"].get(start.run.name) if plan else None
@@ -110,10 +141,14 @@ def _met(facts: Facts, start: Start, entry: Document, day: date) -> bool:
 def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
     name, when, plan = rule["name"], rule.get("when", "success"), start.plan
     if name not in plan["targets"]:
-        load = facts.latest(name, start.step)
-        return bool(
-            load and load.status in _MEETS[when] and facts.recent_enough(plan, rule, load, day, start.at)
-        )
+        found = facts.outcome(name, start.step, day)
+        if "max_age" in rule and not found:
+            found = next(reversed(facts.tables(name, start.step).outcomes), None)
+        if found is None:
+            return False
+        load, outcome = found
+        meets = outcome in _MEETS[when]
+        return meets and facts.recent_enough(plan, rule, load, day, start.at)
     upstream = plan["targets"][name]
     if when == "success":
         if upstream.get("deactivated"):
@@ -154,7 +189,7 @@ def _over_cap(facts: Facts, start: Start) -> Iterator[str]:
         if len(holders) >= facts.limit(plan, pool, start.at):
             yield f"{pool} already held {sorted(holders)}"
         for job in plan["pools"].get(pool, {}).get("jobs", ()):
-            if facts.running(job, start.step):
+            if facts.running(job, start.step, start.at):
                 yield f"{job}, a job of {pool}, was running"
 
 
@@ -166,6 +201,27 @@ def _twice(facts: Facts, first: Start, second: Start) -> str | None:
         return f"it was started while our own run was under way, at {times}"
     if first.run.outcome != "succeeded" or facts.actions("release", name, first.step, second.step):
         return None
+    return None if _news(facts, first, second) else f"nothing had changed between its starts at {times}"
+
+
+def _too_many(facts: Facts, starts: list[Start]) -> Iterator[str]:
+    """However its runs end, one load is worth only so many of them."""
+    streak = starts[:1]
+    for before, start in pairwise(starts):
+        name = start.run.name
+        anew = facts.day(before.at - SLACK) != facts.day(start.at + SLACK) or before.plan is not start.plan
+        if anew or facts.actions("release", name, before.step, start.step) or _news(facts, before, start):
+            streak = []
+        streak.append(start)
+        attempts = (start.plan.get("defaults", {}) | start.plan["targets"][name]).get("attempts", 3)
+        spent = sum(one.run.outcome == "failed" and one.run.error != "capacity_full" for one in streak[:-1])
+        if spent >= attempts or len(streak) > attempts + _FREE_RETRIES:
+            yield f"one load had {len(streak)} starts, from {streak[0].at:%H:%M:%S} to {start.at:%H:%M:%S}"
+
+
+def _news(facts: Facts, first: Start, second: Start) -> bool:
+    """Whether anything between two starts of a target may have called for the second."""
+    name = first.run.name
     target = second.plan["targets"][name]
     news = [
         facts.actions("refresh", name, first.step, second.step),
@@ -180,7 +236,7 @@ def _twice(facts: Facts, first: Start, second: Start) -> str | None:
             news.append(_upstream_news(facts, other, first, second))
         steps = [step for load in facts.loads[other] for step in (load.start_known, load.end_known)]
         news.append(any(step is not None and first.step < step <= second.step for step in steps))
-    return None if any(news) else f"nothing had changed between its starts at {times}"
+    return any(news)
 
 
 def _upstream_news(facts: Facts, name: str, first: Start, second: Start) -> bool:
@@ -233,10 +289,12 @@ def _flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | None:
                 return f"{other} had never succeeded"
             if target.get("overlap") == "allow" or other not in read:
                 continue
+            if strict(entry) and (broken := facts.tables(other, step, run.started_at).broken_by):
+                return f"it read {', '.join(broken)} of {other}, which a failed run had left broken"
             for load, ended in facts.known(other, step):
                 began = load.started_at if load.start_known and load.start_known <= step else load.ended_at
-                later = [one for one, _ in facts.known(other, step) if one.started_at > load.started_at]
-                over = load.ended_at if ended or later else sighting.at
+                over = load.ended_at if ended or not facts.running(other, step, sighting.at) else sighting.at
+                over = min(over, load.ended_at) if facts.known(other, step)[-1][0] is not load else over
                 if (
                     load.status != "skipped"
                     and began < run.ended_at - SLACK
@@ -258,76 +316,3 @@ def _upstream_flaw(facts: Facts, sighting: Sighting, run: Run, rule: Document, d
     if deep and "max_age" not in rule and all(_flaw(facts, sighting, one, deep) for one in before):
         return f"it read {name} while that was stale"
     return None
-
-
-def _stuck(facts: Facts, end: Sighting) -> Iterator[str]:
-    """Long after the faults have stopped, what is owed is done, or a standing alert says why not."""
-    plan, standing = end.plan, dict[str, set[str]]()
-    for alert in sorted(
-        facts.evidence.alerts, key=lambda alert: (alert["at"], alert["event"] != "recovered")
-    ):
-        if alert["event"] == "recovered":
-            standing.pop(alert["subject"], None)
-        elif alert["event"] not in ("ran_during_load", "deadline_at_risk", "poison"):
-            standing.setdefault(alert["subject"], set()).add(alert["event"])
-    for name, target in plan["targets"].items():
-        state, reason = facts.evidence.end_states[name]
-        # A job that never reported its end closes its pools, and that must have alerted.
-        hung = any(
-            facts.perhaps_running(job, end.step) and standing.keys() & {job, "The queue"}
-            for job in list(facts.loads)
-        )
-        if not reason or state == "running" or (state == "queued" and not hung):
-            yield f"{name} is still {state}: {reason}"
-        troubled = facts.actions("release", name) or any(
-            run.outcome != "succeeded" for run in facts.runs[name]
-        )
-        if "refresh_failed" in standing.get(name, ()) and not troubled:
-            yield f"{name} gave up, though none of its runs failed: {reason}"
-        if name in end.fresh or not _is_owed(facts, end, name, target):
-            continue
-        causes = ancestors(plan, name)
-        holds = (plan["targets"].get(one, {}).get("not_before") for one in causes)
-        if any(facts.time_on(facts.day(end.at), clock) > end.at for clock in holds if clock):
-            continue  # The plan itself asks for this wait.
-        causes |= {
-            job
-            for one in causes
-            for pool in pools_of(plan, one)
-            for job in [pool, *plan["pools"].get(pool, {}).get("jobs", ())]
-        }
-        events = set[str]().union(
-            *(standing.get(cause, ()) for cause in {*causes, "The queue", "The service"})
-        )
-        if not events:
-            yield f"{name} is owed a refresh, and no alert stands: {reason}"
-        elif len(facts.runs[name]) >= _QUOTA_FOR_REPEATS:
-            continue
-        elif _could_run(facts, end, target) and not (events & _GIVES_UP or facts.actions("cancel", name)):
-            yield f"{name} could have run, yet only alerted: {reason}"
-
-
-def _is_owed(facts: Facts, end: Sighting, name: str, target: Document) -> bool:
-    """Whether a job that it needs has succeeded since its last completed refresh began."""
-    if any(key in target for key in ("manual", "shadow", "deactivated", "schedule")):
-        return False
-    if any(member.get("when", "success") != "success" for member in inputs(target)):
-        return False
-    done = [run for run in facts.runs[name] if run.outcome == "succeeded" and (run.whole or run.by == "api")]
-    if done and target.get("cadence") == "daily":
-        return False
-    loads = (facts.latest(member["name"], end.step, "succeeded") for member in inputs(target))
-    return any(load and not any(run.started_at > load.ended_at for run in done) for load in loads)
-
-
-def _could_run(facts: Facts, end: Sighting, target: Document) -> bool:
-    """Whether it reads only jobs, each of which has succeeded today, and no job is left running."""
-    if any(facts.perhaps_running(job, end.step) for job in list(facts.loads)) or "not_before" in target:
-        return False
-    loads = [
-        (entry, facts.latest(entry["name"], end.step) if strict(entry) else None) for entry in target["after"]
-    ]
-    return all(
-        load and load.status == "succeeded" and facts.day(load.ended_at - SLACK) == facts.day(end.at)
-        for _, load in loads
-    )

@@ -1,12 +1,13 @@
 """What one simulated night leaves for the checker. Times are true times; steps order what happened."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from orchestrator.simulator.base import Run
 
 Document = dict[str, Any]  # A plan, as a user writes it.
+ALL_TABLES = "*"  # Stands for the tables of a job whose runs name none.
 
 
 @dataclass(slots=True, eq=False)
@@ -16,9 +17,16 @@ class Load:
     job: str
     started_at: datetime
     ended_at: datetime
-    status: str
+    status: str  # Or "idle": its sender calls it a success, but it touched no table.
     start_known: int | None = None  # The step at which an event that tells its start was stored.
     end_known: int | None = None
+    start_queued: int | None = None  # The last step before an event that tells its start was on the queue.
+    run_id: str | None = None
+    built: tuple[str, ...] = ()  # The tables that it wrote. A whole success that names none wrote all.
+    broke: tuple[str, ...] = ()  # A failure that names none broke all.
+    partial: bool = False
+    for_day: date | None = None  # Set when it loads an earlier day's data.
+    marked: bool = False  # It is no run: a person vouched for the job.
 
 
 @dataclass(slots=True)
@@ -62,4 +70,5 @@ class Evidence:
     alerts: list[dict[str, Any]] = field(default_factory=list)  # As the channel received them.
     unrecorded: list[str] = field(default_factory=list)  # Events that were queued and never stored.
     end_states: dict[str, tuple[str, str]] = field(default_factory=dict)  # State and reason.
+    lost: list[str] = field(default_factory=list)  # Targets whose lost run still holds its places at the end.
     errors: list[str] = field(default_factory=list)

@@ -6,9 +6,14 @@ from zoneinfo import ZoneInfo
 
 from orchestrator.simulator.base import Run
 from orchestrator.simulator.faults.evidence import Action, Document, Evidence, Load, Start
+from orchestrator.simulator.faults.warehouse import Tables, tables_after
 
 SLACK = timedelta(minutes=1)  # More than any two simulated clocks differ by.
 DAY = timedelta(days=1)
+
+
+def minutes(text: str) -> timedelta:
+    return timedelta(minutes=int(text.removesuffix("m")))
 
 
 def members(entry: Document) -> list[Document]:
@@ -53,8 +58,10 @@ class Facts:
         self.runs: dict[str, list[Run]] = defaultdict(list)
         self.starts: dict[str, list[Start]] = defaultdict(list)
         self.start_of = {start.run: start for start in evidence.starts}
-        for load in evidence.loads:
-            self.loads[load.job].append(load)
+        self._tables: dict[tuple[str, int, datetime | None], Tables] = {}
+        for load in sorted(evidence.loads, key=lambda load: load.started_at):
+            if load.status != "idle":
+                self.loads[load.job].append(load)
         for run in evidence.log:
             self.runs[run.name].append(run)
         for start in evidence.starts:
@@ -96,25 +103,55 @@ class Facts:
                 found.append((load, ended))
         return found
 
-    def running(self, job: str, step: int) -> bool:
+    def running(self, job: str, step: int, at: datetime) -> bool:
+        """Whether a run whose start had been reported was truly under way, or nothing said otherwise."""
         known = self.known(job, step)
-        return bool(known) and not known[-1][1]
+        if any(not ended and at < load.ended_at for load, ended in known):
+            return True
+        if not known or known[-1][1]:
+            return False
+        timeout = self.evidence.plans[0][2]["jobs"].get(job, {}).get("timeout")
+        return not timeout or at + SLACK < known[-1][0].started_at + minutes(timeout)
 
     def perhaps_running(self, job: str, step: int) -> bool:
-        """A skip after a run that never ended is that run's end, unless their ids show otherwise."""
-        ran = [ended for load, ended in self.known(job, step) if not (ended and load.status == "skipped")]
-        return bool(ran) and not ran[-1]
+        """A run with no end is over once a later one has begun, unless each has an id of its own."""
+        ran = [
+            (load, ended) for load, ended in self.known(job, step) if not (ended and load.status == "skipped")
+        ]
+        in_turn = self.evidence.plans[0][2]["jobs"].get(job, {}).get("one_at_a_time")
+        return any(
+            not ended
+            and not any(
+                later.started_at > load.started_at and (later.marked or in_turn or not load.run_id)
+                for later, _ in ran
+            )
+            for load, ended in ran
+        )
+
+    def tables(self, job: str, step: int, at: datetime | None = None) -> Tables:
+        """What the job's tables held at a time, going by the runs whose end had been reported by a step."""
+        ended = [load for load, over in self.known(job, step) if over]
+        key = job, len(ended), at
+        if key not in self._tables:
+            self._tables[key] = tables_after(ended, at)
+        return self._tables[key]
 
     def latest(self, job: str, step: int, status: str | None = None) -> Load | None:
-        ended = [load for load, over in self.known(job, step) if over and status in (None, load.status)]
-        return ended[-1] if ended else None
+        """The last run that left the job in this way."""
+        outcomes = reversed(self.tables(job, step).outcomes)
+        return next((load for load, outcome in outcomes if status in (None, outcome)), None)
+
+    def outcome(self, job: str, step: int, day: date | None = None) -> tuple[Load, str] | None:
+        """How the job stands. Loads for earlier days are left out, but for those of `day`."""
+        outcomes = reversed(self.tables(job, step).outcomes)
+        return next((one for one in outcomes if one[0].for_day in (None, day)), None)
 
     def recent_enough(self, plan: Document, rule: Document, load: Load, day: date, at: datetime) -> bool:
         if "max_age" in rule:
             return at - load.ended_at < 2 * DAY + SLACK
         while load.job in plan["jobs"] and day.weekday() > 4:  # Such a job runs from Monday to Friday.
             day -= DAY
-        return self.day(load.ended_at + SLACK) >= day
+        return (load.for_day or self.day(load.ended_at + SLACK)) >= day
 
     def actions(self, verb: str, name: str, after: int = -1, before: int = 2**62) -> list[Action]:
         """Those that may have taken effect between two steps."""
