@@ -141,7 +141,7 @@ def _met(facts: Facts, start: Start, entry: Document, day: date) -> bool:
 def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
     name, when, plan = rule["name"], rule.get("when", "success"), start.plan
     if name not in plan["targets"]:
-        found = facts.outcome(name, start.step, day)
+        found = facts.outcome(name, start.step, day, skips=when != "success")
         if "max_age" in rule and not found:
             found = next(reversed(facts.tables(name, start.step).outcomes), None)
         if found is None:

@@ -141,9 +141,11 @@ class Facts:
         outcomes = reversed(self.tables(job, step).outcomes)
         return next((load for load, outcome in outcomes if status in (None, outcome)), None)
 
-    def outcome(self, job: str, step: int, day: date | None = None) -> tuple[Load, str] | None:
-        """How the job stands. Loads for earlier days are left out, but for those of `day`."""
-        outcomes = reversed(self.tables(job, step).outcomes)
+    def outcome(
+        self, job: str, step: int, day: date | None = None, *, skips: bool = False
+    ) -> tuple[Load, str] | None:
+        """How the job stands. Skips are left out, and so are loads for earlier days other than `day`."""
+        outcomes = (one for one in reversed(self.tables(job, step).outcomes) if skips or one[1] != "skipped")
         return next((one for one in outcomes if one[0].for_day in (None, day)), None)
 
     def recent_enough(self, plan: Document, rule: Document, load: Load, day: date, at: datetime) -> bool:
