@@ -7,7 +7,6 @@ from orchestrator.core.calendar import BOUNDARY_GRACE, DAY, SKEW, Calendar, to_u
 from orchestrator.core.draft import Draft, LoadNote
 from orchestrator.core.events import JobEvent, JobStatus, PastRun
 from orchestrator.core.history import Record, record_id
-from orchestrator.core.names import key_of
 from orchestrator.core.spans import kept, with_duration
 from orchestrator.core.state import JobState, Outcome, Span
 
@@ -23,7 +22,7 @@ _OLDEST = datetime(1970, 1, 2, tzinfo=UTC)
 
 def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[str]:
     """Record one event that has not been seen before. Returns warnings."""
-    key = key_of(event.job)
+    key = draft.graph.key(event.job)
     if key in draft.graph.nodes:
         warning = f"{event.job!r} is a target, so its runs come from its service; the event was not used"
         draft.log("event_ignored", event.job, by, warning)
@@ -266,7 +265,7 @@ def record_past(draft: Draft, run: PastRun) -> None:
     """Load a run from before our time. It teaches durations and habits, and makes nothing due."""
     if run.ended_at is None or run.status is JobStatus.STARTED or run.ended_at > draft.now:
         return
-    key = key_of(run.name)
+    key = draft.graph.key(run.name)
     started_at, ended_at = run.started_at.astimezone(UTC), run.ended_at.astimezone(UTC)
     calendar = draft.graph.calendar_of(key)
     entry = record_id(started_at, key, "imported")

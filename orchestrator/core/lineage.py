@@ -27,3 +27,4 @@ class Lineage(Model):
     pool_keys: dict[str, str] = {}  # Likewise. It also holds pools that have left the plan.
     removed: dict[str, Removed] = {}  # By key.
     timings: dict[str, Timing] = {}  # By key.
+    days_moved_at: datetime | None = None  # The last edit of the time zone or of a `day_starts`.

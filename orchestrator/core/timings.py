@@ -25,7 +25,16 @@ def graph_after(view: View, plan: Plan) -> Graph:
     for key in lineage.removed:
         timings[key] = Timing(called_at=_if_today(new, _last_call(old, key, now), now))
     timings = {key: timing for key, timing in timings.items() if timing != _UNEDITED}
-    return Graph(plan, added, lineage.model_copy(update={"timings": timings}))
+    moved_at = now if _days_differ(old, new) else old.lineage.days_moved_at
+    return Graph(plan, added, lineage.model_copy(update={"timings": timings, "days_moved_at": moved_at}))
+
+
+def _days_differ(old: Graph, new: Graph) -> bool:
+    pairs = [(old.calendar_of(key), new.calendar_of(key)) for key in old.jobs.keys() & new.jobs.keys()]
+    return bool(old.nodes) and any(
+        (before.zone, before.day_starts) != (after.zone, after.day_starts)
+        for before, after in [(old.calendar, new.calendar), *pairs]
+    )
 
 
 def _last_call(graph: Graph, key: str, now: datetime) -> datetime | None:

@@ -9,7 +9,7 @@ from orchestrator.core.draft import Draft
 from orchestrator.core.events import JobEvent
 from orchestrator.core.graph import Graph
 from orchestrator.core.jobs import ROWS_PER_EVENT, record_event
-from orchestrator.core.names import key_of, near_miss
+from orchestrator.core.names import near_miss
 from orchestrator.engine import rows
 from orchestrator.engine.ledger import Ledger
 from orchestrator.storage.base import EVENTS_QUEUE
@@ -18,13 +18,13 @@ log = logging.getLogger("orchestrator")
 
 
 def _guess(graph: Graph, name: str) -> str | None:
-    known = key_of(name) in graph.jobs or key_of(name) in graph.nodes
+    known = graph.key(name) in graph.jobs or graph.key(name) in graph.nodes
     return None if known else near_miss(name, (job.name for job in graph.jobs.values()))
 
 
 def unwanted(graph: Graph, name: str) -> str | None:
     """A warning, when nothing in the plan will act on a job of this name."""
-    key = key_of(name)
+    key = graph.key(name)
     if key in graph.nodes:
         return f"`{name}` is a target, so its runs come from its service and not from events"
     if key in graph.jobs:
@@ -55,8 +55,10 @@ class Events:
 
     def warnings(self, events: Sequence[JobEvent]) -> list[str]:
         # Storage is read only to confirm a warning: in a burst, each read would wait behind the commits.
-        known = self._ledger.outlook.graph.jobs
-        names = [name for name in dict.fromkeys(event.job for event in events) if key_of(name) not in known]
+        graph = self._ledger.outlook.graph
+        names = [
+            name for name in dict.fromkeys(event.job for event in events) if graph.key(name) not in graph.jobs
+        ]
         if not names:
             return []
         with self._ledger.reading() as outlook:
@@ -96,7 +98,7 @@ class Events:
                 if event.id not in seen:
                     draft.event_ids.add(event.id)
                     # A sender on the queue gets no reply, so a likely misspelling is logged, once.
-                    if key_of(event.job) not in draft.state.jobs and _guess(draft.graph, event.job):
+                    if draft.graph.key(event.job) not in draft.state.jobs and _guess(draft.graph, event.job):
                         draft.log("near_miss", event.job, detail=unwanted(draft.graph, event.job) or "")
                     warnings += [f"{event.job}: {text}" for text in record_event(draft, event)]
             return len(left), warnings
