@@ -10,6 +10,7 @@ from orchestrator.core.state import PoolState, Run, Setback, Trip
 PROBE_FIRST = timedelta(minutes=5)
 PROBE_LONGEST = timedelta(minutes=30)
 VICTIMS_KEPT = 12
+EXCUSES_MAX = 12  # Of one target's failures in a day. Its further probes cost attempts.
 
 
 def is_own_fault(draft: Draft, run: Run, last: Setback | None, problem: Problem) -> bool:
@@ -59,8 +60,11 @@ def reset(draft: Draft, pool_key: str) -> None:
     pool = draft.state.pools.get(pool_key) or PoolState()
     for key in pool.victims if pool.trip else ():
         state = draft.state.targets.get(key)
-        if state and state.setback and state.setback.problem.code == pool.code:
-            attempts = max(state.setback.attempts - (not state.setback.excused), 0)
-            setback = replace(state.setback, excused=True, attempts=attempts)
+        last = state.setback if state else None
+        # One excuse past the bound, so that a target that has spent its attempts on probes recovers too.
+        if state and last and last.problem.code == pool.code and last.excuses <= EXCUSES_MAX:
+            refund = not last.excused
+            attempts = max(last.attempts - refund, 0)
+            setback = replace(last, excused=True, attempts=attempts, excuses=last.excuses + refund)
             draft.put("targets", key, replace(state, setback=setback))
     draft.put("pools", pool_key, PoolState(pause=pool.pause) if pool.pause else None)

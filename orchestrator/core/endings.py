@@ -10,7 +10,7 @@ from orchestrator.core.lifecycle import cleared, published, record_of, remember,
 from orchestrator.core.plan import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.core.spans import spoiler, with_duration
-from orchestrator.core.state import Gate, Good, Run, RunStatus, Setback, TargetState
+from orchestrator.core.state import Deferral, Gate, Good, Run, RunStatus, Setback, TargetState
 
 ROWS_PER_ENDING = 24  # With a pool's victims, which one success can excuse.
 MESSAGE_KEPT = 1000
@@ -90,14 +90,25 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     """With `remote`, the service had the run; without, it was refused or never sent."""
     problem = replace(problem, message=problem.message[:MESSAGE_KEPT])
     state, run = _active(draft, key)
+    spent = None
     if retry.is_free(problem) and not run.cancel_by:
-        _defer(draft, key, problem, remote)
-        return
+        began = remote is not None or run.status in (RunStatus.RUNNING, RunStatus.LOST)
+        deferral = retry.deferral(state, problem, draft.now, ran=began)
+        if problem.fault is Fault.THROTTLED:
+            until = draft.now + problem.retry_after if problem.retry_after else deferral.until
+            throttle(draft, run.address.service, min(until, deferral.until))
+        spent = retry.past_bound(deferral)
+        if spent is None:
+            _defer(draft, key, deferral, remote, began=began)
+            return
+        problem = spent
     ended_at = _end_time(draft, run, remote)
     cancelled = bool(run.cancel_by or (remote and remote.status is RemoteStatus.CANCELLED))
     status = JobStatus.CANCELLED if cancelled else JobStatus.FAILED
     own_fault = breaker.is_own_fault(draft, run, state.setback, problem)
-    excused = not (cancelled or own_fault) and breaker.note_failure(draft, key, run, problem)
+    excuses = state.setback.excuses if state.setback and state.setback.day >= run.basis.day else 0
+    pools_fault = not (cancelled or own_fault) and breaker.note_failure(draft, key, run, problem)
+    excused = pools_fault and excuses < breaker.EXCUSES_MAX
     setback = Setback(
         at=ended_at,
         problem=problem,
@@ -105,8 +116,9 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
         day=run.basis.day,
         saw=run.basis.saw,
         attempts=retry.attempts_spent(state.setback, run.basis.day) + (not (excused or run.cancel_by)),
-        final=problem.fault is Fault.PERMANENT or run.cancel_by is not None,
+        final=problem.fault is Fault.PERMANENT or run.cancel_by is not None or spent is not None,
         excused=excused,
+        excuses=excuses + excused,
         own_fault=own_fault,
         cancelled_by=run.cancel_by,
         remote_id=run.remote_id,
@@ -125,12 +137,10 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     draft.put("targets", key, replace(state, setback=setback))
 
 
-def _defer(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None) -> None:
+def _defer(draft: Draft, key: str, deferral: Deferral, remote: RemoteRun | None, *, began: bool) -> None:
     state, run = _active(draft, key)
-    deferral = retry.deferral(state, problem, draft.now)
-    if problem.fault is Fault.THROTTLED:
-        throttle(draft, run.address.service, deferral.until)
-    if remote or run.status in (RunStatus.RUNNING, RunStatus.LOST):
+    problem = deferral.problem
+    if began:
         ended_at = _end_time(draft, run, remote)
         record = record_of(draft, key, state, run, "failed")
         draft.record(replace(record, ended_at=ended_at, message=problem.message, advice=problem.advice))

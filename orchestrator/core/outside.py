@@ -107,6 +107,7 @@ def _as_run(draft: Draft, node: Node, remote: RemoteRun, basis: Basis | None = N
         since=since,
         timeout_at=since + node.target.timeout,
         remote_id=remote.id,
+        owners=node.target.owners,
     )
 
 
@@ -209,6 +210,7 @@ def _cool_down(draft: Draft, key: str, remote: RemoteRun, verdict: Verdict) -> N
         day=verdict.basis.day,
         saw=verdict.basis.saw,
         attempts=attempts_spent(state.setback, verdict.basis.day),
+        excuses=state.setback.excuses if state.setback and state.setback.day >= verdict.basis.day else 0,
         request=state.setback.request if state.setback else None,
     )
     draft.put("targets", key, replace(state, setback=setback))

@@ -1,12 +1,13 @@
 """When a target may try again: cooldowns, attempts, deferrals and the daily quota."""
 
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from orchestrator.core.calendar import DAY, Calendar
 from orchestrator.core.plan import Target
 from orchestrator.core.reasons import Cancelled, CoolingDown, GaveUp, NotYet, QuotaSpent, SpoiledTwice
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.core.state import Deferral, Setback, TargetState
+from orchestrator.core.state import Deferral, Run, Setback, TargetState
 
 SPOILED_MAX = 2
 QUOTA_KEPT = 2  # For the next day's first refresh and its retry.
@@ -16,24 +17,85 @@ COOLDOWN_MAX = 30 * DAY
 _DEFERRALS = {
     Fault.BUSY: (timedelta(seconds=5), timedelta(minutes=5)),
     Fault.UNAVAILABLE: (timedelta(seconds=5), timedelta(minutes=5)),
-    Fault.UNCERTAIN: (timedelta(seconds=5), timedelta(minutes=5)),
     Fault.THROTTLED: (timedelta(minutes=1), timedelta(minutes=10)),
     Fault.CAPACITY_FULL: (timedelta(minutes=1), timedelta(minutes=10)),
     Fault.CAPACITY_PAUSED: (timedelta(minutes=5), timedelta(minutes=15)),
     Fault.QUOTA: (timedelta(hours=1), timedelta(hours=2)),
 }
+# These end by themselves and alert at once, so they are waited for however long they last.
+_AWAITED = (Fault.CAPACITY_PAUSED, Fault.QUOTA)
+# These say nothing of the capacity: one that was paused is taken to be so still.
+_UNANSWERED = (Fault.UNAVAILABLE, Fault.UNCERTAIN, Fault.THROTTLED)
+# The bounds on starts in a row that are put off, whatever other faults come between them.
+DEFERRALS_MAX = 120  # Over 9 hours, so that `stuck` comes first with the default `max_wait`.
+RAN_MAX = 12  # Starts that the service began, and then ended for want of capacity.
+UNCERTAIN_MAX = 3  # Starts that may have taken effect.
+_UNCERTAIN_WAITS = (timedelta(seconds=5), timedelta(minutes=15))
+_RAN_WAIT_LONGEST = timedelta(hours=1)
+_SHORT_WAITS_MAX = 10  # After so many tries, a short `Retry-After` no longer shortens the wait.
 
 
 def is_free(problem: Problem) -> bool:
-    return problem.fault in _DEFERRALS
+    return problem.fault in _DEFERRALS or problem.fault is Fault.UNCERTAIN
 
 
-def deferral(state: TargetState, problem: Problem, now: datetime) -> Deferral:
-    last = state.deferral
-    count = last.count + 1 if last and last.problem.fault is problem.fault else 1
+def deferral(state: TargetState, problem: Problem, now: datetime, *, ran: bool = False) -> Deferral:
+    """Count one more start that is put off. `ran` says that the service had begun it."""
+    last = state.deferral or Deferral(until=now, problem=problem, count=0)
+    uncertain = problem.fault is Fault.UNCERTAIN
+    counted = replace(
+        last,
+        problem=problem,
+        count=last.count + 1,
+        waits=last.waits + (problem.fault in _AWAITED),
+        uncertain=last.uncertain + uncertain,
+        ran=last.ran + (ran and not uncertain),
+        remote_id=(state.active.remote_id if uncertain and state.active else None) or last.remote_id,
+        capacity=_capacity_after(state.deferral, problem, state.active),
+    )
+    return replace(counted, until=now + min(_wait(counted, ran=ran), DAY))
+
+
+def paused_capacity(last: Deferral | None) -> str | None:
+    """The paused capacity that a target waits for, if any. It is empty if the service does not name it."""
+    if last and last.capacity is None and last.problem.fault is Fault.CAPACITY_PAUSED:
+        return ""
+    return last.capacity if last else None
+
+
+def _capacity_after(last: Deferral | None, problem: Problem, run: Run | None) -> str | None:
+    known = paused_capacity(last)
+    if problem.fault is Fault.CAPACITY_PAUSED and known is None:
+        return str(run.memo.get("capacity", "")) if run else ""
+    return known if problem.fault in (Fault.CAPACITY_PAUSED, *_UNANSWERED) else None
+
+
+def _wait(put_off: Deferral, *, ran: bool) -> timedelta:
+    problem = put_off.problem
+    if problem.fault is Fault.UNCERTAIN:
+        return _UNCERTAIN_WAITS[put_off.uncertain > 1]
     first, longest = _DEFERRALS[problem.fault]
-    wait = problem.retry_after or min(first * 2 ** min(count - 1, 10), longest)
-    return Deferral(until=now + min(wait, DAY), problem=problem, count=count)
+    tries = put_off.waits if problem.fault in _AWAITED else put_off.count - put_off.waits
+    longest = max(longest, _RAN_WAIT_LONGEST) if ran else longest
+    backoff: timedelta = min(first * 2 ** min(tries - 1, 10), longest)
+    if problem.retry_after is None:
+        return backoff
+    return max(problem.retry_after, backoff) if ran or tries > _SHORT_WAITS_MAX else problem.retry_after
+
+
+def past_bound(put_off: Deferral) -> Problem | None:
+    """The problem to give up with, once a start has been put off too often."""
+    problem = put_off.problem
+    if problem.fault in _AWAITED:
+        return None
+    if put_off.uncertain >= UNCERTAIN_MAX:
+        said = f"{put_off.uncertain} starts in a row got no clear answer, and each may have run."
+    elif put_off.ran >= RAN_MAX or put_off.count - put_off.waits >= DEFERRALS_MAX:
+        said = f"The start was put off {put_off.count} times in a row."
+    else:
+        return None
+    advice = "Check the service and its history. A new load or a request starts it again."
+    return replace(problem, message=f"{said} {problem.message}", advice=advice)
 
 
 def attempts_spent(setback: Setback | None, day: date) -> int:

@@ -12,7 +12,7 @@ from orchestrator.core.parameters import parameters_for
 from orchestrator.core.plan import Scalar
 from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
 from orchestrator.core.retry import quota_used
-from orchestrator.core.state import Run, RunStatus
+from orchestrator.core.state import Run, RunStatus, TargetState
 from orchestrator.core.verdict import Verdict
 
 # A worker sends its start within this time of its claim, or not at all.
@@ -23,7 +23,7 @@ REPLY_WITHIN = timedelta(seconds=60)  # No call to a service is given longer.
 UNSENT_AFTER = timedelta(minutes=6)
 # How long a run that the service accepted may be absent from it.
 LOST_AFTER = timedelta(minutes=15)
-# Only the newest of the runs seen at the claim can be mistaken for ours by their time.
+# Of the runs seen at the claim only the newest can be mistaken for ours; the others are older than those.
 _BEFORE_KEPT = 8
 
 
@@ -45,6 +45,7 @@ def claim(draft: Draft, key: str, verdict: Verdict, look: Look, memo: dict[str, 
         request=state.wanted,
         before=tuple(remote.id for remote in newest),
         memo=memo,
+        owners=node.target.owners,
     )
     draft.put("targets", key, replace(state, active=run, request=None))
     return run
@@ -71,36 +72,70 @@ def accept(draft: Draft, key: str, remote_id: str | None, *, found: bool = False
     draft.put("targets", key, replace(state, active=run, ours=remember(state.ours, remote_id)))
 
 
-def find(run: Run, look: Look, known: tuple[str, ...]) -> RemoteRun | None:
-    """Our run in the service's history, when no reply told us its id."""
+def _latest_start(run: Run) -> datetime:
+    """An accepted run may sit in the service's queue first. Otherwise, one that began late is not ours."""
     assert run.send_by is not None
-    # An accepted run may sit in the service's queue first. Otherwise, one that began late is not ours.
-    latest = run.send_by + (LOST_AFTER if run.accepted else REPLY_WITHIN + SKEW)
-    tagged = next((remote for remote in look.runs if remote.tag == run.id), None)
-    new = [
+    return run.send_by + (LOST_AFTER if run.accepted else REPLY_WITHIN + SKEW)
+
+
+def _given_up_at(run: Run) -> datetime:
+    assert run.send_by is not None
+    return run.send_by + (LOST_AFTER if run.accepted else UNSENT_AFTER)
+
+
+def _candidates(run: Run, look: Look, known: tuple[str, ...]) -> list[RemoteRun]:
+    """The runs of our type that the history did not show at the claim, oldest first."""
+    new = (
         remote
         for remote in look.runs
-        if remote.could_be_ours
-        and remote.tag is None
-        and remote.id not in (*run.before, *known)
-        and (remote.started_at is None or run.since - SKEW <= remote.started_at <= latest)
-    ]
-    return tagged or min(new, key=lambda remote: remote.started_at or run.since, default=None)
+        if remote.could_be_ours and remote.tag is None and remote.id not in (*run.before, *known)
+    )
+    return sorted(new, key=lambda remote: remote.started_at or run.since)
+
+
+def find(run: Run, look: Look, known: tuple[str, ...]) -> RemoteRun | None:
+    """Our run in the service's history, when no reply told us its id."""
+    tagged = (remote for remote in look.runs if remote.tag == run.id)
+    timely = (
+        remote
+        for remote in _candidates(run, look, known)
+        if remote.started_at is None or run.since - SKEW <= remote.started_at <= _latest_start(run)
+    )
+    return next(tagged, None) or next(timely, None)
+
+
+def _find_by_order(state: TargetState, run: Run, look: Look, read_at: datetime) -> RemoteRun | None:
+    """Our run when the service's clock and ours disagree: the first after those seen at the claim."""
+    starts = {remote.id: remote.started_at for remote in look.runs if remote.started_at}
+    newest_before = max((starts[one] for one in run.before if one in starts), default=None)
+    good = state.good
+    last_start = starts.get(good.remote_id or "") if good else None
+    clocks_agreed = bool(good and last_start and abs(last_start - good.began_at) <= SKEW)
+    for remote in _candidates(run, look, state.ours):
+        began = remote.started_at
+        if began is None or (newest_before and began <= newest_before):
+            continue
+        # Dated after the read that shows it: the service's clock is ahead of ours.
+        ahead = began > read_at + REPLY_WITHIN and read_at <= _given_up_at(run) + SKEW
+        # Dated before the claim: it may be an older run that showed late, so ours gets its time to show.
+        behind = began < run.since and read_at >= _given_up_at(run) and not clocks_agreed
+        if ahead or behind:
+            return remote
+    return None
 
 
 def recover(draft: Draft, key: str, look: Look, read_at: datetime) -> None:
     """Settle a start whose outcome we do not know, from a history read that began at `read_at`."""
     state = draft.state.targets[key]
     run = state.active
-    assert run is not None and run.send_by is not None
-    if found := find(run, look, state.ours):
+    assert run is not None
+    if found := find(run, look, state.ours) or _find_by_order(state, run, look, read_at):
         accept(draft, key, found.id, found=True)
-    elif run.status is RunStatus.LOST:
+    elif run.status is RunStatus.LOST or read_at < _given_up_at(run):
         return
     elif run.accepted or not run.address.has_history:
-        if read_at >= run.send_by + (LOST_AFTER if run.accepted else UNSENT_AFTER):
-            lose(draft, key)
-    elif read_at >= run.send_by + UNSENT_AFTER:
+        lose(draft, key)
+    else:
         endings.fail(draft, key, Problem(Fault.UNCERTAIN, "The start did not reach the service."))
 
 

@@ -208,6 +208,7 @@ class Run:
     memo: dict[str, Scalar] = field(default_factory=dict)
     missing_since: datetime | None = None
     cancel_by: str | None = None
+    owners: tuple[str, ...] = ()  # Of its target, to be told of it even if that leaves the plan.
 
     def is_overdue(self, now: datetime) -> bool:
         return self.timeout_at is not None and self.timeout_at <= now
@@ -252,6 +253,7 @@ class Setback:
     attempts: int = 0  # Spent on `day`.
     final: bool = False  # Only a new load or a person starts it again.
     excused: bool = False  # The pool was at fault, so there is no cooldown.
+    excuses: int = 0  # Failures on `day` that were put down to the pool.
     own_fault: bool = False  # It failed again after its pool recovered, so it trips no pool today.
     cancelled_by: str | None = None
     remote_id: str | None = None
@@ -264,7 +266,12 @@ class Deferral:
 
     until: datetime
     problem: Problem
-    count: int = 1
+    count: int = 1  # Starts put off in a row, for whatever fault.
+    waits: int = 0  # Those of them that met a paused capacity or a spent quota.
+    uncertain: int = 0  # Those that may have taken effect.
+    ran: int = 0  # Those that the service began, and then ended.
+    remote_id: str | None = None  # The last run that was taken for ours and then disowned.
+    capacity: str | None = None  # The paused capacity that it waits for; empty if that has no name.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -332,6 +339,8 @@ class Concern:
     at: datetime
     raised: dict[AlertEvent, str] = field(default_factory=dict)  # Each event's last occasion.
     owners: tuple[str, ...] = ()
+    # For each event, the keys of the owners told of that occasion. Without an entry, all `owners` were.
+    told: dict[AlertEvent, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -92,8 +92,10 @@ class Poller:
             cancel = bool((late or run.cancel_by) and again)
             if cancel:
                 asked.cancelled_at = now
-            good = outlook.state.targets[key].good
-            handle = Handle(run.remote_id, run.memo, run.found, good.remote_id if good else None)
+            state = outlook.state.targets[key]
+            earlier = state.good.remote_id if state.good else None
+            disowned = state.deferral.remote_id if state.deferral else None
+            handle = Handle(run.remote_id, run.memo, run.found, earlier, disowned)
             yield partial(self._poll, key, run, handle, cancel=cancel)
 
     def _recover(self, key: str, run: Run, read_at: datetime) -> Answer | None:

@@ -65,7 +65,8 @@ class Order:
     """A start request that is ready to send."""
 
     request: Any  # The kind's own; never stored.
-    memo: dict[str, Scalar] = field(default_factory=dict)  # Stored with the run: small, and no secret.
+    # Stored with the run: small, and no secret. The rules read only `capacity`, the id of what it runs on.
+    memo: dict[str, Scalar] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +90,7 @@ class Handle:
     memo: Mapping[str, Scalar] = field(default_factory=dict)
     found: bool = False  # No reply gave this id: `poll` should say in `could_be_ours` if it is not ours.
     earlier: str | None = None  # The id of our last completed run, to compare a found one with.
+    disowned: str | None = None  # The id of the run that was found after our last start, and not trusted.
 
 
 class Spec(Model):

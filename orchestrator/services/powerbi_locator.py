@@ -128,6 +128,7 @@ class Locator:
     def __init__(self, context: Context) -> None:
         self.catalog = Catalog(context)
         self._listings: Cache[Sequence[Workspace | Item]] = Cache(context.clock)
+        self._capacities: dict[str, str | None] = {}
         self._dedicated: Cache[bool | None] = Cache(context.clock)
 
     def workspace_id(self, spec: Located) -> str:
@@ -154,13 +155,19 @@ class Locator:
 
         def read() -> bool | None:
             try:
-                return self.catalog.workspace(workspace_id).dedicated
+                workspace = self.catalog.workspace(workspace_id)
             except ServiceError as error:
                 if error.problem.fault is Fault.PERMANENT:
                     return None
                 raise
+            self._capacities[workspace_id] = workspace.capacity_id
+            return workspace.dedicated
 
         return self._dedicated.get(workspace_id, CAPACITY_KEPT, read)
+
+    def capacity(self, workspace_id: str) -> str:
+        """The id of its capacity, if `dedicated` has read one. Otherwise the workspace stands for it."""
+        return self._capacities.get(workspace_id) or workspace_id
 
     def found_shared(self, workspace_id: str) -> None:
         self._dedicated.put(workspace_id, False)

@@ -59,7 +59,7 @@ class SemanticModel(Kind[ModelSpec]):
         )
         if isinstance(chosen, NothingToDo):
             return chosen
-        memo = memo_of(model) | {"enhanced": enhanced}
+        memo = memo_of(model) | {"enhanced": enhanced, "capacity": self._locator.capacity(model.workspace_id)}
         if chosen.objects:
             memo["objects"] = _digest(chosen.objects)
             memo["tables"] = _digest([(table, None) for table, _ in chosen.objects])
@@ -120,15 +120,22 @@ class SemanticModel(Kind[ModelSpec]):
         return spec.check.run(self._api, self._locator.item(spec, handle), handle.memo)
 
     def _covers(self, model: Item, handle: Handle, details: Row) -> bool:
-        """Whether a run that we only found did the tables that we asked for.
+        """Whether a run that we only found may have done the tables that we asked for.
 
-        Details list what was touched even for a whole refresh, and no call lists a model's tables. So for a
-        whole one the measure is our last, and without that it is not taken on trust.
+        Details list what was touched even for a whole refresh, and no call lists a model's tables. So a
+        whole one is ours unless it names a bare table, or lacks one that our last refresh had.
         """
+        tables = _tables(details)
         if "tables" in handle.memo:
-            return _digest([(table, None) for table in _tables(details)]) == handle.memo["tables"]
-        earlier = _tables(self._details(model, handle.earlier) or {}) if handle.earlier else set()
-        return bool(earlier) and earlier <= _tables(details)
+            fits = _digest([(table, None) for table in tables]) == handle.memo["tables"]
+        else:
+            by_partition = all(word(entry, "partition") for entry in entries(details, "objects"))
+            fits = by_partition and self._tables_of(model, handle.earlier) <= tables
+        # When two of our starts in a row are followed by the same tables, it is the model that has changed.
+        return fits or bool(tables and tables == self._tables_of(model, handle.disowned))
+
+    def _tables_of(self, model: Item, run_id: str | None) -> set[str]:
+        return _tables(self._details(model, run_id) or {}) if run_id else set()
 
     def _use_enhanced(self, spec: ModelSpec, model: Item) -> bool:
         if spec.refresh == "standard":
