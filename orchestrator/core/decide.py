@@ -8,6 +8,7 @@ from orchestrator.core.draft import Draft
 from orchestrator.core.events import JobStatus
 from orchestrator.core.graph import TWIN, Node
 from orchestrator.core.history import Record, digest, record_id
+from orchestrator.core.jobs import give_up_runs
 from orchestrator.core.lifecycle import published, with_good
 from orchestrator.core.order import waiting_since
 from orchestrator.core.outlook import Outlook
@@ -37,6 +38,11 @@ def decide(draft: Draft, outlook: Outlook, *, rehearse: timedelta | None = None)
         outlook.update(draft.now)
         if not has_room:
             return Decision(tuple(admitted), unfinished=True)
+        if dead := next((key for key, job in outlook.job_verdicts.items() if job.has_dead_runs), None):
+            if not draft.has_room(_ROWS_PER_STEP):
+                return Decision(tuple(admitted), unfinished=True)
+            give_up_runs(draft, dead)
+            continue
         chores = sorted(outlook.chores, key=draft.graph.rank.__getitem__)
         chores += [key for key, run in draft.state.active.items() if _is_orphan(draft, key, run)]
         if chores:

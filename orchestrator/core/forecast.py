@@ -10,11 +10,12 @@ from orchestrator.core.events import JobEvent, JobStatus
 from orchestrator.core.graph import Graph, JobNode
 from orchestrator.core.history import digest
 from orchestrator.core.jobs import record_event
+from orchestrator.core.open_runs import hung_after
 from orchestrator.core.outlook import Outlook
-from orchestrator.core.signals import habit, hung_after
+from orchestrator.core.signals import habit
 from orchestrator.core.spans import expected_duration, typical, usual
 from orchestrator.core.starting import accept
-from orchestrator.core.state import JobState, RunStatus, Source, State
+from orchestrator.core.state import JobState, RunStatus, Source, Span, State
 from orchestrator.core.verdict import Status
 
 HAND_OVER = timedelta(seconds=6)  # From a run's end to the next start, at the default tick.
@@ -104,14 +105,17 @@ def _job_events(node: JobNode, state: State, now: datetime) -> list[JobEvent]:
     planned = node.calendar.at(day, node.job.expected_by) if node.job.expected_by else None
     end = _typical_end(ends) if ends else planned if is_expected(node.job, day) else None
 
-    def event(tag: str, status: JobStatus, at: datetime) -> JobEvent:
-        return JobEvent(id=tag + node.key, received_at=at, job=node.name, status=status)
+    def event(tag: str, status: JobStatus, at: datetime, run_id: str | None = None) -> JobEvent:
+        return JobEvent(id=tag + node.key, received_at=at, job=node.name, status=status, run_id=run_id)
 
-    if span := job.open_span:
-        end = span.began_at + _likely_length(job, now - span.began_at, takes) if takes else end
-        if end is None or now > span.began_at + hung_after(node, job):
-            return []
-        return [event("e", JobStatus.SUCCEEDED, max(end, now + OVERRUN))]
+    def ending(span: Span) -> JobEvent | None:
+        at = span.began_at + _likely_length(job, now - span.began_at, takes) if takes else end
+        if at is None or now > span.began_at + hung_after(node.job, job):
+            return None
+        return event("e", JobStatus.SUCCEEDED, max(at, now + OVERRUN), span.run_id)
+
+    if job.open_span:
+        return list(filter(None, (ending(span) for span in job.recent if span.ended_at is None)))
     # Nothing says when a job that has failed, or that should have ended by now, will be back.
     if end is None or end <= now or (job.latest and job.latest.day >= day):
         return []

@@ -1,11 +1,13 @@
 """Whether a target's inputs have landed, and for which day."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from itertools import islice
 
 from orchestrator.core.calendar import BOUNDARY_GRACE, last_expected
 from orchestrator.core.events import JobStatus
+from orchestrator.core.failures import broken_tables
 from orchestrator.core.graph import Edge, Node
 from orchestrator.core.plan import Condition, Scalar
 from orchestrator.core.reasons import Lack, Missing
@@ -20,6 +22,7 @@ _MEETS: dict[Condition, tuple[JobStatus, ...]] = {
     "completion": (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED, JobStatus.SKIPPED),
 }
 _NO_SOURCE = Source(name="")
+_TABLES_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +74,36 @@ class Inputs:
         outcome = source.success if edge.rule.when == "success" else source.latest
         if outcome and outcome.status not in _MEETS[edge.rule.when]:
             outcome = None
+        if outcome and outcome.repeats and edge.rule.when == "failure":
+            outcome = replace(outcome, serial=outcome.repeats)  # It is no new failure.
         return _Input(edge, source, upstream, outcome)
 
     def unseen(self, saw: Marks) -> list[str]:
-        """The inputs with an outcome that came after these marks."""
-        return [
-            one.edge.name for one in self.all if one.outcome and one.outcome.serial > saw.get(one.edge.key, 0)
-        ]
+        """The inputs with news that came after these marks. A correction counts once all have landed."""
+        corrections = self._corrections(saw)
+        return [one.edge.name for one in self.all if self._is_unseen(one, saw) or one.edge.key in corrections]
+
+    @staticmethod
+    def _is_unseen(one: _Input, saw: Marks) -> bool:
+        return bool(one.outcome and one.outcome.serial > saw.get(one.edge.key, 0))
+
+    def _corrections(self, saw: Marks) -> dict[str, Outcome]:
+        found = {
+            one.edge.key: correction
+            for one in self.all
+            if (correction := one.source.correction) and correction.serial > saw.get(one.edge.key, 0)
+            if JobStatus.SUCCEEDED in _MEETS[one.edge.rule.when]
+        }
+        return found if found and self.landed() else {}
+
+    def corrected(self, basis: Basis, saw: Marks) -> Basis:
+        """A refresh that only corrections have made due takes their parameters, and a late load's day."""
+        corrections = sorted(self._corrections(saw).values(), key=lambda each: each.ended_at)
+        if not corrections or any(self._is_unseen(one, saw) for one in self.all):
+            return basis
+        for correction in corrections:
+            basis = replace(basis, parameters=basis.parameters | correction.parameters)
+        return replace(basis, late_day=corrections[-1].day if all(one.late for one in corrections) else None)
 
     def _of_the_day(self, one: _Input, outcome: Outcome | None, day: date) -> bool:
         if outcome is None:
@@ -135,8 +161,17 @@ class Inputs:
         name, latest = one.edge.name, one.source.latest
         if day and one.upstream and one.upstream.busy:
             return self._pending(one)
+        if one.edge.rule.when == "success" and (failures := one.source.failures):
+            cancelled = latest and latest.status is JobStatus.CANCELLED
+            lack = Lack.CANCELLED if cancelled else Lack.FAILED
+            return Missing(
+                name, lack, failures[-1].at, tables=tuple(islice(broken_tables(failures), _TABLES_NAMED))
+            )
         if latest is None:
             return self._pending(one) if one.upstream else Missing(name, Lack.NEVER)
+        loaded = one.outcome and day and self._of_the_day(one, one.outcome, day)
+        if loaded and latest.status is JobStatus.SKIPPED and one.source.failures is not None:
+            return None  # A job's run that loaded nothing takes nothing away.
         if latest.status not in _MEETS[one.edge.rule.when]:
             if one.edge.rule.when == "success":
                 harmless = day is None and latest.status is JobStatus.SKIPPED and one.outcome
@@ -166,7 +201,7 @@ class Inputs:
                     continue
                 self.wakes.append(cut_off)
                 one, missing = lacking[0]
-                lacking = [(one, Missing(missing.name, missing.lack, missing.at, cut_off, missing.behind))]
+                lacking = [(one, replace(missing, until=cut_off))]
             if all(missing.lack is Lack.OTHERWISE for _, missing in lacking):
                 standing.ruled_out = group[0].edge
             self._add(standing, lacking)
@@ -252,7 +287,8 @@ class Inputs:
 
     def ended_at(self) -> datetime | None:
         """When the last run of any input ended."""
-        return max((one.source.latest.ended_at for one in self.all if one.source.latest), default=None)
+        ends = (end for one in self.all for end in (one.source.latest, one.source.correction) if end)
+        return max((end.ended_at for end in ends), default=None)
 
     def reprieves(self, unseen: list[str], request: Request | None) -> Iterator[datetime]:
         """Times from which `max_wait` counts afresh, because the wait before them is accounted for."""

@@ -11,8 +11,9 @@ _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
 
 def parameters_for(target: Target, verdict: Verdict) -> dict[str, Scalar] | Problem:
     """Only what the target declares is sent; a request may override those."""
-    known: dict[str, Scalar] = {**verdict.basis.parameters, "day": verdict.basis.day.isoformat()}
-    request = verdict.state.wanted
+    request, basis = verdict.state.wanted, verdict.basis
+    day = basis.day if request else basis.late_day or basis.day
+    known: dict[str, Scalar] = {**basis.parameters, "day": day.isoformat()}
 
     def filled(value: Scalar) -> Scalar:
         if not isinstance(value, str):

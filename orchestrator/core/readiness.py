@@ -78,6 +78,7 @@ class _Assessment:
         if self.fire and self.met:
             self.basis = replace(self.basis, day=self.calendar.day_of(self.fire))
         self.unseen = inputs.unseen(good.saw if good else {})
+        self.basis = inputs.corrected(self.basis, good.saw if good else {})
         self.repeat = bool(self.sound and self.sound.basis.day >= self._day_sought())
         self.due = self._is_due()
         if self.due and self.met and self.basis.day == standing.day:

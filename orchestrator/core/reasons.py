@@ -41,6 +41,7 @@ class Missing:
     at: datetime | None = None
     until: datetime | None = None  # The cut-off of an optional input.
     behind: str | None = None  # What holds up an input that is itself a target; `at` is then its failure.
+    tables: tuple[str, ...] = ()  # The first of those that a failure has left broken.
 
     def text(self, say: Voice) -> str:
         when = f" {say.at(self.at)}" if self.at else ""
@@ -55,7 +56,7 @@ class Missing:
             Lack.PENDING: f"held up by {self.behind}{failed}" if self.behind else "not refreshed yet",
             Lack.RETRYING: f"failed{when}; it will be retried",
             Lack.OTHERWISE: f"ended otherwise{when}",
-        }[self.lack]
+        }[self.lack] + (f"; broken: {listing(self.tables)}" if self.tables else "")
         return f"{self.name} ({words}{f'; optional, until {say.time(self.until)}' if self.until else ''})"
 
 

@@ -6,15 +6,13 @@ from datetime import date, datetime, timedelta
 from orchestrator.core.alert import AlertEvent
 from orchestrator.core.calendar import DAY, is_expected, last_expected
 from orchestrator.core.events import JobStatus
+from orchestrator.core.failures import broken_tables, failures_of
 from orchestrator.core.graph import JobNode
-from orchestrator.core.spans import usual
+from orchestrator.core.open_runs import HABIT_DAYS, LATE_MARGIN, given_up_at, hung_after
+from orchestrator.core.spans import DURATION_ASSUMED, usual
 from orchestrator.core.state import JobState
 from orchestrator.core.verdict import Cause, Trouble
-from orchestrator.core.voice import Voice
-
-HABIT_DAYS = 3  # Days of history before it is trusted.
-LATE_MARGIN = timedelta(hours=1)
-HUNG_WITHOUT_HISTORY = timedelta(hours=6)
+from orchestrator.core.voice import Voice, listing
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,23 +20,25 @@ class JobVerdict:
     trouble: Trouble | None
     at: datetime | None  # The time that the trouble is about.
     wake_at: datetime
+    has_dead_runs: bool = False  # `decide` should stop waiting for some of its open runs.
+    broken: tuple[str, ...] = ()  # Tables.
+    overtaken: bool = False  # A later run has succeeded, and only the one that hangs holds reports back.
 
     def text(self, say: Voice) -> str | None:
         if self.trouble is None or self.at is None:
             return None
         name = self.trouble.cause.name
         if self.trouble.event is AlertEvent.JOB_FAILED:
-            return f"{name} failed {say.at(self.at)}"
+            broken = f", leaving {listing(self.broken)} broken" if self.broken else ""
+            return f"{name} failed {say.at(self.at)}{broken}"
+        if self.trouble.event is AlertEvent.JOB_HUNG and self.overtaken:
+            return (
+                f"A run of {name} started {say.at(self.at)} and has not reported its end, though a later "
+                "one has succeeded. If it is over, say so with `refreshctl mark`"
+            )
         if self.trouble.event is AlertEvent.JOB_HUNG:
             return f"{name} started {say.at(self.at)} and has not reported its end"
         return f"{name} is overdue: it was expected by {say.time(self.at)}"
-
-
-def hung_after(node: JobNode, job: JobState) -> timedelta:
-    if node.job.timeout:
-        return node.job.timeout
-    takes = usual(job) if len(job.durations) >= HABIT_DAYS else None
-    return HUNG_WITHOUT_HISTORY if takes is None else max(2 * takes, takes + LATE_MARGIN)
 
 
 def habit(node: JobNode, job: JobState, day: date) -> list[datetime]:
@@ -61,24 +61,45 @@ def _expected_by(node: JobNode, job: JobState, day: date) -> datetime | None:
     return ends[-2] + LATE_MARGIN if ends else None
 
 
+def _overtaken_from(job: JobState) -> datetime | None:
+    """When every open run is past its usual time, if a run that began after them all has succeeded."""
+    began = max(span.began_at for span in job.recent if span.ended_at is None)
+    later = any(span.status is JobStatus.SUCCEEDED and span.began_at >= began for span in job.recent)
+    return began + (usual(job) or DURATION_ASSUMED) if later and not job.failures else None
+
+
 def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict:
     job = job or JobState(name=node.name)
     cause, day = Cause("job", node.key, node.name), node.calendar.day_of(now)
-    latest, span = job.latest, job.open_span
+    latest, span, failures = job.latest, job.open_span, failures_of(job)
     # Each check: from when it is a trouble, the trouble, and the time to tell people.
     checks: list[tuple[datetime, Trouble, datetime]] = []
+    overtaken_from = _overtaken_from(job) if span else None
     if span:
-        hung = Trouble(cause, AlertEvent.JOB_HUNG, span.id)
-        checks.append((span.began_at + hung_after(node, job), hung, span.began_at))
-    failed = latest and latest.serial and latest.status in (JobStatus.FAILED, JobStatus.CANCELLED)
-    if latest and failed and not span and latest.day >= last_expected(node.job, day - DAY):
-        checks.append((now, Trouble(cause, AlertEvent.JOB_FAILED, str(latest.day)), latest.ended_at))
+        hung_from = span.began_at + hung_after(node.job, job)
+        hung = Trouble(cause, AlertEvent.JOB_HUNG, span.id + ("+" if overtaken_from else ""))
+        checks.append((min(hung_from, overtaken_from or hung_from), hung, span.began_at))
+    if failures:
+        failed_at = failures[-1].at
+        retrying = any(one.ended_at is None and one.began_at >= failed_at for one in job.recent)
+        failed_day = max(node.calendar.day_of(failed_at), latest.day if latest else failures[-1].day)
+        running = span and span.id == failures[-1].span and span.parts  # A failed part may be retried.
+        if not (retrying or running) and failed_day >= last_expected(node.job, day - DAY):
+            checks.append((now, Trouble(cause, AlertEvent.JOB_FAILED, str(failed_day)), failed_at))
     done = (latest and latest.day >= day) or (job.success and job.success.day >= day)
     if not done and (by := _expected_by(node, job, day)) and by > node.added_at:
         checks.insert(bool(span), (by, Trouble(cause, AlertEvent.JOB_OVERDUE, str(day)), by))
     if node.job.silence:
         by = max(job.heard_at or node.added_at, node.added_at) + node.job.silence
         checks.append((by, Trouble(cause, AlertEvent.JOB_OVERDUE, by.isoformat()), by))
-    wake_at = min([node.calendar.end(day), *(since for since, _, _ in checks if since > now)])
-    found = (JobVerdict(trouble, at, wake_at) for since, trouble, at in checks if since <= now)
-    return next(found, JobVerdict(None, None, wake_at))
+    dead_from = [at for _, at in given_up_at(node.job, job)] if span else []
+    coming = (since for since in [*dead_from, *(since for since, _, _ in checks)] if since > now)
+    trouble, at = next(((trouble, at) for since, trouble, at in checks if since <= now), (None, None))
+    return JobVerdict(
+        trouble,
+        at,
+        wake_at=min([node.calendar.end(day), *coming]),
+        has_dead_runs=any(since <= now for since in dead_from),
+        broken=tuple(broken_tables(failures)),
+        overtaken=overtaken_from is not None,
+    )

@@ -10,15 +10,25 @@ from orchestrator.core.graph import Edge, Node
 from orchestrator.core.state import Marks, Source, Span, State
 
 SPANS_KEPT = 8
+SKIPS_KEPT = 3
 DURATIONS_KEPT = 9
 DURATION_ASSUMED = timedelta(minutes=5)
 _NEAR = 0.3  # As a share of the median.
 
 
 def kept(spans: Iterable[Span]) -> tuple[Span, ...]:
-    """The newest by their own times, oldest first. One that is still open counts as the newest."""
+    """The newest ended runs by their own times, and then every open one. No skip displaces a real run."""
     ordered = sorted(spans, key=lambda span: (span.ended_at is None, span.ended_at or span.began_at))
-    return tuple(ordered[-SPANS_KEPT:])
+    skipped = [span.id for span in ordered if span.status is JobStatus.SKIPPED]
+    ran = [span.id for span in ordered if span.ended_at and span.status is not JobStatus.SKIPPED]
+    dropped = {*skipped[:-SKIPS_KEPT], *ran[:-SPANS_KEPT]}
+    return tuple(span for span in ordered if span.id not in dropped)
+
+
+def overlaps(span: Span, began_at: datetime, ended_at: datetime) -> bool:
+    """Whether the run may have changed data during this time."""
+    over = span.ended_at is not None and span.ended_at <= began_at
+    return not over and span.began_at < ended_at and span.status is not JobStatus.SKIPPED
 
 
 def with_duration(source: Source, started_at: datetime | None, ended_at: datetime) -> tuple[float, ...]:
@@ -66,6 +76,9 @@ def spoiler(state: State, node: Node, saw: Marks, began_at: datetime, ended_at: 
         mark = saw.get(edge.key)
         if source is None or mark is None or source.serial <= mark:
             continue
+        unmended = (one for one in source.failures or () if one.serial > mark and one.at < ended_at)
+        if _needs_sound_data(node, edge) and any(unmended):
+            return edge.name
         seen = (s.ended_at for s in source.recent if s.serial <= mark and s.status is JobStatus.SUCCEEDED)
         seen_until = max(filter(None, seen), default=None)
         for span in source.recent:
@@ -73,7 +86,7 @@ def spoiler(state: State, node: Node, saw: Marks, began_at: datetime, ended_at: 
                 continue
             if span.ended_at and seen_until and span.ended_at <= seen_until:
                 continue  # Late news of a run that was over before the success which the refresh saw.
-            if span.ended_at is None or span.ended_at > began_at:
+            if span.ended_at is None or overlaps(span, began_at, ended_at):
                 return edge.name
             if _needs_sound_data(node, edge) and _left_half_loaded(source, span.ended_at, began_at):
                 return edge.name

@@ -37,7 +37,7 @@ class Forecaster:
     def _kept(self) -> Forecast | None:
         if self._last is None or self._last[0] != self._ledger.sequence:
             return None
-        return self._last[1] if self._ledger.outlook.view.now - self._last[1].made_at < _KEEPS else None
+        return self._last[1] if abs(self._ledger.outlook.view.now - self._last[1].made_at) < _KEEPS else None
 
     def recent(self) -> Forecast | None:
         """For a page, which must not wait: on a large plan, the last one made, while a new one is."""
@@ -46,7 +46,7 @@ class Forecaster:
         if kept or size <= _SMALL_PLAN:
             return kept or self.current()
         last, rest = self._last[1] if self._last else None, max(_KEEPS, size * _REST_PER_TARGET)
-        if (last is None or now - last.made_at >= rest) and self._working.acquire(blocking=False):
+        if (last is None or abs(now - last.made_at) >= rest) and self._working.acquire(blocking=False):
             threading.Thread(target=self._renew, daemon=True).start()
         return last
 

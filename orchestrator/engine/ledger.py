@@ -5,10 +5,12 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TypeVar
 
 from orchestrator.clock import Clock
+from orchestrator.core import rewind
+from orchestrator.core.calendar import SKEW
 from orchestrator.core.decide import Decision, decide
 from orchestrator.core.draft import Draft
 from orchestrator.core.outlook import Outlook
@@ -29,8 +31,6 @@ log = logging.getLogger("orchestrator")
 
 ROWS_MAX = COMMIT_ROWS_MAX - 2  # Beside the head and the change row.
 CONFLICTS_MAX = 100
-# Our time never runs behind the last commit's, unless that one's clock was wildly wrong.
-_CLOCK_TRUSTED = timedelta(minutes=5)
 
 _UNDECIDED = Decision((), unfinished=False)
 
@@ -62,10 +62,26 @@ class Ledger:
     def _catch_up(self) -> datetime:
         self._journal.sync()
         now = self.clock()
-        ahead = (at for at in (self._journal.head.at, self.outlook.now) if at and at < now + _CLOCK_TRUSTED)
+        # Our time never runs behind the last commit's, unless one of the two clocks is wrong.
+        ahead = (at for at in (self._journal.head.at, self.outlook.now) if at and at <= now + SKEW)
         now = max([now, *ahead])
         self.outlook.update(now)
         return now
+
+    def _catch_up_to_write(self) -> datetime:
+        """Also mends what a clock that was fast has stored, before anything is decided on it."""
+        while True:
+            now = self._catch_up()
+            draft = Draft(self.outlook.graph, self.outlook.state, now, ROWS_MAX)
+            if not rewind.is_needed(draft, self._journal.head.at):
+                return now
+            try:
+                rewind.rewind(draft, self._journal.head.at)
+                self._journal.commit(draft)
+            except BaseException as error:
+                draft.discard()
+                if not isinstance(error, WriteConflictError):
+                    raise
 
     @contextmanager
     def reading(self, *, catch_up: bool = True) -> Iterator[Outlook]:
@@ -109,7 +125,7 @@ class Ledger:
         rows_max = ROWS_MAX
         with self._lock:
             for _ in range(CONFLICTS_MAX):
-                now = self._catch_up()
+                now = self._catch_up_to_write()
                 outlook = self.outlook
                 draft = Draft(outlook.graph, outlook.state, now, rows_max)
                 try:
@@ -138,7 +154,7 @@ class Ledger:
         """Commit a new revision of the plan, then decide on it."""
         with self._lock:
             for _ in range(CONFLICTS_MAX):
-                now = self._catch_up()
+                now = self._catch_up_to_write()
                 draft = Draft(self.outlook.graph, self.outlook.state, now, ROWS_MAX)
                 revision = act(draft)
                 try:

@@ -61,7 +61,8 @@ class Poller:
         self._shadow_looked_at: dict[str, datetime] = {}
 
     def _has_passed(self, since: datetime, ticks: int, now: datetime) -> bool:
-        return now - since >= self._settings.tick * (ticks - 0.5)  # A timer fires a little early or late.
+        # A timer fires a little early or late, and a clock can be set back.
+        return abs(now - since) >= self._settings.tick * (ticks - 0.5)
 
     def questions(self, outlook: Outlook) -> list[Question]:
         return [*self._polls(outlook), *self._looks(outlook)]

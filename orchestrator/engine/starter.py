@@ -135,7 +135,7 @@ class Starter:
             work = Work(
                 target=sight.node.name,
                 run_id=run_id,
-                day=sight.verdict.basis.day,
+                day=sight.verdict.basis.late_day or sight.verdict.basis.day,
                 zone=sight.graph.plan.zone,
                 timeout=target.timeout,
                 parameters=parameters,
@@ -155,7 +155,7 @@ class Starter:
         """Every load that the last good refresh did not see. The notes never change once written."""
         good, loads = sight.verdict.state.good, []
         for key, edge in {edge.key: edge for edge in sight.node.edges}.items():
-            success = sight.sources[key].success if key in sight.sources else None
+            success = sight.sources[key].last_load if key in sight.sources else None
             seen = good.saw.get(key, 0) if good else 0
             if success is None or success.serial <= seen:
                 continue

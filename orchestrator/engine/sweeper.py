@@ -24,7 +24,7 @@ class Sweeper:
         self._cursors: dict[str, str] = {}
 
     def is_due(self, now: datetime) -> bool:
-        if self._next_at is None:
+        if self._next_at is None or self._next_at > now + EVERY:
             self._next_at = now + EVERY
             self._turn = int(now.timestamp() // EVERY.total_seconds())
         return now >= self._next_at

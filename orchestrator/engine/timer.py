@@ -77,7 +77,9 @@ class Timer:
             forecasting = self._is_due("forecast", FORECAST_EVERY, now) and notices.near_deadlines(outlook)
         self._nudged_at = {run.id: self._nudged_at.get(run.id, run.since) for _, run in admitted}
         patience = max(self._settings.tick * NUDGE_TICKS, timedelta(seconds=1))
-        unclaimed = tuple((key, run.id) for key, run in admitted if now - self._nudged_at[run.id] >= patience)
+        unclaimed = tuple(
+            (key, run.id) for key, run in admitted if abs(now - self._nudged_at[run.id]) >= patience
+        )
         self._nudged_at.update({run_id: now for _, run_id in unclaimed})
         ledger.nudge(unclaimed)
         self._ask(questions)

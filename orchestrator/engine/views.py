@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 
 from orchestrator.core.admission import Places, pools_held
 from orchestrator.core.controls import target_named
+from orchestrator.core.failures import BAD
 from orchestrator.core.forecast import Forecast
 from orchestrator.core.graph import TWIN, Graph, JobNode, Node, is_exclusive
 from orchestrator.core.outlook import Outlook
@@ -171,10 +172,12 @@ def _job(outlook: Outlook, key: str, node: JobNode | None, forecast: Forecast | 
     now = outlook.view.now
     job = outlook.state.jobs.get(key) or JobState(name=key)
     span, latest = job.open_span, job.latest
+    # A skipped run, or a success that a failure has overtaken, does not mend the job.
+    unmended = job.failures and not (latest and latest.status in BAD)
     last = span or (job.recent[-1] if job.recent else None)
     return JobView(
         name=node.name if node else job.name,
-        state="running" if span else latest.status.value if latest else "never",
+        state="running" if span else "failed" if unmended else latest.status.value if latest else "never",
         in_plan=node is not None,
         trouble=outlook.job_verdicts[key].text(Voice(outlook.graph.plan.zone, now)) if node else None,
         started_at=last.started_at if last else None,

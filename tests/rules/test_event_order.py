@@ -31,7 +31,9 @@ def test_a_jobs_state_does_not_depend_on_the_order_of_arrival(seed):
     successes = [
         MONDAY + timedelta(hours=n, minutes=30) for n, status in enumerate(runs) if status == "succeeded"
     ]
-    assert (job.state, job.succeeded_at) == (runs[-1] or "running", max(successes, default=None))
+    # A run with an id holds until the timeout. Without one, a later run supersedes it.
+    state = "running" if with_ids and None in runs else runs[-1] or "running"
+    assert (job.state, job.succeeded_at) == (state, max(successes, default=None))
 
 
 def test_a_late_start_takes_the_end_that_was_paired_with_a_run_that_never_ended(world):

@@ -57,12 +57,6 @@ def test_a_runs_end_beats_its_start_even_with_no_times(world):
     assert (world.times("Sales"), world.state("Sales")) == (["01:00"], "fresh")
 
 
-def test_a_later_run_supersedes_one_that_never_ended(world):
-    world.model("Sales", after="dwh")
-    world.at("00:30").started("dwh", run_id="1").load("dwh", "02:00", "02:30", run_id="2")
-    assert world.starts == [("02:30", "Sales")]
-
-
 def test_the_end_of_an_earlier_run_does_not_end_a_later_one(world):
     world.model("Sales", after="dwh")
     world.at("01:00").started("dwh", run_id="1").at("01:10").started("dwh", run_id="2")

@@ -1,0 +1,111 @@
+"""A job's runs that have not ended: when one stops holding reports back, and which runs are remembered."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from orchestrator.core import parts
+from orchestrator.core.calendar import DAY
+from orchestrator.core.draft import Draft
+from orchestrator.core.events import JobStatus
+from orchestrator.core.failures import is_whole
+from orchestrator.core.history import digest
+from orchestrator.core.plan import JobRules
+from orchestrator.core.spans import kept, overlaps, usual
+from orchestrator.core.state import JobState, Span
+
+HABIT_DAYS = 3  # Days of history before it is trusted.
+LATE_MARGIN = timedelta(hours=1)
+HUNG_WITHOUT_HISTORY = timedelta(hours=6)
+OPEN_RUNS_KEPT = 500
+PARTS_KEPT = 2500  # In all of a job's runs together.
+UNSTARTED_KEPT = 500
+_SEVERAL = "\0"  # The run id of several runs that are kept as one. No end matches it.
+
+
+def hung_after(rules: JobRules, job: JobState) -> timedelta:
+    if rules.timeout:
+        return rules.timeout
+    takes = usual(job) if len(job.durations) >= HABIT_DAYS else None
+    return HUNG_WITHOUT_HISTORY if takes is None else max(2 * takes, takes + LATE_MARGIN)
+
+
+def _later_runs(job: JobState, span: Span) -> list[Span]:
+    # A run that was skipped, often because the first is still going, says nothing about the first.
+    others = (other for other in job.recent if other.status is not JobStatus.SKIPPED)
+    return [other for other in others if other.began_at > span.began_at]
+
+
+def given_up_at(rules: JobRules, job: JobState) -> Iterator[tuple[Span, datetime]]:
+    """Each open run that a later run has followed, and from when it is taken to be dead."""
+    ran = [span for span in job.recent if span.status is not JobStatus.SKIPPED]
+    newest = max((span.began_at for span in ran), default=None)
+    newest_by_id = {span.run_id: span for span in sorted(ran, key=lambda span: span.began_at)}
+    # A job's usual time may be that of its short runs, so only the plan can set less than this.
+    timeout = rules.timeout or max(hung_after(rules, job), HUNG_WITHOUT_HISTORY)
+    for span in ran:
+        if span.ended_at is None and newest and newest > span.began_at:
+            separate = span.run_id and newest_by_id[span.run_id] is span and not rules.one_at_a_time
+            yield span, span.began_at + (timeout if separate else timedelta())
+
+
+def supersede(rules: JobRules, job: JobState, now: datetime, most: int) -> tuple[JobState, list[Span]]:
+    """Close up to `most` of the runs that are taken to be dead by now. Also returns those closed."""
+    dead = [span for span, at in given_up_at(rules, job) if at <= max(now, span.began_at)][:most]
+    closed = {
+        span.id: replace(span, ended_at=min(one.began_at for one in _later_runs(job, span)), superseded=True)
+        for span in dead
+    }
+    return replace(job, recent=tuple(closed.get(span.id, span) for span in job.recent)), [*closed.values()]
+
+
+def trimmed(draft: Draft, key: str, job: JobState) -> JobState:
+    """Forget old runs, but no run that is open or that a rule may still ask about."""
+    recent = {span.id: span for span in kept(job.recent)}
+    dropped = [span for span in job.recent if span.id not in recent]
+    if dropped:
+        wholes = [span for span in job.recent if span.status is JobStatus.SUCCEEDED and is_whole(span)]
+        needed = [*_spoiling(draft, key, dropped), *sorted(wholes, key=lambda span: span.began_at)[-1:]]
+        recent |= {span.id: span for span in needed}
+    unstarted = {run: at for run, at in job.unstarted.items() if at > draft.now - DAY}
+    for span in dropped:
+        if span.run_id and span.ended_at and not span.start_serial and span.id not in recent:
+            unstarted[digest(span.run_id)] = span.ended_at
+    ordered = sorted(
+        recent.values(), key=lambda span: (span.ended_at is None, span.ended_at or span.began_at)
+    )
+    return replace(job, recent=_bounded(ordered), unstarted=dict([*unstarted.items()][-UNSTARTED_KEPT:]))
+
+
+def _spoiling(draft: Draft, key: str, dropped: list[Span]) -> Iterator[Span]:
+    """For each refresh that has yet to be judged, the first of these runs that overlaps it."""
+    for other in draft.graph.dependants.get(key, ()):
+        state = draft.state.targets.get(other)
+        run, good = (state.active, state.good) if state else (None, None)
+        refreshes = [(run.basis.saw, run.since, draft.now)] if run else []
+        refreshes += [(good.basis.saw, good.began_at, good.ended_at)] if good and not good.spoiled_by else []
+        for saw, began_at, ended_at in refreshes:
+            found = [
+                one for one in dropped if one.serial > saw.get(key, 0) and overlaps(one, began_at, ended_at)
+            ]
+            if found:
+                yield min(found, key=lambda span: span.began_at)
+
+
+def _bounded(spans: list[Span]) -> tuple[Span, ...]:
+    """Past the limits, the oldest open runs are kept as one, which only its timeout or a mark ends."""
+    ended = [span for span in spans if span.ended_at]
+    running = [span for span in spans if span.ended_at is None]
+    ended[:-1] = map(parts.summarized, ended[:-1])
+    count = sum(len(span.parts) for span in spans)
+    if count > PARTS_KEPT:
+        ended = [replace(span, parts={}) for span in ended]
+        count = sum(len(span.parts) for span in running)
+    folded = []
+    while running and (len(running) > OPEN_RUNS_KEPT or count > PARTS_KEPT):
+        folded.append(running.pop(0))
+        count -= len(folded[-1].parts)
+    if folded:
+        serial = max(span.serial for span in folded)
+        running.insert(0, replace(folded[-1], serial=serial, run_id=_SEVERAL, parts={}, parts_expected=0))
+    return (*ended, *running)

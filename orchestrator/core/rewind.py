@@ -1,0 +1,76 @@
+"""After the clock is set back, move the stored times that now lie in the future into the past.
+
+Left as they are, they would make each new event look older than what is known, and so be dropped.
+"""
+
+from dataclasses import fields, is_dataclass, replace
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from orchestrator.core.calendar import SKEW
+from orchestrator.core.draft import Draft
+from orchestrator.core.state import SECTIONS, Hold, JobState, Part, Run
+
+_UNFINISHED = "rewinding"  # In the notices, so that a crash between two commits leaves none of it undone.
+_COMMIT_CHARACTERS = 300_000  # All the rows of a commit are also stored in one row of changes.
+
+
+def is_needed(draft: Draft, committed_at: datetime | None) -> bool:
+    return _UNFINISHED in draft.state.notices or bool(committed_at and committed_at > draft.now + SKEW)
+
+
+def rewind(draft: Draft, committed_at: datetime | None) -> None:
+    """As far as the draft has room."""
+    step = max(committed_at - draft.now, timedelta()) if committed_at else timedelta()
+    if _UNFINISHED not in draft.state.notices:
+        draft.log("clock", "orchestrator", detail=f"The clock was set back by {step.total_seconds():.0f} s.")
+        draft.put("notices", _UNFINISHED, draft.now.isoformat())
+    began = datetime.fromisoformat(draft.state.notices[_UNFINISHED])
+    size = 0
+    for section in SECTIONS:
+        for key, row in list(getattr(draft.state, section).items()):
+            if not draft.has_room(2):
+                return
+            today = draft.graph.calendar_of(key).day_of(began)
+            # Events that were stamped just now, and still wait in the queue, must come after these times.
+            moved = _Rewinder(min(began, draft.now) - SKEW, today).moved(row)
+            more = len(repr(row)) if moved != row else 0
+            if size and size + more > _COMMIT_CHARACTERS:
+                return
+            draft.put(section, key, moved)
+            size += more
+    draft.put("notices", _UNFINISHED, None)
+
+
+class _Rewinder:
+    def __init__(self, latest: datetime, today: date) -> None:
+        self._latest = latest
+        self._today = today
+
+    def moved(self, value: Any, *, misdated: bool = False) -> Any:
+        """`misdated` says that the value belongs to something that was stamped in the future."""
+        if isinstance(value, datetime):
+            return min(value, self._latest)
+        if isinstance(value, date):
+            return min(value, self._today) if misdated else value
+        if isinstance(value, Part):
+            return Part(value.status, self.moved(value.at))
+        if isinstance(value, tuple):
+            return tuple(self.moved(one) for one in value)
+        if isinstance(value, dict):
+            return {key: self.moved(one) for key, one in value.items()}
+        return self._moved_row(value, misdated=misdated) if is_dataclass(value) else value
+
+    def _moved_row(self, old: Any, *, misdated: bool) -> Any:
+        values = {one.name: getattr(old, one.name) for one in fields(old)}
+        misdated |= any(isinstance(one, datetime) and one > self._latest + SKEW for one in values.values())
+        new = replace(old, **{name: self.moved(one, misdated=misdated) for name, one in values.items()})
+        # The clock may be the one that is wrong now, so what guards a promise is never cut short.
+        if isinstance(new, Hold):
+            return replace(new, until=new.at + (old.until - old.at) if misdated else old.until)
+        if isinstance(new, Run):
+            timeout_at = old.timeout_at and old.timeout_at - (old.since - new.since)
+            return replace(new, send_by=old.send_by, timeout_at=timeout_at)
+        if isinstance(new, JobState):
+            return replace(new, finishes={day: at for day, at in old.finishes.items() if day <= self._today})
+        return new
