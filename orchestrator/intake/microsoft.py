@@ -10,11 +10,32 @@ from orchestrator.intake.text import quoted
 
 _BLOB_SUBJECT = re.compile(r"/blobServices/default/containers/([^/]+)/blobs/(.+)", re.IGNORECASE)
 _STILL_EMPTY = ("CreateFile", "SftpCreate")
+_DATA_SUFFIX = re.compile(
+    r"[ctp]sv|tab|dat|jsonl?|ndjson|xml|parquet|pq|avro|orc|arrow|feather|xls[xmb]?|ods|accdb|mdb|db|sqlite"
+    r"|duckdb|dbf|sav|sas7bdat|qvd|bak|bacpac|pdf|gz|gzip|bz2|xz|zst|snappy|zip|7z|tar|tgz"
+)
+# Both data and markers are saved as .txt, so there the name decides.
+_MARKER_WORD = re.compile(
+    r"(?<![a-z])(done|ready|success|ok|go|end|eof|complete|finish|loaded|trigger|refresh|flag|marker|signal)"
+    r"(d|ed|ful)?(?![a-z])"
+)
+# Job types that are reported under an item's name, but leave its data as it was.
+_FABRIC_NO_LOADS = (
+    "publish",
+    "applychanges",
+    "runnotebookinteractive",
+    "livysession",
+    "tablemaintenance",
+    "sparksecuritycontrol",
+    "sqlanalyticsendpoint",
+    "updatelibrariesjob",
+)
 _FABRIC_ENDINGS = {
     "completed": JobStatus.SUCCEEDED,
     "failed": JobStatus.FAILED,
     "cancelled": JobStatus.CANCELLED,
     "canceled": JobStatus.CANCELLED,
+    "deduped": JobStatus.SKIPPED,  # Dropped, as the job was running already. Its start has been reported.
 }
 _FABRIC_KINDS = {
     "ItemJobCreated": JobStatus.STARTED,
@@ -39,9 +60,9 @@ def is_fabric_job(payload: Fields) -> bool:
 def read_fabric_job(payload: Fields) -> Found:
     data = payload.child("data")
     status = next(status for kind, status in _FABRIC_KINDS.items() if _type(payload).endswith(kind))
+    if plain(str(data.get("jobType"))) in _FABRIC_NO_LOADS:
+        return Ignored(f"a Fabric job of the type {quoted(data.get('jobType'))} is no load")
     word = plain(data.text("jobStatus") or "")
-    if word == "deduped":
-        return Ignored("Fabric dropped this run because the same job was already running")
     # `ItemJobFailed` also covers cancelled and stuck jobs; no `jobStatus` turns it into a success.
     if not (status is JobStatus.FAILED and word == "completed"):
         status = _FABRIC_ENDINGS.get(word, status)
@@ -79,6 +100,8 @@ def read_event_grid(payload: Fields) -> Found:
         if not (match := _BLOB_SUBJECT.fullmatch(subject)):
             raise UserError(f"`subject`: {quoted(subject)} does not name a container and a blob")
         container, path = match[1], f"{match[1]}/{match[2]}"
+    if str(data.get("contentLength")).strip() == "0" and _is_named_like_data(path):
+        return Ignored(f"the data file {quoted(path)} is empty; it counts once it is filled")
     return Report(
         job=None,
         fallback_job=container,
@@ -88,3 +111,11 @@ def read_event_grid(payload: Fields) -> Found:
         message=f"{path} arrived",
         changes=Changes(files=(ChangedFile(path=path),)),
     )
+
+
+def _is_named_like_data(path: str) -> bool:
+    """Many writers create a data file empty and fill it later. Any other empty file is a marker."""
+    stem, dot, suffix = path.rpartition("/")[2].lower().rpartition(".")
+    if suffix == "txt":
+        return bool(dot) and not _MARKER_WORD.search(stem)
+    return bool(dot and _DATA_SUFFIX.fullmatch(suffix))

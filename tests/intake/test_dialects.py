@@ -139,7 +139,7 @@ def test_databricks_endings_and_warnings():
     [
         ("ItemJobCreated", "NotStarted", ["started"]),
         ("JobEvents.ItemJobStatusChanged", "Completed", ["succeeded"]),
-        ("JobEvents.ItemJobStatusChanged", "Deduped", []),
+        ("JobEvents.ItemJobStatusChanged", "Deduped", ["skipped"]),
         ("JobEvents.ItemJobFailed", "Cancelled", ["cancelled"]),
         ("JobEvents.ItemJobFailed", "InProgress", ["failed"]),
         ("JobEvents.ItemJobSucceeded", "Failed", ["failed"]),
