@@ -11,7 +11,7 @@ from orchestrator.errors import UserError
 from orchestrator.sqlwatch.cursor import Cursor, OpenRun
 from orchestrator.sqlwatch.database import Database
 from orchestrator.sqlwatch.localtime import instant, wall_time
-from orchestrator.sqlwatch.source import Sighting
+from orchestrator.sqlwatch.source import Sighting, lost
 
 # 2 (retry) and 4 (in progress) are no endings.
 _ENDINGS = {0: JobStatus.FAILED, 1: JobStatus.SUCCEEDED, 3: JobStatus.CANCELLED}
@@ -21,6 +21,7 @@ _OVERLAP_ROWS = 200
 # The history and the activity table each take their own reading of the clock.
 _SAME_START = timedelta(seconds=2)
 _MISSES_MAX = 3
+_NO_OUTCOME = "Agent no longer runs it, and recorded no outcome."
 _ZONE_ERROR_MIN = timedelta(minutes=20)
 
 _NOW = "SELECT CURRENT_TIMESTAMP"
@@ -41,6 +42,11 @@ SELECT j.name, a.start_execution_date, j.start_step_id
 FROM msdb.dbo.sysjobactivity a JOIN msdb.dbo.sysjobs j ON j.job_id = a.job_id
 WHERE a.session_id = (SELECT MAX(session_id) FROM msdb.dbo.sysjobactivity)
   AND a.start_execution_date IS NOT NULL AND a.stop_execution_date IS NULL"""
+_LATEST_STARTS = """
+SELECT j.name, a.start_execution_date
+FROM msdb.dbo.sysjobactivity a JOIN msdb.dbo.sysjobs j ON j.job_id = a.job_id
+WHERE a.session_id = (SELECT MAX(session_id) FROM msdb.dbo.sysjobactivity)
+  AND a.start_execution_date IS NOT NULL"""
 _STEPS = """
 SELECT s.step_id, s.step_name, s.on_success_action, s.on_success_step_id, s.on_fail_action, s.on_fail_step_id
 FROM msdb.dbo.sysjobsteps s JOIN msdb.dbo.sysjobs j ON j.job_id = s.job_id WHERE j.name = ?"""
@@ -86,7 +92,8 @@ class Agent:
         # The other way round, a rerun that begins between them would be hidden behind the earlier success.
         history, newest = self._history(database, cursor, since)
         endings = [row for row in history if row.status in _ENDINGS and (self.steps or not row.step_id)]
-        sightings = [self._ending(row, cursor, now) for row in endings if row.date]
+        starts = {job: start.replace(microsecond=0) for job, start in database.rows(_LATEST_STARTS)}
+        sightings = [self._ending(row, starts.get(row.name), cursor, now) for row in endings if row.date]
         running = {
             name: start
             for name, start in self._running(database)
@@ -98,6 +105,8 @@ class Agent:
             known = cursor.open_runs.get(name)
             if known is None or known.local_start != start:
                 started_at = instant(start, self.zone, now)
+                if known:  # Agent runs a job once at a time, so the earlier run is over.
+                    sightings.append(lost(name, known, started_at, _NO_OUTCOME))
                 known = OpenRun(local_start=start, started_at=started_at, history_id=newest)
             cursor.open_runs[name] = known.model_copy(update={"missed": 0})
             run_id = start.isoformat()
@@ -124,7 +133,7 @@ class Agent:
         cursor.history_after = max(cursor.history_after, newest - _OVERLAP_ROWS)
         return rows, max([newest, *(row.id for row in rows)])
 
-    def _ending(self, row: _Row, cursor: Cursor, now: datetime) -> Sighting:
+    def _ending(self, row: _Row, latest_start: datetime | None, cursor: Cursor, now: datetime) -> Sighting:
         duration = _duration(row.duration)
         started_at = instant(row.local_start, self.zone, now - duration)
         # Agent writes a negative duration when the clock went back during the run.
@@ -133,9 +142,11 @@ class Agent:
         if status is JobStatus.SUCCEEDED and row.failed_step and not self.allow_failed_steps:
             status, message = JobStatus.FAILED, f"The job went on after its step {row.failed_step!r} failed."
         identity = f"{row.id} {row.date} {row.time}"
-        sighting = Sighting(
-            identity, row.name, status, row.local_start.isoformat(), started_at, ended_at, message
-        )
+        # A start is reported under the activity table's time, perhaps by a pass that the cursor has missed.
+        start = row.local_start
+        if latest_start and abs(latest_start - start) <= _SAME_START:
+            start = latest_start
+        sighting = Sighting(identity, row.name, status, start.isoformat(), started_at, ended_at, message)
         run = cursor.open_runs.get(row.name)
         if run and row.id > run.history_id and ended_at >= run.started_at - _SAME_START:
             del cursor.open_runs[row.name]
@@ -177,10 +188,7 @@ def _vanished(cursor: Cursor, running: set[str], now: datetime) -> Iterator[Sigh
         run.missed += 1
         if run.missed >= _MISSES_MAX:
             del cursor.open_runs[name]
-            run_id, why = run.local_start.isoformat(), "Agent no longer runs it, and recorded no outcome."
-            yield Sighting(
-                run_id, name, JobStatus.CANCELLED, run_id, run.started_at, max(now, run.started_at), why
-            )
+            yield lost(name, run, now, _NO_OUTCOME)
 
 
 def _duration(hhmmss: int) -> timedelta:

@@ -11,11 +11,11 @@ from orchestrator.errors import UserError
 
 
 class OpenRun(BaseModel):
-    """An Agent job or step that was reported as started."""
+    """A job, or a step of Agent's, that was reported as started."""
 
     local_start: datetime
     started_at: AwareDatetime
-    history_id: int  # The newest history row when it was first seen. Its outcome comes after.
+    history_id: int = 0  # Agent's newest history row when it was first seen. Its outcome comes after.
     missed: int = 0
 
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from orchestrator.core.events import JobStatus
 from orchestrator.intake.text import clean_message
-from orchestrator.sqlwatch.cursor import Cursor
+from orchestrator.sqlwatch.cursor import Cursor, OpenRun
 from orchestrator.sqlwatch.database import Database
 
 
@@ -37,6 +37,12 @@ class Sighting:
             "ended_at": self.ended_at,
             "message": clean_message(self.message),
         }
+
+
+def lost(job: str, run: OpenRun, over_by: datetime, why: str) -> Sighting:
+    """The end of a run that is over and left no outcome. Without one it would hold its reports back."""
+    run_id, ended_at = run.local_start.isoformat(), max(over_by, run.started_at)
+    return Sighting(run_id, job, JobStatus.CANCELLED, run_id, run.started_at, ended_at, why)
 
 
 class Source(Protocol):

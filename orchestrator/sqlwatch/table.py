@@ -1,18 +1,18 @@
 """A team's own table of executions: a row for each run, or one for each job that is updated in place."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from orchestrator.core.events import JobStatus
 from orchestrator.errors import UserError
 from orchestrator.intake.own import status_of
-from orchestrator.sqlwatch.cursor import Cursor
+from orchestrator.sqlwatch.cursor import Cursor, OpenRun
 from orchestrator.sqlwatch.database import Database, quoted_column, quoted_table
 from orchestrator.sqlwatch.localtime import instant, wall_time
-from orchestrator.sqlwatch.source import Sighting
+from orchestrator.sqlwatch.source import Sighting, lost
 
 DEFAULT_COLUMNS = {
     "job": "job name",
@@ -77,8 +77,46 @@ class ExecutionsTable:
             floor,
             floor,
         )
-        sightings = (self._sighting(dict(zip(columns, row, strict=True)), now) for row in rows)
-        return [sighting for sighting in sightings if sighting]
+        records = (dict(zip(columns, row, strict=True)) for row in rows)
+        seen = [(record, sighting) for record in records if (sighting := self._sighting(record, now))]
+        return [*self._overwritten(database, cursor, seen, now), *(sighting for _, sighting in seen)]
+
+    def _overwritten(
+        self, database: Database, cursor: Cursor, seen: list[tuple[dict[str, Any], Sighting]], now: datetime
+    ) -> Iterator[Sighting]:
+        """Follow each job's newest run, and end one whose row the next run has taken over."""
+        newest: dict[str, tuple[datetime, dict[str, Any], Sighting]] = {}
+        for row, sighting in seen:
+            start = self._time(row, "start")
+            if start and (sighting.job not in newest or start > newest[sighting.job][0]):
+                newest[sighting.job] = start, row, sighting
+        listed = {(sighting.job, sighting.run_id) for _, sighting in seen}
+        ended = {(sighting.job, sighting.run_id) for _, sighting in seen if sighting.ended_at}
+        for job, (start, row, sighting) in newest.items():
+            assert sighting.started_at is not None
+            run = cursor.open_runs.pop(job, None)
+            if (job, sighting.run_id) not in ended:
+                cursor.open_runs[job] = OpenRun(local_start=start, started_at=sighting.started_at)
+            if not run or (job, run.local_start.isoformat()) in listed or self._has_row(database, job, run):
+                continue
+            # While the next run goes on, the row may still show how this one ended.
+            ending = self._sighting({**row, "start": run.local_start}, now)
+            if ending and ending.ended_at and ending.ended_at <= sighting.started_at:
+                yield ending
+            else:
+                yield lost(
+                    job, run, sighting.started_at, "The next run took its row before it showed an end."
+                )
+
+    def _has_row(self, database: Database, job: str, run: OpenRun) -> bool:
+        """Whether the run's row is still there, though older than the lookback."""
+        columns, second = self.layout.columns, timedelta(seconds=1)  # `datetime` columns round their times.
+        rows = database.rows(
+            f"SELECT {columns['job']} FROM {self.layout.table} WHERE {columns['start']} BETWEEN ? AND ?",
+            run.local_start - second,
+            run.local_start + second,
+        )
+        return any(str(name or "").strip() == job for (name,) in rows)
 
     def _sighting(self, row: dict[str, Any], now: datetime) -> Sighting | None:
         start, end = self._time(row, "start"), self._time(row, "end")

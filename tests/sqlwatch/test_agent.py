@@ -142,3 +142,22 @@ def test_the_heartbeat_comes_every_five_minutes_and_stops_when_the_server_does(s
     with pytest.raises(UserError, match="SQL Server: no such table"):
         server.poll(watcher, after=timedelta(minutes=10))
     assert len(api.events) == 2
+
+
+def test_a_forgotten_run_is_ended_when_agent_starts_the_job_again(server):
+    running(server)
+    watcher = server.watcher(AGENT)
+    [first] = server.poll(watcher)
+    running(server, "2026-03-02 04:01:30", session=3)
+    second, ending = server.poll(watcher)
+    assert (ending.status, ending.run_id, ending.ended_at) == ("cancelled", first.run_id, second.started_at)
+
+
+def test_a_run_ends_under_its_starts_id_though_the_cursor_was_lost(server):
+    running(server)
+    [start] = server.poll(server.watcher(AGENT))
+    server.cursor_path.unlink()
+    history(server, time=35501, duration=600)
+    stop(server)
+    [end] = server.poll(server.watcher(AGENT))
+    assert (end.status, end.run_id) == ("succeeded", start.run_id)

@@ -213,3 +213,25 @@ def test_the_command_explains_its_refusals(watch_sql, arguments, words):
 def test_a_missing_driver_says_what_to_install(watch_sql, monkeypatch):
     monkeypatch.setitem(sys.modules, "mssql_python", None)
     assert "pip install mssql-python" in watch_sql("--once").output
+
+
+@pytest.mark.parametrize(("end", "status"), [(None, "cancelled"), ("2026-03-02 02:00:00", "succeeded")])
+def test_a_run_whose_row_the_next_run_takes_over_is_ended(server, end, status):
+    row(server, end=None)
+    watcher = server.watcher(TABLE)
+    [first] = server.poll(watcher)
+    server.poll(watcher, after=timedelta(days=2))
+    server.db.execute("UPDATE Executions SET start = '2026-03-04 04:00:00', [end] = ?", [end])
+    second, ending = server.poll(watcher)
+    assert (second.status, ending.status, ending.run_id) == ("started", status, first.run_id)
+    assert server.poll(watcher) == []
+
+
+@pytest.mark.parametrize("later", [timedelta(), timedelta(days=2)])
+def test_a_run_with_a_row_of_its_own_is_not_ended_by_a_later_one(server, later):
+    row(server, end=None)
+    watcher = server.watcher(TABLE)
+    server.poll(watcher)
+    server.poll(watcher, after=later)
+    row(server, start=f"2026-03-0{2 + later.days} 03:00:00", end=f"2026-03-0{2 + later.days} 03:30:00")
+    assert story(server.poll(watcher)) == [("Load", "succeeded")]
