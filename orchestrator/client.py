@@ -46,6 +46,10 @@ class Run:
     partitions: list[Any] | None = None
     files: list[Any] | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
+    tables: list[Any] | None = (
+        None  # Add each table once it is built: a name, or {"name", "status", "changed"}.
+    )
+    partial: bool | None = None  # True when the run sets out to build only some of the job's tables.
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,16 @@ class Client:
 
     @contextmanager
     def job(self, name: str, *, run_id: str | None = None, **fields: Any) -> Iterator[Run]:
-        """Report the block's start and its end. A report that fails is logged and never stops the block."""
+        """Report the block's start and its end. A report that fails is logged and never stops the block.
+
+        `tables` given here are those that the block is to build, so they fail if it does.
+        """
+        if fields.get("parts") and not run_id:
+            log.warning("The parts of %r need one run_id between them; this one is reported as a run", name)
+            fields = {**fields, "part": None, "parts": None}
+        planned = fields.pop("tables", None)
         run = Run(run_id or uuid.uuid4().hex, **{k: fields.pop(k) for k in _RUN_FIELDS if k in fields})
-        fields = {**fields, "run_id": run.run_id, "started_at": _now()}
+        fields = {**fields, "run_id": run.run_id, "started_at": _now(), "partial": run.partial}
         # Few attempts: the job is waiting, and its last event carries the start too.
         self._report_or_log(name, "started", fields, min(2, self.attempts))
         try:
@@ -81,6 +92,8 @@ class Client:
             raise
         finally:
             fields.update({key: getattr(run, key) for key in _RUN_FIELDS})
+            if run.tables is None:
+                fields["tables"] = _planned_tables(planned, run.status)
             self._report_or_log(name, run.status, fields, self.attempts)
 
     def request(
@@ -150,7 +163,14 @@ class Client:
             ) from None
 
 
-_RUN_FIELDS = ("message", "partitions", "files", "parameters")
+_RUN_FIELDS = ("message", "partitions", "files", "parameters", "tables", "partial")
+
+
+def _planned_tables(tables: Any, status: str) -> Any:
+    """The tables that a run was to build, each with the run's own outcome."""
+    if status == "succeeded" or not isinstance(tables, list | tuple | set | frozenset):
+        return tables if status == "succeeded" else None
+    return [{**(one if isinstance(one, dict) else {"name": one}), "status": status} for one in tables]
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

@@ -13,7 +13,15 @@ param(
     [string] $Message,
     [string] $Url = $env:ORCHESTRATOR_URL,
     [string] $Key = $env:ORCHESTRATOR_KEY,
-    [int] $Attempts = 6
+    [int] $Attempts = 6,
+    # For a run with several copies: this copy's label, and how many there are. Give all of them one -RunId.
+    [string] $Part,
+    [int] $Parts,
+    # Names with commas between them.
+    [string[]] $Tables,
+    [string[]] $FailedTables,
+    # The run set out to build only some of the job's tables.
+    [switch] $Partial
 )
 
 $ErrorActionPreference = 'Stop'
@@ -26,6 +34,16 @@ if (-not $Url) { throw 'Set ORCHESTRATOR_URL, or pass -Url.' }
 $report = @{ id = [guid]::NewGuid().ToString(); job = $Job; status = $Status; run_id = $RunId; message = $Message }
 $moment = if ($Status -eq 'started') { 'started_at' } else { 'ended_at' }
 $report[$moment] = [DateTimeOffset]::Now.ToString('o')
+if ($Part) { $report.part = $Part }
+if ($Parts) { $report.parts = $Parts }
+if ($Partial) { $report.partial = $true }
+
+# With -File, a list arrives as one string.
+function Get-Entries([string[]] $Names, [string] $TableStatus) {
+    $Names -split ',' | Where-Object { $_.Trim() } | ForEach-Object { @{ name = $_.Trim(); status = $TableStatus } }
+}
+$entries = @(Get-Entries $Tables 'succeeded') + @(Get-Entries $FailedTables 'failed')
+if ($entries) { $report.tables = $entries }
 
 $request = @{
     Method             = 'Post'
@@ -33,7 +51,7 @@ $request = @{
     Headers            = @{ 'x-api-key' = $Key }
     ContentType        = 'application/json'
     # As bytes: Windows PowerShell would not send a string as UTF-8.
-    Body               = [Text.Encoding]::UTF8.GetBytes(($report | ConvertTo-Json))
+    Body               = [Text.Encoding]::UTF8.GetBytes(($report | ConvertTo-Json -Depth 3))
     TimeoutSec         = 30
     MaximumRedirection = 0
 }

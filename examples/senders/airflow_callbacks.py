@@ -2,12 +2,17 @@
 
 A whole DAG:  DAG("warehouse", **DAG_CALLBACKS), with on_execute_callback=dag_started on its first task.
 One task, as "warehouse.load":  PythonOperator(task_id="load", **TASK_CALLBACKS).
+A mapped task takes the same callbacks, in partial(). Its copies are the parts of one run.
 """
 
 from orchestrator.client import Client
 
+# States in which a copy ended without running, so that no callback of its own reports it.
+_NEVER_RAN = {"skipped": "skipped", "upstream_failed": "failed"}
+_NOT_BEGUN = (None, "scheduled", "queued")
 
-def _report(context, job, status, started_at):
+
+def _report(context, job, status, started_at, **fields):
     # A cleared run keeps its run id, but the client stamps each report with an id and a time of its own.
     Client().report(
         job,
@@ -15,6 +20,7 @@ def _report(context, job, status, started_at):
         run_id=context["run_id"],
         started_at=started_at,
         message=str(context.get("exception") or "") if status == "failed" else "",
+        **fields,
     )
 
 
@@ -30,13 +36,33 @@ def _dag(status):
 def _task(status):
     def callback(context):
         task = context["ti"]
-        _report(context, f"{task.dag_id}.{task.task_id}", status, task.start_date)
+        job = f"{task.dag_id}.{task.task_id}"
+        if getattr(task, "map_index", -1) < 0:
+            _report(context, job, status, task.start_date)
+            return
+        copies = _copies(context)
+        if status != "started" and not any(state in _NOT_BEGUN for state in copies.values()):
+            for index, state in copies.items():
+                if state in _NEVER_RAN and index != task.map_index:
+                    _report(context, job, _NEVER_RAN[state], None, part=index, parts=len(copies))
+        _report(context, job, status, task.start_date, part=task.map_index, parts=len(copies))
 
     return callback
 
 
+def _copies(context):
+    """The state of each copy of a mapped task, by its index."""
+    task, run_id = context["ti"], context["run_id"]
+    if not hasattr(task, "get_task_states"):  # Airflow 2.
+        return dict.fromkeys(range(context["expanded_ti_count"]))
+    states = task.get_task_states(task.dag_id, task_ids=[task.task_id], run_ids=[run_id])[run_id]
+    # The keys are "load_0", "load_1" and so on. A cleared task that expands to fewer copies removes the rest.
+    return {int(key.rpartition("_")[2]): state for key, state in states.items() if state != "removed"}
+
+
 dag_started = _dag("started")
 DAG_CALLBACKS = {"on_success_callback": _dag("succeeded"), "on_failure_callback": _dag("failed")}
+# There is no on_retry_callback: a task or a copy that waits for its retry is still running.
 TASK_CALLBACKS = {
     "on_execute_callback": _task("started"),
     "on_success_callback": _task("succeeded"),

@@ -77,3 +77,23 @@ def test_a_block_runs_when_the_orchestrator_is_down(nobody, caplog):
     with Client(nobody, sleep=waits.append).job("Load"):
         assert waits == [1]
     assert "Could not report 'Load' as succeeded: no answer" in caplog.text
+
+
+def test_tables_are_reported_at_the_end_and_planned_ones_fail_with_the_block(api):
+    with Client().job("Load", tables=["a"], partial=True):
+        pass
+    with pytest.raises(OSError, match="disk"), Client().job("Load", tables=["a"]):
+        raise OSError("disk full")
+    with pytest.raises(OSError, match="disk"), Client().job("Load") as run:
+        run.tables = ["a"]
+        raise OSError("disk full")
+    assert [event.tables for event in api.events[::2]] == [None] * 3
+    assert [event.tables[0].status for event in api.events[1::2]] == ["succeeded", "failed", "succeeded"]
+    assert [event.partial for event in api.events] == [True, True] + [False] * 4
+
+
+def test_parts_need_a_run_id_between_them(api, caplog):
+    with Client().job("Load", run_id="7", part=0, parts=2), Client().job("Load", part=1, parts=2):
+        pass
+    assert [(event.part, event.parts) for event in api.events] == [("0", 2), *[(None, None)] * 2, ("0", 2)]
+    assert "need one run_id" in caplog.text

@@ -36,6 +36,8 @@ def test_curl(api):
     assert (len(api.deliveries), api.story) == (2, [(ODD_NAME, "succeeded")])
     refused = shell("sh", SNIPPETS / "report.sh", "Load", "fine")
     assert refused.returncode and "`status` cannot be" in refused.stdout
+    assert shell("sh", SNIPPETS / "report.sh", "Load", "started", 'a"b\\c', 0, 3).returncode == 0
+    assert (api.events[1].run_id, api.events[1].part, api.events[1].parts) == ('a"b\\c', "0", 3)
 
 
 @pytest.mark.skipif(not shutil.which("pwsh"), reason="PowerShell (pwsh) is not on PATH")
@@ -44,9 +46,13 @@ def test_powershell(api, monkeypatch):
     monkeypatch.setenv("POWERSHELL_UPDATECHECK", "Off")
     script = ["-NoProfile", "-File", SNIPPETS / "Send-JobEvent.ps1", "-Job", ODD_NAME, "-Status", "succeeded"]
     api.faults = [503]
-    sent = shell("pwsh", *script)
+    scope = ["-Part", 0, "-Parts", 2, "-Tables", "a, b", "-FailedTables", "c", "-Partial"]
+    sent = shell("pwsh", *script, *scope)
     assert (sent.returncode, sent.stderr) == (0, "")
     assert (len(api.deliveries), api.story) == (2, [(ODD_NAME, "succeeded")])
+    [event] = api.events
+    assert (event.part, event.parts, event.partial) == ("0", 2, True)
+    assert {t.name: t.status for t in event.tables} == {"a": "succeeded", "b": "succeeded", "c": "failed"}
     refused = shell("pwsh", *script, "-Key", "other")
     assert refused.returncode == 1 and "wrong key" in refused.stderr and len(api.headers) == 3
 
@@ -105,6 +111,21 @@ def test_airflow_callbacks_tell_a_cleared_run_from_a_repeat(api):
         "succeeded",
     ]
     assert [event.message for event in api.events if event.job == "dwh.load"] == ["disk full", ""]
+
+
+def test_airflow_callbacks_count_a_mapped_tasks_copies_and_report_those_that_never_ran(api):
+    callbacks = runpy.run_path(str(SNIPPETS / "airflow_callbacks.py"))["TASK_CALLBACKS"]
+    states = {"load_0": "skipped", "load_1": "running", "load_2": "upstream_failed", "load_3": "removed"}
+    task = SimpleNamespace(dag_id="dwh", task_id="load", map_index=1, start_date=None)
+    callbacks["on_execute_callback"]({"run_id": "7", "ti": task, "expanded_ti_count": 3})
+    task.get_task_states = lambda dag_id, task_ids, run_ids: {"7": states}
+    callbacks["on_success_callback"]({"run_id": "7", "ti": task})
+    assert [(event.part, event.parts, event.status) for event in api.events] == [
+        ("1", 3, "started"),
+        ("0", 3, "skipped"),
+        ("2", 3, "failed"),
+        ("1", 3, "succeeded"),
+    ]
 
 
 def test_fabric_relay_passes_events_on_and_retries_only_what_can_mend(api, monkeypatch):
