@@ -10,10 +10,10 @@ import random
 from collections.abc import Sequence
 from heapq import heappop, heappush
 
-from bench.judge import Record
 from bench.night import Model, Night
 from bench.nights.sources import Case
 from bench.nights.stage import Stage
+from bench.record import Record
 
 STEPS = 4000
 _TOLERANCE = 0.002  # At first, an order this much worse is taken one time in e; it falls to none.

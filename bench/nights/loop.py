@@ -6,9 +6,9 @@ its first capped source only, and a newly ready model can push a running one out
 
 from collections import Counter
 
-from bench.judge import Record
 from bench.nights.sources import Case
 from bench.nights.stage import Stage
+from bench.record import Record
 
 CYCLE_SECONDS = 180
 

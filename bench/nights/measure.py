@@ -8,9 +8,10 @@ from statistics import fmean, median
 from typing import Any
 
 from bench import rig
-from bench.judge import Record, judge
+from bench.judge import judge
 from bench.nights import limit, loop, ours, sources
 from bench.nights.stage import Stage
+from bench.record import Record
 from orchestrator.storage.memory import MemoryStorage
 
 SEEDS = range(1, 21)  # Tune on others: the order was tuned on seeds from 1,000 up.

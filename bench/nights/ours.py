@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from bench import rig
-from bench.judge import Record
 from bench.nights.sources import Case
 from bench.nights.stage import Stage
+from bench.record import Record
 from orchestrator.core.names import key_of
 from orchestrator.storage.memory import MemoryStorage
 

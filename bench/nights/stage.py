@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import httpx
 
-from bench.judge import Record
 from bench.night import Model, Night
+from bench.record import Record
 from orchestrator.simulator.clock import VirtualClock
 from orchestrator.simulator.world import Simulator
 

@@ -8,13 +8,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from bench.judge import Record, judge
+from bench.judge import judge, stale
 from bench.night import JobRun, Model, Night
 from bench.peers.airflow_driver import Airflow
 from bench.peers.dagster_driver import Dagster
 from bench.peers.night import POOL, SMALL_NIGHT, Driver
 from bench.peers.processes import CACHE, PeerError
 from bench.peers.serve_driver import Serve
+from bench.record import Record
 from orchestrator.simulator.world import Simulator
 
 DRIVERS: dict[str, Callable[[], Driver]] = {
@@ -48,7 +49,7 @@ def play(night: Night, driver: Driver, folder: Path) -> dict[str, Any]:
             _warm_up(driver, simulator, night.seconds_max)
             stage = _Stage(night, simulator, simulator.now())
             job_runs = stage.report_jobs(driver)
-            while stage.now() < night.seconds_max and stage.record(job_runs).stale(stage.now()):
+            while stage.now() < night.seconds_max and stale(stage.record(job_runs), stage.now()):
                 time.sleep(0.5)
             stage.sleep_until(min(stage.now() + LINGER_SECONDS, night.seconds_max))
             return judge(stage.record(job_runs), stage.now())

@@ -1,7 +1,8 @@
 """The judge on nights small enough to check by eye."""
 
-from bench.judge import Call, Record, Refresh, judge
+from bench.judge import judge
 from bench.night import JobRun, Model, Night
+from bench.record import Call, Record, Refresh
 
 LOAD, RERUN = JobRun("etl", 0, 10), JobRun("etl", 15, 60)
 

@@ -101,7 +101,7 @@ def test_the_checker_catches_a_broken_engine(monkeypatch, sabotage, finding):
 
 def test_the_checker_shares_no_code_with_the_engine():
     folder = Path(checker.__file__).parent
-    for name in ("checker.py", "facts.py", "evidence.py"):
+    for name in ("checker.py", "facts.py", "evidence.py", "from_log.py", "times.py"):
         nodes = ast.walk(ast.parse((folder / name).read_text(encoding="utf-8")))
         modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
         ours = {module for module in modules if module.startswith("orchestrator")}

@@ -1,22 +1,23 @@
 """Check the five promises against what really happened. It imports nothing from the engine."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from enum import StrEnum
 from itertools import pairwise
 
 from orchestrator.simulator.base import Run
 from orchestrator.simulator.faults.evidence import Document, Evidence, Sighting, Start
 from orchestrator.simulator.faults.facts import (
-    DAY,
-    SLACK,
     Facts,
     ancestors,
     inputs,
     members,
-    pools_of,
     strict,
 )
 from orchestrator.simulator.faults.liveness import stuck
+from orchestrator.simulator.faults.times import DAY, fires_between
 
 _MEETS = {
     "success": {"succeeded"},
@@ -25,29 +26,58 @@ _MEETS = {
     "completion": {"succeeded", "failed", "cancelled", "skipped"},
 }
 _FREE_RETRIES = 12  # For one load, on top of its attempts, when the capacity turned the refresh away.
+_TURNED_AWAY = ("capacity_full", "capacity_paused")
 _HEARD_WITHIN = timedelta(minutes=15)
 
 
+class Promise(StrEnum):
+    """The four promises that can be judged before a night has settled, named by how they break."""
+
+    EARLY = "early"
+    OVER_CAP = "over a cap"
+    TWICE = "twice"
+    FALSELY_FRESH = "falsely fresh"
+
+
+@dataclass(frozen=True, slots=True)
+class Breach:
+    promise: Promise
+    name: str  # Of the target.
+    at: datetime
+    step: int
+    why: str
+    start: Start | None = None  # The start that broke the promise, if one did.
+
+
 def check(evidence: Evidence) -> list[str]:
-    """One line for each broken promise."""
+    """One line for each broken promise, of a night that has been left to settle."""
     facts, broken = Facts(evidence), [f"engine: {error}" for error in evidence.errors]
-    for start in evidence.starts:
-        where = f"{start.run.name}, claimed at {start.at:%H:%M:%S} (step {start.step})"
-        broken += [f"early: {where}: {why}" for why in _early(facts, start)]
-        broken += [f"over a cap: {where}: {why}" for why in _over_cap(facts, start)]
-    for name, starts in facts.starts.items():
-        broken += [
-            f"twice: {name}: {why}" for one, two in pairwise(starts) if (why := _twice(facts, one, two))
-        ]
-        broken += [f"twice: {name}: {why}" for why in _too_many(facts, starts)]
-    for sighting in evidence.sightings:
-        for name in sighting.fresh:
-            if why := _not_fresh(facts, sighting, name):
-                broken.append(
-                    f"falsely fresh: {name}, at {sighting.at:%H:%M:%S} (step {sighting.step}): {why}"
-                )
+    broken += [
+        f"{one.promise}: {one.name}, at {facts.clock(one.at)} (step {one.step}): {one.why}"
+        for one in breaches(facts)
+    ]
     broken += [f"silently stuck: the event of {event} was lost" for event in evidence.unrecorded]
     return broken + [f"silently stuck: {why}" for why in stuck(facts, evidence.sightings[-1])]
+
+
+def breaches(facts: Facts) -> Iterator[Breach]:
+    def by(start: Start, promise: Promise, why: str) -> Breach:
+        return Breach(promise, start.run.name, start.at, start.step, why, start)
+
+    for start in facts.evidence.starts:
+        if whys := list(_early(facts, start)):
+            yield by(start, Promise.EARLY, "; ".join(whys))
+    for start, pool, holders in crowds(facts):
+        yield from (by(start, Promise.OVER_CAP, why) for why in _over_cap(facts, start, pool, holders))
+    for starts in facts.starts.values():
+        yield from (
+            by(two, Promise.TWICE, why) for one, two in pairwise(starts) if (why := _twice(facts, one, two))
+        )
+        yield from (by(start, Promise.TWICE, why) for start, why in _too_many(facts, starts))
+    for sighting in facts.evidence.sightings:
+        for name in sighting.fresh:
+            if why := _not_fresh(facts, sighting, name):
+                yield Breach(Promise.FALSELY_FRESH, name, sighting.at, sighting.step, why)
 
 
 def _early(facts: Facts, start: Start) -> Iterator[str]:
@@ -65,7 +95,7 @@ def _early(facts: Facts, start: Start) -> Iterator[str]:
             yield f"{other} was running"
     if not requests:
         yield from _passed_the_queue(facts, start)
-    today = facts.day(start.at - SLACK)
+    today = min(facts.day(start.at - facts.slack, one["name"]) for one in inputs(target) or [{"name": ""}])
     days = [today, *([today - DAY] if _was_owed(facts, start, today - DAY) else [])]
     if requests:
         unloaded = [
@@ -73,7 +103,9 @@ def _early(facts: Facts, start: Start) -> Iterator[str]:
         ]
         yield from (f"{other} had never succeeded" for other in unloaded)
     elif not any(all(_met(facts, start, entry, day) for entry in target["after"]) for day in days):
-        yield "its inputs did not meet their conditions"
+        unmet = [entry for entry in target["after"] if not _met(facts, start, entry, today)]
+        names = (" or ".join(member["name"] for member in members(entry)) for entry in unmet)
+        yield f"it had to wait for {' and '.join(names)}"
 
 
 def _passed_the_queue(facts: Facts, start: Start) -> Iterator[str]:
@@ -113,7 +145,7 @@ def _was_owed(facts: Facts, start: Start, day: date) -> bool:
     upstream = ancestors(start.plan, start.run.name)
     if any(load.for_day == day for job in upstream for load, _ in facts.known(job, start.step)):
         return True  # That day's load came late.
-    ended = facts.time_on(day + DAY, "23:00")
+    ended = facts.time_on(day + DAY, facts.day_starts().isoformat())
     plan = next((plan for _, at, plan in reversed(facts.evidence.plans) if at < ended), None)
     target = plan["targets"].get(start.run.name) if plan else None
     if target is None:
@@ -123,7 +155,7 @@ def _was_owed(facts: Facts, start: Start, day: date) -> bool:
     return all(
         any(
             load.end_known is not None
-            and max(load.ended_at, facts.evidence.plans[0][1]) < ended + _HEARD_WITHIN + SLACK
+            and max(load.ended_at, facts.evidence.plans[0][1]) < ended + _HEARD_WITHIN + facts.slack
             and facts.recent_enough(start.plan, entry, load, day, ended - DAY)
             for load in facts.loads[entry["name"]]
         )
@@ -133,7 +165,7 @@ def _was_owed(facts: Facts, start: Start, day: date) -> bool:
 
 
 def _met(facts: Facts, start: Start, entry: Document, day: date) -> bool:
-    if "optional" in entry and start.at + SLACK >= facts.time_on(day, entry["optional"]):
+    if "optional" in entry and start.at + facts.slack >= facts.time_on(day, entry["optional"]):
         return True
     return any(_member_met(facts, start, member, day) for member in members(entry))
 
@@ -149,7 +181,12 @@ def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
         load, outcome = found
         meets = outcome in _MEETS[when]
         return meets and facts.recent_enough(plan, rule, load, day, start.at)
-    upstream = plan["targets"][name]
+    upstream, evidence = plan["targets"][name], facts.evidence
+    unseen = (name in evidence.may_pass and when != "failure") or (
+        name in evidence.may_fail_unsent and when in ("failure", "completion")
+    )
+    if unseen and all(_met(facts, start, entry, day) for entry in upstream["after"]):
+        return True  # Its turn had come, and it may have ended without a run.
     if when == "success":
         if upstream.get("deactivated"):
             return bool(upstream["deactivated"] == "succeeded")
@@ -162,7 +199,8 @@ def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
             "release", name, before=start.step
         )
         ended = [run for run in facts.runs[name] if not run.running(start.at)]
-        return bool(stopped) or len(ended) > 1 or any(run.outcome != "succeeded" for run in ended)
+        failed = any(run.outcome != "succeeded" or name in evidence.checked for run in ended)
+        return bool(stopped) or len(ended) > 1 or failed
     passes = upstream.get("deactivated") or any(not strict(entry) for entry in upstream["after"])
     return bool(
         passes
@@ -173,50 +211,63 @@ def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
     )
 
 
-def _over_cap(facts: Facts, start: Start) -> Iterator[str]:
+def crowds(facts: Facts) -> Iterator[tuple[Start, str, set[str]]]:
+    """Each start in each of its pools, with the targets that held a place there already."""
+    ours: dict[str, list[Start]] = defaultdict(list)
+    for start in sorted(facts.evidence.starts, key=lambda start: start.step):
+        for pool in sorted(facts.pools_of(start.plan, start.run.name)):
+            ours[pool] = [other for other in ours[pool] if other.run.ended_at > start.at]
+            holders = {other.run.name for other in ours[pool] if other.step < start.step}
+            holders |= {
+                run.name
+                for run in start.outsiders
+                if run.running(start.at) and pool in facts.pools_of(start.plan, run.name)
+            }
+            yield start, pool, holders
+            ours[pool].append(start)
+
+
+def _over_cap(facts: Facts, start: Start, pool: str, holders: set[str]) -> Iterator[str]:
     plan = start.plan
-    for pool in pools_of(plan, start.run.name):
-        holders = {
-            other.run.name
-            for other in facts.evidence.starts
-            if other.step < start.step
-            and other.run.ended_at > start.at
-            and pool in pools_of(other.plan, other.run.name)
-        }
-        holders |= {
-            run.name for run in start.outsiders if run.running(start.at) and pool in pools_of(plan, run.name)
-        }
-        if len(holders) >= facts.limit(plan, pool, start.at):
-            yield f"{pool} already held {sorted(holders)}"
-        for job in plan["pools"].get(pool, {}).get("jobs", ()):
-            if facts.running(job, start.step, start.at):
-                yield f"{job}, a job of {pool}, was running"
+    if len(holders) >= (limit := facts.limit(plan, pool, start.at)):
+        yield f"it was number {len(holders) + 1} in {pool}, which allows {limit}"
+    for job in plan["pools"].get(pool, {}).get("jobs", ()):
+        awaited = facts.job(job).get("waits_for", ())
+        if facts.running(job, start.step, start.at) and not any(
+            start.run.name in ancestors(plan, one) for one in awaited
+        ):
+            yield f"{job}, a job of {pool}, was running"
 
 
 def _twice(facts: Facts, first: Start, second: Start) -> str | None:
-    name, times = first.run.name, f"{first.at:%H:%M:%S} and {second.at:%H:%M:%S}"
+    name, times = first.run.name, f"{facts.clock(first.at)} and {facts.clock(second.at)}"
     if first.step == second.step:
         return f"one claim made two starts, at {times}"
     if first.run.running(second.at):
         return f"it was started while our own run was under way, at {times}"
     if first.run.outcome != "succeeded" or facts.actions("release", name, first.step, second.step):
         return None
+    if name in facts.evidence.checked:
+        return None
     return None if _news(facts, first, second) else f"nothing had changed between its starts at {times}"
 
 
-def _too_many(facts: Facts, starts: list[Start]) -> Iterator[str]:
+def _too_many(facts: Facts, starts: list[Start]) -> Iterator[tuple[Start, str]]:
     """However its runs end, one load is worth only so many of them."""
     streak = starts[:1]
     for before, start in pairwise(starts):
         name = start.run.name
-        anew = facts.day(before.at - SLACK) != facts.day(start.at + SLACK) or before.plan is not start.plan
+        anew = (
+            facts.day(before.at - facts.slack) != facts.day(start.at + facts.slack)
+            or before.plan is not start.plan
+        )
         if anew or facts.actions("release", name, before.step, start.step) or _news(facts, before, start):
             streak = []
         streak.append(start)
         attempts = (start.plan.get("defaults", {}) | start.plan["targets"][name]).get("attempts", 3)
-        spent = sum(one.run.outcome == "failed" and one.run.error != "capacity_full" for one in streak[:-1])
+        spent = sum(one.run.outcome == "failed" and one.run.error not in _TURNED_AWAY for one in streak[:-1])
         if spent >= attempts or len(streak) > attempts + _FREE_RETRIES:
-            yield f"one load had {len(streak)} starts, from {streak[0].at:%H:%M:%S} to {start.at:%H:%M:%S}"
+            yield start, f"one load had {len(streak)} starts, the first at {facts.clock(streak[0].at)}"
 
 
 def _news(facts: Facts, first: Start, second: Start) -> bool:
@@ -246,18 +297,19 @@ def _upstream_news(facts: Facts, name: str, first: Start, second: Start) -> bool
         return True
     upstream = second.plan["targets"][name]
     passes = upstream.get("deactivated") or any(not strict(entry) for entry in upstream["after"])
+    passes = passes or name in facts.evidence.may_pass or name in facts.evidence.may_fail_unsent
     return bool(
         passes or any(facts.actions(verb, name, first.step, second.step) for verb in ("cancel", "release"))
     )
 
 
 def _fired(facts: Facts, cron: str, after: datetime, before: datetime) -> bool:
-    minute, hour = map(int, cron.split()[:2])
-    fires = {facts.time_on(facts.day(at), f"{hour:02}:{minute:02}") for at in (after, before)}
-    return any(after - SLACK <= fire <= before + SLACK for fire in fires)
+    return fires_between(cron, after - facts.slack, before + facts.slack, facts.zone)
 
 
 def _not_fresh(facts: Facts, sighting: Sighting, name: str, *, deep: bool = True) -> str | None:
+    if deep and name in facts.evidence.may_pass:
+        return None
     done = [
         run
         for run in facts.runs[name]
@@ -269,6 +321,13 @@ def _not_fresh(facts: Facts, sighting: Sighting, name: str, *, deep: bool = True
 
 def _flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | None:
     """Why this run does not make its target fresh."""
+    key = run, sighting.step, sighting.at, deep
+    if key not in facts.flaws:
+        facts.flaws[key] = _find_flaw(facts, sighting, run, deep)
+    return facts.flaws[key]
+
+
+def _find_flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | None:
     plan, step = sighting.plan, sighting.step
     target = plan["targets"][run.name]
     start = facts.start_of.get(run)
@@ -284,7 +343,7 @@ def _flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | None:
                 continue  # Added to the plan since: it makes the target stale, but undoes no success.
             success = facts.latest(other, step, "succeeded")
             if member.get("when", "success") == "success" and success and success.ended_at > run.started_at:
-                return f"it began before the load of {other} that ended at {success.ended_at:%H:%M:%S}"
+                return f"it began before the load of {other} that ended at {facts.clock(success.ended_at)}"
             if strict(entry) and success is None:
                 return f"{other} had never succeeded"
             if target.get("overlap") == "allow" or other not in read:
@@ -295,18 +354,20 @@ def _flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | None:
                 began = load.started_at if load.start_known and load.start_known <= step else load.ended_at
                 over = load.ended_at if ended or not facts.running(other, step, sighting.at) else sighting.at
                 over = min(over, load.ended_at) if facts.known(other, step)[-1][0] is not load else over
+                if not ended and load.ended_at > sighting.at:
+                    over = min(over, facts.held_until(load, step))
                 if (
                     load.status != "skipped"
-                    and began < run.ended_at - SLACK
-                    and over > run.started_at + SLACK
+                    and began < run.ended_at - facts.slack
+                    and over > run.started_at + facts.slack
                 ):
-                    return f"{other} ran meanwhile, from {load.started_at:%H:%M:%S}"
+                    return f"{other} ran meanwhile, from {facts.clock(load.started_at)}"
     return None
 
 
 def _upstream_flaw(facts: Facts, sighting: Sighting, run: Run, rule: Document, deep: bool) -> str | None:
     name = rule["name"]
-    if sighting.plan["targets"][name].get("deactivated"):
+    if sighting.plan["targets"][name].get("deactivated") or name in facts.evidence.may_pass:
         return None
     before = [
         one for one in facts.runs[name] if one.outcome == "succeeded" and one.ended_at <= run.started_at

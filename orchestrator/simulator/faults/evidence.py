@@ -1,7 +1,7 @@
 """What one simulated night leaves for the checker. Times are true times; steps order what happened."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from orchestrator.simulator.base import Run
@@ -72,3 +72,8 @@ class Evidence:
     end_states: dict[str, tuple[str, str]] = field(default_factory=dict)  # State and reason.
     lost: list[str] = field(default_factory=list)  # Targets whose lost run still holds its places at the end.
     errors: list[str] = field(default_factory=list)
+    slack: timedelta = timedelta(minutes=1)  # More than any two of the night's clocks differ by.
+    # The targets that can end in a way which the log does not show:
+    may_pass: set[str] = field(default_factory=set)  # It succeeds without a run when it has nothing to do.
+    may_fail_unsent: set[str] = field(default_factory=set)  # It fails when its request cannot be made.
+    checked: set[str] = field(default_factory=set)  # A run that completed fails if its data check does.

@@ -1,19 +1,14 @@
 """The checker's own reading of a plan and of what had been reported. It shares no code with the rules."""
 
 from collections import defaultdict
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
 from orchestrator.simulator.base import Run
+from orchestrator.simulator.faults import times
 from orchestrator.simulator.faults.evidence import Action, Document, Evidence, Load, Start
+from orchestrator.simulator.faults.times import DAY
 from orchestrator.simulator.faults.warehouse import Tables, tables_after
-
-SLACK = timedelta(minutes=1)  # More than any two simulated clocks differ by.
-DAY = timedelta(days=1)
-
-
-def minutes(text: str) -> timedelta:
-    return timedelta(minutes=int(text.removesuffix("m")))
 
 
 def members(entry: Document) -> list[Document]:
@@ -30,30 +25,37 @@ def strict(entry: Document) -> bool:
     return "name" in entry and "optional" not in entry and entry.get("when", "success") == "success"
 
 
-def pools_of(plan: Document, name: str) -> set[str]:
-    target = plan["targets"].get(name)
-    if target is None:
-        return set()
-    read = {member["name"] for member in inputs(target)}
-    pools = {
-        *target.get("pools", ()),
-        *(key for key, pool in plan["pools"].items() if read & set(pool["jobs"])),
-    }
-    for owner, other in plan["targets"].items():
-        pools |= {f"only {one}" for one in other.get("exclusive_with", ()) if name in (owner, one)}
+def _pools_by_target(plan: Document) -> dict[str, set[str]]:
+    implied, pools = defaultdict(set), defaultdict(set)
+    for key, pool in plan["pools"].items():
+        for job in pool["jobs"]:
+            implied[job].add(key)
+    for name, target in plan["targets"].items():
+        pools[name].update(target.get("pools", ()), *(implied[one["name"]] for one in inputs(target)))
+        for other in target.get("exclusive_with", ()):
+            pools[name].add(f"only {other}")
+            pools[other].add(f"only {other}")
     return pools
 
 
 def ancestors(plan: Document, name: str) -> set[str]:
     """The name itself, and every job and target before it."""
-    target = plan["targets"].get(name)
-    return {name}.union(*(ancestors(plan, member["name"]) for member in (inputs(target) if target else ())))
+    found, todo = {name}, [name]
+    while todo:
+        if target := plan["targets"].get(todo.pop()):
+            new = {member["name"] for member in inputs(target)} - found
+            found |= new
+            todo += new
+    return found
 
 
 class Facts:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.zone = ZoneInfo(evidence.plans[0][2]["timezone"])
+        self.slack = evidence.slack
+        self.flaws: dict[tuple[Run, int, datetime, bool], str | None] = {}  # The checker's earlier answers.
+        self._pools: dict[int, dict[str, set[str]]] = {}  # By the plan's id.
         self.loads: dict[str, list[Load]] = defaultdict(list)
         self.runs: dict[str, list[Run]] = defaultdict(list)
         self.starts: dict[str, list[Start]] = defaultdict(list)
@@ -67,31 +69,42 @@ class Facts:
         for start in evidence.starts:
             self.starts[start.run.name].append(start)
 
-    def day(self, at: datetime) -> date:
-        """The simulated plans all start their day at 23:00, which no clock change touches."""
-        here = at.astimezone(self.zone)
-        return here.date() + DAY if here.hour >= 23 else here.date()
+    def clock(self, at: datetime) -> str:
+        return f"{at.astimezone(self.zone):%H:%M:%S}"
+
+    def job(self, name: str) -> Document:
+        rules: Document = self.evidence.plans[0][2]["jobs"].get(name, {})
+        return rules
+
+    def day_starts(self, job: str = "") -> time:
+        of_plan = self.evidence.plans[0][2].get("day_starts", "23:00")
+        return time.fromisoformat(self.job(job).get("day_starts", of_plan))
+
+    def day(self, at: datetime, job: str = "") -> date:
+        """The business day: the plan's, or that of a job which has its own."""
+        return times.day_of(at, self.day_starts(job), self.zone)
 
     def time_on(self, day: date, clock: str) -> datetime:
-        at = time.fromisoformat(clock)
-        return datetime.combine(day - DAY if at.hour >= 23 else day, at, self.zone).astimezone(UTC)
+        return times.time_on(day, time.fromisoformat(clock), self.day_starts(), self.zone)
+
+    def pools_of(self, plan: Document, name: str) -> set[str]:
+        if id(plan) not in self._pools:
+            self._pools[id(plan)] = _pools_by_target(plan)
+        return self._pools[id(plan)][name]
 
     def limit(self, plan: Document, pool: str, at: datetime) -> int:
         """The most that could be in force around this time."""
         if pool not in plan["pools"]:
             return 1
         spec, found = plan["pools"][pool], []
-        for moment in (at - SLACK, at + SLACK):
+        for moment in (at - self.slack, at + self.slack):
             here = moment.astimezone(self.zone)
             changing = (moment - DAY / 12).astimezone(self.zone).utcoffset() != (
                 (moment + DAY / 12).astimezone(self.zone).utcoffset()
             )
-            limits = [spec["limit"]]
-            for window, limit in spec.get("limit_during", {}).items():
-                opens, closes = map(time.fromisoformat, window.split("-"))
-                inside = (opens <= here.time()) + (here.time() < closes) >= 1 + (opens < closes)
-                limits = [*limits, limit] if changing else [limit] if inside else limits
-            found += limits
+            windows = spec.get("limit_during", {})
+            inside = [limit for window, limit in windows.items() if times.is_inside(window, here)]
+            found += [spec["limit"], *windows.values()] if changing else inside or [spec["limit"]]
         return int(max(found))
 
     def known(self, job: str, step: int) -> list[tuple[Load, bool]]:
@@ -106,19 +119,29 @@ class Facts:
     def running(self, job: str, step: int, at: datetime) -> bool:
         """Whether a run whose start had been reported was truly under way, or nothing said otherwise."""
         known = self.known(job, step)
-        if any(not ended and at < load.ended_at for load, ended in known):
+        if any(not ended and at < self.held_until(load, step) for load, ended in known):
             return True
         if not known or known[-1][1]:
             return False
-        timeout = self.evidence.plans[0][2]["jobs"].get(job, {}).get("timeout")
-        return not timeout or at + SLACK < known[-1][0].started_at + minutes(timeout)
+        timeout = self.job(job).get("timeout")
+        return not timeout or at + self.slack < known[-1][0].started_at + times.duration(timeout)
+
+    def held_until(self, load: Load, step: int) -> datetime:
+        """A run's end, unless the plan gives up on it sooner: at its timeout, or when the next one begins."""
+        rules, ends = self.job(load.job), [load.ended_at]
+        if "timeout" in rules:
+            ends.append(load.started_at + times.duration(rules["timeout"]) - self.slack)
+        if rules.get("one_at_a_time"):
+            later = (one for one, _ in self.known(load.job, step) if one.started_at > load.started_at)
+            ends += [one.started_at for one in later]
+        return min(ends)
 
     def perhaps_running(self, job: str, step: int) -> bool:
         """A run with no end is over once a later one has begun, unless each has an id of its own."""
         ran = [
             (load, ended) for load, ended in self.known(job, step) if not (ended and load.status == "skipped")
         ]
-        in_turn = self.evidence.plans[0][2]["jobs"].get(job, {}).get("one_at_a_time")
+        in_turn = self.job(job).get("one_at_a_time")
         return any(
             not ended
             and not any(
@@ -150,10 +173,9 @@ class Facts:
 
     def recent_enough(self, plan: Document, rule: Document, load: Load, day: date, at: datetime) -> bool:
         if "max_age" in rule:
-            return at - load.ended_at < 2 * DAY + SLACK
-        while load.job in plan["jobs"] and day.weekday() > 4:  # Such a job runs from Monday to Friday.
-            day -= DAY
-        return (load.for_day or self.day(load.ended_at + SLACK)) >= day
+            return at - load.ended_at < times.duration(rule["max_age"]) + self.slack
+        day = times.last_working_day(plan["jobs"].get(load.job, {}), day)
+        return (load.for_day or self.day(load.ended_at + self.slack, load.job)) >= day
 
     def actions(self, verb: str, name: str, after: int = -1, before: int = 2**62) -> list[Action]:
         """Those that may have taken effect between two steps."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orchestrator.simulator.faults.evidence import Document, Sighting
-from orchestrator.simulator.faults.facts import SLACK, Facts, ancestors, inputs, pools_of, strict
+from orchestrator.simulator.faults.facts import Facts, ancestors, inputs, strict
 
 _GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
 _QUOTA_FOR_REPEATS = 6  # On shared capacity, of 8 a day.
@@ -42,7 +42,7 @@ def stuck(facts: Facts, end: Sighting) -> Iterator[str]:
             facts.perhaps_running(job, end.step) and standing.keys() & {job, "The queue"}
             for job in list(facts.loads)
         )
-        closed = any(facts.limit(plan, pool, end.at) == 0 for pool in pools_of(plan, name))
+        closed = any(facts.limit(plan, pool, end.at) == 0 for pool in facts.pools_of(plan, name))
         if not reason or state == "running" or (state == "queued" and not (hung or closed)):
             yield f"{name} is still {state}: {reason}"
         troubled = facts.actions("release", name) or any(
@@ -59,7 +59,7 @@ def stuck(facts: Facts, end: Sighting) -> Iterator[str]:
         causes |= {
             job
             for one in causes
-            for pool in pools_of(plan, one)
+            for pool in facts.pools_of(plan, one)
             for job in [pool, *plan["pools"].get(pool, {}).get("jobs", ())]
         }
         told = [standing[cause] for cause in {*causes, "The queue", "The service"} if cause in standing]
@@ -96,7 +96,7 @@ def _missed_its_time(facts: Facts, name: str, cron: str) -> bool:
     minute, hour = map(int, cron.split()[:2])
     applied, end = facts.evidence.plans[0][1], facts.evidence.sightings[-1].at
     fired = facts.time_on(facts.day(end), f"{hour:02}:{minute:02}")
-    return applied + SLACK < fired < end and not (facts.runs[name] or facts.actions("cancel", name))
+    return applied + facts.slack < fired < end and not (facts.runs[name] or facts.actions("cancel", name))
 
 
 def _could_run(facts: Facts, end: Sighting, target: Document) -> bool:
@@ -105,6 +105,6 @@ def _could_run(facts: Facts, end: Sighting, target: Document) -> bool:
         return False
     found = [facts.outcome(entry["name"], end.step) if strict(entry) else None for entry in target["after"]]
     return all(
-        one and one[1] == "succeeded" and facts.day(one[0].ended_at - SLACK) == facts.day(end.at)
+        one and one[1] == "succeeded" and facts.day(one[0].ended_at - facts.slack) == facts.day(end.at)
         for one in found
     )
