@@ -49,9 +49,12 @@ def warn_of_deadlines(draft: Draft, outlook: Outlook, forecast: Forecast) -> Non
         (node, deadline, forecast.targets[node.key].ends_at)
         for node, deadline in near_deadlines(outlook)
         if node.key in forecast.targets and forecast.targets[node.key].ends_at > deadline
-    ][: draft.rows_max // 2]
+    ]
     if not late:
         return
+    # One commit holds only so many, and the rest wait for the next forecast: each owner's first go first.
+    firsts = {node.target.owners: node.key for node, _, _ in reversed(late)}
+    late = sorted(late, key=lambda one: firsts[one[0].target.owners] != one[0].key)[: draft.rows_max // 2]
     say, nodes = Voice(draft.graph.plan.zone, draft.now), [node for node, _, _ in late]
     for node, deadline, _ in late:
         draft.put("notices", f"risk:{node.key}", str(deadline))
@@ -81,9 +84,9 @@ def send_digest(draft: Draft, outlook: Outlook, at: time) -> None:
 
 
 def tell_of_poison(draft: Draft, queue: str, error: str) -> None:
-    """At most once an hour: a broken sender can send thousands."""
+    """At most once an hour for each queue: a broken sender can send thousands."""
     hour = draft.now.strftime("%Y-%m-%dT%H")
-    if draft.state.notices.get("poison") != hour:
-        draft.put("notices", "poison", hour)
+    if draft.state.notices.get(f"poison:{queue}") != hour:
+        draft.put("notices", f"poison:{queue}", hour)
         text = f"{error}\nIt is kept: see `refreshctl poison`, which can also replay it."
         _notify(draft, AlertEvent.POISON, queue, f"A message on {queue} could not be handled", text, [])

@@ -3,16 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from heapq import heapify, heappop, heappush
 
 from orchestrator.core.admission import Admission, admit
 from orchestrator.core.alert import AlertEvent
+from orchestrator.core.blockers import Blockers
 from orchestrator.core.graph import TWIN, Graph
 from orchestrator.core.readiness import assess
 from orchestrator.core.signals import JobVerdict, assess_job
 from orchestrator.core.state import EVERYTHING, Pause, RunStatus, State
-from orchestrator.core.verdict import Cause, Trouble, Verdict, View
+from orchestrator.core.troubles import trouble_with
+from orchestrator.core.verdict import QUEUE, Cause, Trouble, Verdict, View
+
+# Before the key of a target that has left the plan, which a job may have taken since.
+_REMOVED = "\1"
+_UNCLAIMED = "\2"  # Before the key of a target whose admitted run waits for a worker.
+_CLAIMED_WITHIN = timedelta(minutes=2)  # Until then, a target that has just got its places is not stuck.
 
 
 class Outlook:
@@ -31,6 +38,9 @@ class Outlook:
         self.unsettled: set[str] = set(state.concerns)  # Causes whose troubles may have changed.
         self._dirty = set(graph.nodes)
         self._dirty_jobs = set(graph.jobs)
+        self._removed = state.active.keys() - graph.nodes.keys()  # Out of the plan, with a run under way.
+        self._queued: dict[str, tuple[Trouble, ...]] = {}  # The troubles of targets that blame the queue.
+        self._blamed_by: Admission | None = None
         self._wakes: list[tuple[datetime, str]] = []
         self._wake_of: dict[str, datetime] = {}
         self._trouble_of: dict[str, tuple[Trouble, ...]] = {}
@@ -55,7 +65,10 @@ class Outlook:
             at, key = heappop(self._wakes)
             if self._wake_of.get(key) == at:
                 del self._wake_of[key]
-                (self._dirty if key in self.graph.nodes else self._dirty_jobs).add(key)
+                if key.startswith(_UNCLAIMED):
+                    self._blamed_by = None
+                elif not key.startswith(_REMOVED):
+                    (self._dirty if key in self.graph.nodes else self._dirty_jobs).add(key)
         if self._dirty or (self._admission and self._admission.wake_at and self._admission.wake_at <= now):
             self._admission = None
         for key in self._dirty_jobs:
@@ -63,10 +76,14 @@ class Outlook:
             self._note(key, verdict.wake_at, (verdict.trouble,) if verdict.trouble else (), f"job:{key}")
         self._dirty_jobs.clear()
         self._assess_dirty()
+        for key in list(self._removed):
+            self._note_removed(key, now)
 
     def _take_changes(self) -> None:
         graph = self.graph
         for section, key in self.state.touched:
+            if section == "targets" and key not in graph.nodes:
+                self._removed.add(key)
             if section in ("jobs", "targets"):
                 self._dirty.update(graph.dependants.get(key, ()))
                 if key in graph.nodes:
@@ -84,6 +101,7 @@ class Outlook:
                 self._dirty.update(graph.nodes)
             elif section == "concerns":
                 self.unsettled.add(key)
+                self._blamed_by = None
                 # An alert can restart `max_wait`, for its subject and for those that wait for it.
                 subject = key.partition(":")[2]
                 self._dirty.update(graph.dependants.get(subject, ()), graph.nodes.keys() & {subject})
@@ -116,12 +134,54 @@ class Outlook:
             (self.unsaved, unsaved),
         ):
             (members.add if belongs else members.discard)(key)
-        self._note(key, verdict.wake_at, verdict.troubles, f"target:{key}")
+        troubles = verdict.troubles
+        if self._queued.pop(key, None):
+            pools = (f"pool:{pool}" for pool in self.graph.nodes[key].pools)
+            self.unsettled.update(pool for pool in pools if pool in self.state.concerns)
+        if any(trouble.cause == QUEUE for trouble in troubles):
+            self._queued[key], troubles = troubles, self._trouble_of.get(key, ())  # Until `blame_queued`.
+        self._note(key, verdict.wake_at, troubles, f"target:{key}")
+
+    def blame_queued(self) -> None:
+        """File each trouble that blames the queue under the pool, job, run or service that is in the way."""
+        if not self._queued or self._blamed_by is self.admission:
+            return
+        self._blamed_by = self.admission
+        blockers = Blockers(self.view, self.admission)
+        for key, troubles in self._queued.items():
+            cause, admitted_at = blockers.cause(key), blockers.admitted_at(key)
+            claimed_by = admitted_at + _CLAIMED_WITHIN if admitted_at else None
+            filed = [one._replace(cause=cause) if one.cause == QUEUE else one for one in troubles]
+            unalerted = cause.id not in self.state.concerns
+            if claimed_by and claimed_by > self.view.now and unalerted:
+                self._wake(_UNCLAIMED + key, claimed_by)
+                filed = [one for one in filed if one.event is not AlertEvent.STUCK]
+            self._set_troubles(key, tuple(filed))
+
+    def is_late_in(self, pool: str) -> bool:
+        """Whether a target that is stuck or past its deadline still waits for a place in this pool."""
+        return any(key in self.ready and pool in self.graph.nodes[key].pools for key in self._queued)
+
+    def _note_removed(self, key: str, now: datetime) -> None:
+        """Its run keeps its places, so it alerts like any other when it is lost or past its timeout."""
+        run, troubles = self.state.active.get(key), list[Trouble]()
+        if run is None:
+            self._removed.discard(key)
+        elif event := trouble_with(run, now):
+            troubles.append(Trouble(Cause("target", key, self.state.targets[key].name), event, run.id))
+        if run and run.timeout_at and not run.is_overdue(now):
+            self._wake(_REMOVED + key, run.timeout_at)
+        if run is None and f"target:{key}" in self.state.concerns:
+            self.unsettled.add(f"target:{key}")
+        self._set_troubles(_REMOVED + key, tuple(troubles))
+
+    def _wake(self, key: str, at: datetime) -> None:
+        if self._wake_of.get(key) != at:
+            self._wake_of[key] = at
+            heappush(self._wakes, (at, key))
 
     def _note(self, key: str, wake_at: datetime, troubles: tuple[Trouble, ...], cause_id: str) -> None:
-        if self._wake_of.get(key) != wake_at:
-            self._wake_of[key] = wake_at
-            heappush(self._wakes, (wake_at, key))
+        self._wake(key, wake_at)
         if cause_id in self.state.concerns:
             self.unsettled.add(cause_id)
         self._set_troubles(key, troubles)
