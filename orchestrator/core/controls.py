@@ -9,7 +9,7 @@ from orchestrator.core.draft import Draft
 from orchestrator.core.events import JobStatus
 from orchestrator.core.graph import TWIN, Graph, JobNode, Node, is_exclusive
 from orchestrator.core.lifecycle import published
-from orchestrator.core.names import near_miss
+from orchestrator.core.names import key_of, near_miss
 from orchestrator.core.plan import Scalar
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.core.retry import attempts_spent
@@ -23,6 +23,7 @@ from orchestrator.core.state import (
     Request,
     RunStatus,
     Setback,
+    State,
 )
 from orchestrator.core.verdict import Verdict, View
 from orchestrator.errors import ConflictError, NotFoundError
@@ -84,10 +85,16 @@ def set_pause(draft: Draft, by: str, *, on: bool, target: str | None, pool: str 
     draft.log("pause" if on else "resume", subject, by, note)
 
 
+def running_as(graph: Graph, state: State, name: str) -> str | None:
+    """The key of the run under this name. People must reach it even after its target has left the plan."""
+    if (key := graph.key(name)) in state.active and key in graph.nodes:
+        return key
+    left = (key for key in state.active if key not in graph.nodes)
+    return next((key for key in left if key_of(graph.target_name(key) or key) == key_of(name)), None)
+
+
 def _active_key(draft: Draft, name: str) -> str:
-    """A run outlives its target's removal from the plan, and people must still be able to reach it."""
-    key = draft.graph.last_key(name)
-    return key if key in draft.state.active else target_named(draft.graph, name).key
+    return running_as(draft.graph, draft.state, name) or target_named(draft.graph, name).key
 
 
 def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> None:

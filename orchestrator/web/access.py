@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from flask import Flask, Response, current_app, g, request
 
 from orchestrator.app import App
-from orchestrator.core.controls import job_named, pool_named, target_named
+from orchestrator.core.controls import job_named, pool_named, running_as, target_named
 from orchestrator.core.graph import Graph
 from orchestrator.core.plan import Address
 from orchestrator.web.callers import (
@@ -196,8 +196,9 @@ def check_targets(*names: str) -> None:
     with engine().ledger.reading() as outlook:
         for name in names:
             # A run keeps the address that it started with, even after its target has left the plan.
-            key = outlook.graph.last_key(name)
-            run, node = outlook.state.active.get(key), outlook.graph.nodes.get(key)
+            key = running_as(outlook.graph, outlook.state, name)
+            run = outlook.state.active[key] if key else None
+            node = outlook.graph.nodes.get(outlook.graph.key(name))
             addresses = [run.address] if run else []
             if node or not run:
                 addresses.append(target_named(outlook.graph, name).target.address)

@@ -85,6 +85,20 @@ def test_it_opens_whole_and_the_night_goes_on(world):
     assert {world.state(name) for name in ("Running", "Queued", "Admitted", "Unheard")} == {"fresh"}
 
 
+def test_its_targets_can_be_renamed_in_the_middle_of_the_night(world):
+    plans = world.app.plans
+    plan = plans.current()[1]
+    names = {"Fresh": "Fresh 2", "Running": "Running 2"}
+    targets = {names.get(name, name): target for name, target in plan.targets.items()}
+    plans.apply(plan.model_copy(update={"targets": targets}), "renamed", by="ana", base=None)
+    assert (world.tick().at("01:45").times("Fresh"), world.times("Running")) == ([], ["01:00"])
+    for name in names.values():
+        assert (world.state(name), [run.name for run in world.app.history.all_runs(name)]) == (
+            "fresh",
+            [name],
+        )
+
+
 def test_no_stored_field_is_dropped_on_reading():
     lines = (FOLDER / "tables.jsonl").read_text(encoding="utf-8").splitlines()[1:-1]
     stored = [rows.checked(value) for _, key, value in map(json.loads, lines) if key.startswith(rows.STATE)]
