@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.clock import Clock, system_clock
+from orchestrator.engine.backlog import Backlogs
 from orchestrator.engine.events import Events
 from orchestrator.engine.handlers import Handlers
 from orchestrator.engine.ledger import Ledger
@@ -47,9 +48,10 @@ class App:
         self.ledger = Ledger(storage, clock)
         self.services = Services(self.context)
         self.events = Events(self.ledger)
-        self.starter = Starter(self.ledger, self.services)
+        self.backlogs = Backlogs(self.ledger, self.settings.tick)
+        self.starter = Starter(self.ledger, self.services, self.backlogs)
         self.poison = Poison(self.ledger)
-        self.handlers = Handlers(self.events, self.starter, self.poison)
+        self.handlers = Handlers(self.events, self.starter, self.poison, self.backlogs)
 
     # The rest is imported at first use: in Azure each function starts cold by itself, and needs few of them.
 
@@ -63,7 +65,7 @@ class App:
     def timer(self) -> "Timer":
         from orchestrator.engine.timer import Timer
 
-        return Timer(self.ledger, self.services, self.events, self.forecaster, self.settings)
+        return Timer(self.ledger, self.services, self.events, self.forecaster, self.settings, self.backlogs)
 
     @cached_property
     def pump(self) -> "Pump":

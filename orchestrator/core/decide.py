@@ -1,5 +1,6 @@
 """`decide`: the one pass that starts work. Events, polls, people and the clock all feed it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -16,7 +17,7 @@ from orchestrator.core.readiness import PASSED
 from orchestrator.core.remote import Look, RemoteRun, RemoteStatus
 from orchestrator.core.spans import expected_duration
 from orchestrator.core.starting import accept, claim
-from orchestrator.core.state import Good, Run, RunStatus
+from orchestrator.core.state import Good, QueueWait, Run, RunStatus
 
 _ROWS_PER_STEP = 5
 
@@ -27,12 +28,21 @@ class Decision:
     unfinished: bool  # The draft ran out of room: commit it and decide again.
 
 
-def decide(draft: Draft, outlook: Outlook, *, rehearse: timedelta | None = None) -> Decision:
+def decide(
+    draft: Draft,
+    outlook: Outlook,
+    *,
+    rehearse: timedelta | None = None,
+    queue_wait: Callable[[], QueueWait | None] = lambda: None,
+) -> Decision:
     """Add to the draft all that follows from its state. No I/O and no clock: `draft.now` is the time.
 
     With `rehearse`, every run takes its usual time plus that hand-over and succeeds, as a forecast needs.
+    `queue_wait` gives the wait for the events now queued, if any is. Only an admission or a pass asks for it.
     """
     admitted: list[tuple[str, str]] = []
+    for key in list(draft.state.queue_waits) if rehearse is not None else ():
+        draft.put("targets", key, replace(draft.state.targets[key], queue_wait=None))
     while True:
         has_room = _end_rehearsed(draft, rehearse)
         outlook.update(draft.now)
@@ -49,7 +59,7 @@ def decide(draft: Draft, outlook: Outlook, *, rehearse: timedelta | None = None)
             # One at a time, since each can change the verdicts of those behind it.
             if not draft.has_room(_ROWS_PER_STEP):
                 return Decision(tuple(admitted), unfinished=True)
-            _do_chore(draft, outlook, chores[0])
+            _do_chore(draft, outlook, chores[0], queue_wait)
             continue
         if not outlook.admission.admitted:
             break
@@ -67,6 +77,7 @@ def decide(draft: Draft, outlook: Outlook, *, rehearse: timedelta | None = None)
                 )
                 accept(draft, node.key, run.id)
             else:
+                draft.put("targets", node.key, replace(draft.target(node.key), queue_wait=queue_wait()))
                 admitted.append((node.key, run.id))
         _note_overtaken(draft, outlook)
     concerns.settle(draft, outlook)
@@ -130,12 +141,16 @@ def _note_overtaken(draft: Draft, outlook: Outlook) -> None:
         draft.put("targets", key, replace(state, name=name, overtaken_at=draft.now))
 
 
-def _do_chore(draft: Draft, outlook: Outlook, key: str) -> None:
+def _do_chore(draft: Draft, outlook: Outlook, key: str, queue_wait: Callable[[], QueueWait | None]) -> None:
     run = draft.state.active.get(key)
     if run is None:
-        _pass(draft, outlook, key)
+        state = outlook.verdicts[key].state
+        if state.queue_wait is None and (wait := queue_wait()):
+            draft.put("targets", key, replace(state, queue_wait=wait))
+        else:
+            _pass(draft, outlook, key)
     elif key not in draft.graph.nodes:
-        draft.put("targets", key, replace(draft.state.targets[key], active=None))
+        draft.put("targets", key, replace(draft.state.targets[key], active=None, queue_wait=None))
     else:
         endings.withdraw(draft, key)
 
@@ -144,7 +159,7 @@ def _pass(draft: Draft, outlook: Outlook, key: str) -> None:
     """End a deactivated target, or a branch that was not taken, without a run."""
     verdict, node, now = outlook.verdicts[key], draft.graph.nodes[key], draft.now
     assert verdict.passes is not None
-    state, basis = verdict.state, verdict.basis
+    state, basis = replace(verdict.state, queue_wait=None), verdict.basis
     if verdict.due or state.wanted:
         good = Good(ref=PASSED + node.target.address.ref, basis=basis, began_at=now, ended_at=now)
         state, why = (

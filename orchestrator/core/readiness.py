@@ -230,7 +230,8 @@ class _Assessment:
     def _in_flight(self, run: Run) -> tuple[Status, Reason]:
         self.root = QUEUE if run.status is RunStatus.ADMITTED else self.itself
         if run.status is RunStatus.ADMITTED:
-            return Status.QUEUED, reasons.Starting()
+            behind = self.node.key in self.view.state.queue_waits
+            return Status.QUEUED, reasons.AwaitingEvents() if behind else reasons.Starting()
         if run.status is RunStatus.LOST:
             return Status.FAILED, reasons.Lost(run.since)
         if run.status is RunStatus.STARTING:
@@ -264,6 +265,9 @@ class _Assessment:
             status, reason = self._in_flight(run)
             if run.timeout_at:
                 self.wakes.append(run.timeout_at)
+        passes = None if run else self._passes(ready=ready)
+        if self.state.queue_wait and not (passes or (run and run.status is RunStatus.ADMITTED)):
+            self.state = replace(self.state, queue_wait=None)
         deadline_at = self._deadline_at(served=served)
         node, state, day = self.node, self.state, self.basis.day
         root = blamed(node, state, self.root)
@@ -289,7 +293,7 @@ class _Assessment:
             served=served,
             busy=moving or (wanted and not stopped) or (self.inputs.busy() and not stopped),
             moving=moving,
-            passes=None if run else self._passes(ready=ready),
+            passes=None if node.key in self.view.state.queue_waits else passes,
             deadline_at=deadline_at,
             wake_at=min(at for at in self.wakes if at > self.now),
             troubles=() if target.shadow else tuple(troubles),

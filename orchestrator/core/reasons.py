@@ -308,6 +308,12 @@ class PoolTripped(Reason):
 
 
 @dataclass(frozen=True)
+class AwaitingEvents(Reason):
+    def text(self, say: Voice) -> str:
+        return "It is ready, and waits until the events that were queued before then have been read."
+
+
+@dataclass(frozen=True)
 class Starting(Reason):
     def text(self, say: Voice) -> str:
         return "It is ready, and is being started."

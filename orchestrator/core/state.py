@@ -283,6 +283,16 @@ class Owed:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class QueueWait:
+    """A start, or a pass, waits for the events that were queued before it."""
+
+    looked_at: datetime
+    mark: int | None = None  # The place in the queue. None until the queue has answered.
+    doubted_since: datetime | None = None  # Since then the queue cannot tell whether any is left.
+    over: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TargetState(Source):
     active: Run | None = None
     good: Good | None = None
@@ -291,6 +301,7 @@ class TargetState(Source):
     request: Request | None = None
     setback: Setback | None = None
     deferral: Deferral | None = None
+    queue_wait: QueueWait | None = None
     spoiled: int = 0  # In a row, up to `good`.
     passed: Marks | None = None  # The inputs for which its branch was last not taken.
     pause: Pause | None = None
@@ -367,7 +378,7 @@ RowId = tuple[Section, str]
 
 
 class State:
-    """All the rows. Change them through `put`, which keeps `active` and `touched` true."""
+    """All the rows. Change them through `put`, which keeps `active`, `queue_waits` and `touched` true."""
 
     def __init__(self) -> None:
         self.jobs: dict[str, JobState] = {}
@@ -378,6 +389,7 @@ class State:
         self.outbox: dict[str, Outgoing] = {}
         self.notices: dict[str, str] = {}
         self.active: dict[str, Run] = {}
+        self.queue_waits: dict[str, QueueWait] = {}  # Those that are not over.
         self.touched: set[RowId] = set()
 
     def get(self, section: Section, key: str) -> Any:
@@ -395,10 +407,14 @@ class State:
                 self.active[key] = value.active
             else:
                 self.active.pop(key, None)
+            if value is not None and value.queue_wait and not value.queue_wait.over:
+                self.queue_waits[key] = value.queue_wait
+            else:
+                self.queue_waits.pop(key, None)
         self.touched.add((section, key))
 
     def copy(self) -> "State":
         twin = State()
-        for name in (*SECTIONS, "active"):
+        for name in (*SECTIONS, "active", "queue_waits"):
             getattr(twin, name).update(getattr(self, name))
         return twin

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.core.draft import Draft
@@ -36,6 +36,7 @@ def unwanted(graph: Graph, name: str) -> str | None:
 @dataclass(eq=False)
 class _Batch:
     events: list[JobEvent] = field(default_factory=list)
+    message_ids: Collection[str] = ()
     done: bool = False
 
 
@@ -65,16 +66,20 @@ class Events:
             graph = outlook.graph
         return [text for name in names if (text := unwanted(graph, name))]
 
-    def record(self, events: Sequence[JobEvent]) -> None:
-        """Whichever thread has its turn commits the events of all that are waiting, together."""
-        mine = _Batch(list(events))
+    def record(self, events: Sequence[JobEvent], message_ids: Collection[str] = ()) -> None:
+        """Whichever thread has its turn commits the events of all that are waiting, together.
+
+        `message_ids` names the messages that brought these events, if they are still on the queue.
+        """
+        mine = _Batch(list(events), message_ids)
         self._waiting.append(mine)
         with self._turn:
             if mine.done:
                 return
             batches = list(self._waiting)
             try:
-                self._record_all([event for batch in batches for event in batch.events])
+                handled = {one for batch in batches for one in batch.message_ids}
+                self._record_all([event for batch in batches for event in batch.events], handled)
                 for batch in batches:
                     batch.done = True
             finally:
@@ -83,7 +88,7 @@ class Events:
                     if batch.done or batch is mine:
                         self._waiting.remove(batch)
 
-    def _record_all(self, events: list[JobEvent]) -> None:
+    def _record_all(self, events: list[JobEvent], handled: Collection[str]) -> None:
         left = list({event.id: event for event in reversed(events)}.values())[::-1]
         seen: set[str] = set()
         table, ledger = self._ledger.storage.state, self._ledger
@@ -107,7 +112,7 @@ class Events:
             seen.update(one for one in sorted(draft.event_ids) if table.get(rows.seen_key(one)))
 
         while left:
-            taken, warnings = ledger.transact(act, on_refusal=find_repeats)
+            taken, warnings = ledger.transact(act, on_refusal=find_repeats, handled=handled)
             left = left[taken:]
             for warning in warnings:
                 log.warning("%s", warning)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestrator.core.events import JobEvent
+from orchestrator.engine.backlog import Backlogs
 from orchestrator.engine.events import Events
 from orchestrator.engine.poison import Poison
 from orchestrator.engine.starter import Starter
@@ -22,10 +23,11 @@ class Delivery:
 class Handlers:
     """A handler that raises leaves its message on the queue. One that no retry can mend is kept at once."""
 
-    def __init__(self, events: Events, starter: Starter, poison: Poison) -> None:
+    def __init__(self, events: Events, starter: Starter, poison: Poison, backlogs: Backlogs) -> None:
         self._events = events
         self._starter = starter
         self._poison = poison
+        self._backlogs = backlogs
 
     def job_events(self, messages: Sequence[Delivery]) -> None:
         events: list[JobEvent] = []
@@ -34,7 +36,9 @@ class Handlers:
                 events += _read(message)
             except UserError as error:
                 self._poison.keep(EVENTS_QUEUE, message.body, message.id, message.inserted_at, str(error))
-        self._events.record(events)
+        handled = {message.id for message in messages}
+        self._events.record(events, handled)
+        self._backlogs.review(handled)
 
     def refresh_request(self, message: Delivery) -> None:
         try:

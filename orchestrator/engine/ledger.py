@@ -3,9 +3,10 @@
 import json
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cache, partial
 from typing import TypeVar
 
 from orchestrator.clock import Clock
@@ -14,6 +15,7 @@ from orchestrator.core.calendar import SKEW
 from orchestrator.core.decide import Decision, decide
 from orchestrator.core.draft import Draft
 from orchestrator.core.outlook import Outlook
+from orchestrator.core.state import QueueWait
 from orchestrator.core.verdict import Verdict
 from orchestrator.engine import rows
 from orchestrator.engine.journal import Journal, OvertakenError
@@ -21,6 +23,7 @@ from orchestrator.engine.rows import Revision
 from orchestrator.errors import TooLargeError
 from orchestrator.storage.base import (
     COMMIT_ROWS_MAX,
+    EVENTS_QUEUE,
     REFRESH_QUEUE,
     Storage,
     StorageError,
@@ -103,16 +106,18 @@ class Ledger:
         act: Callable[[Draft], T],
         *,
         on_refusal: Callable[[Draft], None] | None = None,
+        handled: Collection[str] = (),
     ) -> T:
         """Commit what `act` changes together with all that follows from it. `act` may be called again.
 
         `on_refusal` is told when the commit failed on a row's own condition: an event seen before.
+        `handled` has the ids of the queue messages that `act` records, so that no start waits for them.
         """
-        result, decision = self._commit(act, on_refusal)
+        result, decision = self._commit(act, on_refusal, handled)
         self.nudge(decision.admitted)
         try:
             while decision.unfinished:
-                decision = self._commit(lambda draft: None, None)[1]
+                decision = self._commit(lambda draft: None, None, handled)[1]
                 self.nudge(decision.admitted)
         except StorageError as error:
             # The caller's own change is stored. The rest follows from the state, so the timer will do it.
@@ -120,7 +125,7 @@ class Ledger:
         return result
 
     def _commit(
-        self, act: Callable[[Draft], T], on_refusal: Callable[[Draft], None] | None
+        self, act: Callable[[Draft], T], on_refusal: Callable[[Draft], None] | None, handled: Collection[str]
     ) -> tuple[T, Decision]:
         rows_max = ROWS_MAX
         with self._lock:
@@ -128,9 +133,10 @@ class Ledger:
                 now = self._catch_up_to_write()
                 outlook = self.outlook
                 draft = Draft(outlook.graph, outlook.state, now, rows_max)
+                wait = cache(partial(self._queue_wait, now, handled))
                 try:
                     result = act(draft)
-                    decision = _UNDECIDED if draft.partial else decide(draft, outlook)
+                    decision = _UNDECIDED if draft.partial else decide(draft, outlook, queue_wait=wait)
                     if draft.rows:
                         self._journal.commit(draft)
                 except WriteConflictError as conflict:
@@ -149,6 +155,13 @@ class Ledger:
                     self._tell(draft)
                     return result, decision
         raise StorageError(f"gave up after {CONFLICTS_MAX} conflicts with other instances")
+
+    def _queue_wait(self, now: datetime, handled: Collection[str]) -> QueueWait | None:
+        try:
+            backlog = self.storage.queue(EVENTS_QUEUE).backlog(None, handled)
+        except StorageError:
+            return QueueWait(looked_at=now)  # The next look takes the mark.
+        return QueueWait(looked_at=now, mark=backlog.mark) if backlog else None
 
     def revise(self, act: Callable[[Draft], Revision]) -> Revision:
         """Commit a new revision of the plan, then decide on it."""

@@ -1,6 +1,7 @@
 """The worker: read the history, claim the run, and send the start once."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -16,6 +17,7 @@ from orchestrator.core.spans import source_of
 from orchestrator.core.state import RunStatus, Source
 from orchestrator.core.verdict import Verdict
 from orchestrator.engine import rows
+from orchestrator.engine.backlog import Backlogs
 from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.services import Services, attempt
 from orchestrator.errors import UserError
@@ -38,9 +40,10 @@ class _Sight:
 
 
 class Starter:
-    def __init__(self, ledger: Ledger, services: Services) -> None:
+    def __init__(self, ledger: Ledger, services: Services, backlogs: Backlogs) -> None:
         self._ledger = ledger
         self._services = services
+        self._backlogs = backlogs
 
     def handle(self, body: str | bytes) -> None:
         """Act on a message of the refresh queue. It is only a nudge, so a repeat does nothing."""
@@ -53,11 +56,14 @@ class Starter:
             raise UserError(f"this refresh request is in format {version}, which a later release wrote")
         self.start(key, run_id)
 
-    def start(self, key: str, run_id: str) -> None:
+    def start(self, key: str, run_id: str, handled: Collection[str] = ()) -> None:
+        """`handled` has the ids of event messages that the caller has recorded and still holds."""
         for _ in range(_ROUNDS_MAX):
             with self._ledger.reading() as outlook:
                 sight = self._sight(outlook, key, run_id)
-            if sight is None or self._round(sight, run_id):
+            if sight is None or self._backlogs.holds(key, sight.verdict.state, sight.at, handled):
+                return
+            if self._round(sight, run_id):
                 return
 
     @staticmethod
@@ -101,7 +107,7 @@ class Starter:
         """True when the start is ours to send, False when there is none to send, None to prepare again."""
         ledger, key = self._ledger, sight.node.key
         now = self._sight(ledger.outlook, key, run_id)
-        if now is None:
+        if now is None or key in draft.state.queue_waits:
             return False
         # A history that was read before the latest news could show a run that is too early to be ours.
         same = now.node.target == sight.node.target and is_same_sight(now.verdict, sight.verdict)

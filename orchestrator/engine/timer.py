@@ -16,6 +16,7 @@ from orchestrator.core.remote import Problem
 from orchestrator.core.spelling import parse_time
 from orchestrator.core.state import JobState, RunStatus
 from orchestrator.engine import rows
+from orchestrator.engine.backlog import Backlogs
 from orchestrator.engine.events import Events
 from orchestrator.engine.forecaster import Forecaster
 from orchestrator.engine.ledger import Ledger
@@ -44,7 +45,13 @@ class Health:
 
 class Timer:
     def __init__(
-        self, ledger: Ledger, services: Services, events: Events, forecaster: Forecaster, settings: Settings
+        self,
+        ledger: Ledger,
+        services: Services,
+        events: Events,
+        forecaster: Forecaster,
+        settings: Settings,
+        backlogs: Backlogs,
     ) -> None:
         self.listeners: list[Callable[[timedelta], None]] = []  # Told how long each tick took.
         self._ledger = ledger
@@ -52,6 +59,7 @@ class Timer:
         self._events = events
         self._forecaster = forecaster
         self._settings = settings
+        self._backlogs = backlogs
         self._poller = Poller(ledger, services, settings)
         self._outbox = Outbox(ledger, services.context)
         self._sweeper = Sweeper(ledger.storage.state)
@@ -64,6 +72,7 @@ class Timer:
     def tick(self) -> None:
         ledger, began = self._ledger, self._ledger.clock()
         ledger.transact(self._digest)
+        self._backlogs.review()
         with ledger.reading(catch_up=False) as outlook:
             now, retention = outlook.view.now, outlook.graph.plan.retention
             questions = self._poller.questions(outlook)
@@ -73,7 +82,11 @@ class Timer:
                     for node in outlook.graph.watched
                     if node.job.watch and not throttled_until(outlook.view, node.job.watch.service)
                 ]
-            admitted = [item for item in outlook.state.active.items() if item[1].status is RunStatus.ADMITTED]
+            admitted = [
+                item
+                for item in outlook.state.active.items()
+                if item[1].status is RunStatus.ADMITTED and item[0] not in outlook.state.queue_waits
+            ]
             forecasting = self._is_due("forecast", FORECAST_EVERY, now) and notices.near_deadlines(outlook)
         self._nudged_at = {run.id: self._nudged_at.get(run.id, run.since) for _, run in admitted}
         patience = max(self._settings.tick * NUDGE_TICKS, timedelta(seconds=1))

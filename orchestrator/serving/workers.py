@@ -28,6 +28,7 @@ class Workers:
     def start(self) -> None:
         """Returns once the timer has ticked, unless a slow service or store holds that up."""
         pump = self._app.pump
+        self._app.backlogs.begin_serving()
         self._spawn("timer", self._tick)
         self._spawn(EVENTS_QUEUE, self._drain, EVENTS_QUEUE, pump.job_events, POLL_SECONDS)
         for number in range(REFRESH_WORKERS):
