@@ -68,13 +68,7 @@ class Draft:
 
     def alert(self, alert: Alert) -> None:
         self.put("outbox", alert.id, Outgoing(alert=alert))
-        action = f"alert:{alert.event}"
-        entry = record_id(self.now, action, alert.subject, None, alert.title)
-        if entry in self.activities:  # Two causes can have one title, such as two paused capacities.
-            entry = alert.id
-        self.activities[entry] = Activity(
-            id=entry, at=self.now, action=action, subject=alert.subject, detail=alert.title
-        )
+        self.log(f"alert:{alert.event}", alert.subject, detail=alert.title)
 
     def discard(self) -> None:
         for (section, key), old in self.before.items():

@@ -17,8 +17,8 @@ from orchestrator.core.troubles import trouble_with
 from orchestrator.core.verdict import QUEUE, Cause, Trouble, Verdict, View
 
 # Before the key of a target that has left the plan, which a job may have taken since.
-_REMOVED = "\1"
-_UNCLAIMED = "\2"  # Before the key of a target whose admitted run waits for a worker.
+_REMOVED = "\0removed\0"
+_UNCLAIMED = "\0unclaimed\0"  # Before the key of a target whose admitted run waits for a worker.
 _CLAIMED_WITHIN = timedelta(minutes=2)  # Until then, a target that has just got its places is not stuck.
 
 

@@ -70,15 +70,17 @@ def test_a_hung_job_tells_the_owners_of_what_its_pool_keeps_out(world):
 
 
 def test_each_paused_capacity_is_a_cause_and_its_workspaces_are_not(premium):
+    inbox = told(premium)
     premium.model("A", after="dwh")
     first = premium.workspace.capacity
     for name, capacity in (("B", first), ("C", None)):
         premium.workspace = premium.sim.powerbi.add_workspace(name, dedicated=True, capacity=capacity)
         premium.model(name, after="dwh")
         premium.workspace.capacity.pause()
-    assert [event for event, _ in premium.succeeded("dwh").at("01:00").alerts] == ["capacity_paused"] * 2
+    premium.succeeded("dwh").at("01:00")
     first.resume()
-    assert [event for event, _ in premium.at("02:00").alerts[2:]] == ["recovered"]
+    premium.at("02:00")
+    assert [event for event, _, _ in inbox()] == ["capacity_paused", "capacity_paused", "recovered"]
 
 
 def test_an_alert_that_has_lapsed_does_not_silence_stuck(world):
