@@ -9,8 +9,8 @@ from orchestrator.core.calendar import SECOND
 from orchestrator.core.graph import Node
 from orchestrator.core.inputs import Inputs, Standing
 from orchestrator.core.reasons import Lack, Reason
-from orchestrator.core.spans import known_duration, spoiler
-from orchestrator.core.state import EVERYTHING, Owed, Run, RunStatus, TargetState
+from orchestrator.core.spans import known_duration, source_of, spoiler
+from orchestrator.core.state import EVERYTHING, Good, Marks, Owed, Run, RunStatus, TargetState
 from orchestrator.core.troubles import STOPS, blamed, itself, stuck_at, troubles_of
 from orchestrator.core.verdict import QUEUE, Cause, Status, Verdict, View
 from orchestrator.core.waits import timed_waits
@@ -26,6 +26,8 @@ def assess(view: View, node: Node) -> Verdict:
 def review(view: View, node: Node, state: TargetState) -> TargetState:
     """Take back what later news, or a change of plan, shows to be untrue."""
     ref = node.target.address.ref
+    if state.name != node.name:
+        state = replace(state, name=node.name)
     if (job := view.state.jobs.get(node.key)) and job.serial > state.serial:
         state = replace(state, serial=job.serial)  # It used to be a job, and dependants hold those marks.
     if state.setback and state.setback.ref != ref:
@@ -35,10 +37,25 @@ def review(view: View, node: Node, state: TargetState) -> TargetState:
     if good and good.ref != ref and not (node.target.deactivated and good.ref == PASSED + ref):
         return replace(state, good=None, spoiled=0, daily_quota=None, quota_times=())
     if good and not good.spoiled_by:
+        if marks := _marks_of_new_inputs(view, node, good):
+            good = replace(good, basis=replace(good.basis, saw=good.basis.saw | marks))
+            state = replace(state, good=good)
         by = spoiler(view.state, node, good.basis.saw, good.began_at, good.ended_at)
         if by:
             return replace(state, good=replace(good, spoiled_by=by), spoiled=1)
     return state
+
+
+def _marks_of_new_inputs(view: View, node: Node, good: Good) -> Marks:
+    """Inputs that the plan has added since, and whose last load was in before the refresh began."""
+    if node.target.parameters or node.target.address.reads_loads:
+        return {}  # What it does depends on what each load says, and it was not told of these.
+    return {
+        edge.key: source.serial
+        for edge in node.edges
+        if edge.key not in good.basis.saw and (source := source_of(view.state, edge))
+        if (load := source.success) and load.serial == source.serial and load.recorded_at < good.began_at
+    }
 
 
 def hold_of(view: View, job_key: str, target_key: str) -> reasons.Held | None:
@@ -79,7 +96,7 @@ class _Assessment:
             self.basis = replace(self.basis, day=self.calendar.day_of(self.fire))
         self.unseen = inputs.unseen(good.saw if good else {})
         self.basis = inputs.corrected(self.basis, good.saw if good else {})
-        self.repeat = bool(self.sound and self.sound.basis.day >= self._day_sought())
+        self.repeat = bool(self.sound) and self._has_refreshed_for(self._day_sought())
         self.due = self._is_due()
         if self.due and self.met and self.basis.day == standing.day:
             self.basis = replace(self.basis, owed=True)
@@ -96,14 +113,20 @@ class _Assessment:
             return None
         if upcoming := self.calendar.next_fire(self.target.schedule, self.now):
             self.wakes.append(upcoming)
-        fire = self.calendar.last_fire(self.target.schedule, self.now)
-        return fire if fire and fire >= self.node.added_at else None
+        return self.view.graph.last_call(self.node, self.now)
 
     def _day_sought(self) -> date:
         """The day of the refresh that its inputs are heading for."""
         if self.met or self.target.schedule:
             return self.calendar.day_of(self.fire) if self.fire else self.basis.day
         return self.inputs.basis(self.standing, met=True).day
+
+    def _has_refreshed_for(self, day: date) -> bool:
+        sound, moved_at = self.sound, self.view.graph.lineage.days_moved_at
+        if sound is None or sound.basis.day < day:
+            return False
+        # Before the plan's days were moved, the same date may have stood for the night before.
+        return not (moved_at and sound.began_at < min(moved_at, self.calendar.start(day)))
 
     def _is_due(self) -> bool:
         if self.target.manual or self.standing.ruled_out:
@@ -318,7 +341,8 @@ class _Assessment:
             return None
         at = self.calendar.at(self.inputs.today, self.target.deadline)
         self.wakes.append(at)
-        return at if at > self.node.added_at and not self.target.manual else None
+        since = self.node.timing.deadline_since or self.node.added_at
+        return at if at > since and not self.target.manual else None
 
 
 def is_same_sight(first: Verdict, second: Verdict) -> bool:

@@ -195,10 +195,12 @@ class Starter:
         except StorageError:
             self._ledger.transact(act)
 
-    def finish(self, key: str, run_id: str, remote: RemoteRun) -> bool:
+    def finish(self, named: str, run_id: str, remote: RemoteRun) -> bool:
         """Take a run's end from a callback. False when that run is not under way."""
 
         def act(draft: Draft) -> bool:
+            # The callback has the name that the target had at the start, so the run's id counts for more.
+            key = next((key for key, run in draft.state.active.items() if run.id == run_id), named)
             run = draft.state.active.get(key)
             if run is None or run.id != run_id or run.status is RunStatus.ADMITTED:
                 return False

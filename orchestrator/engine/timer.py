@@ -21,6 +21,7 @@ from orchestrator.engine.events import Events
 from orchestrator.engine.forecaster import Forecaster
 from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.outbox import Outbox, sendable
+from orchestrator.engine.plans import Plans
 from orchestrator.engine.poller import Answer, Poller, Question, heed
 from orchestrator.engine.services import Services
 from orchestrator.engine.sweeper import Sweeper
@@ -72,6 +73,7 @@ class Timer:
     def tick(self) -> None:
         ledger, began = self._ledger, self._ledger.clock()
         ledger.transact(self._digest)
+        Plans(ledger).correct_times()
         self._backlogs.review()
         with ledger.reading(catch_up=False) as outlook:
             now, retention = outlook.view.now, outlook.graph.plan.retention
