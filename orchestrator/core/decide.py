@@ -48,10 +48,10 @@ def decide(
         outlook.update(draft.now)
         if not has_room:
             return Decision(tuple(admitted), unfinished=True)
-        if dead := next((key for key, job in outlook.job_verdicts.items() if job.has_dead_runs), None):
+        if outlook.with_dead_runs:
             if not draft.has_room(_ROWS_PER_STEP):
                 return Decision(tuple(admitted), unfinished=True)
-            give_up_runs(draft, dead)
+            give_up_runs(draft, min(outlook.with_dead_runs))
             continue
         chores = sorted(outlook.chores, key=draft.graph.rank.__getitem__)
         chores += [key for key, run in draft.state.active.items() if _is_orphan(draft, key, run)]

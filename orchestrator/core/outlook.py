@@ -33,6 +33,7 @@ class Outlook:
         self.job_verdicts: dict[str, JobVerdict] = {}
         self.ready: set[str] = set()  # Ready, with no run yet.
         self.chores: set[str] = set()  # Targets that pass without a run, or whose admission is void.
+        self.with_dead_runs: set[str] = set()  # Jobs with an open run that is to be given up.
         self.unsaved: set[str] = set()  # Targets whose verdict holds a state that is not yet stored.
         self.troubles: dict[str, dict[str, tuple[Trouble, ...]]] = defaultdict(dict)  # By cause, by key.
         self.unsettled: set[str] = set(state.concerns)  # Causes whose troubles may have changed.
@@ -73,6 +74,7 @@ class Outlook:
             self._admission = None
         for key in self._dirty_jobs:
             verdict = self.job_verdicts[key] = assess_job(self.graph.jobs[key], self.state.jobs.get(key), now)
+            (self.with_dead_runs.add if verdict.has_dead_runs else self.with_dead_runs.discard)(key)
             self._note(key, verdict.wake_at, (verdict.trouble,) if verdict.trouble else (), f"job:{key}")
         self._dirty_jobs.clear()
         self._assess_dirty()
