@@ -5,6 +5,8 @@ One task, as "warehouse.load":  PythonOperator(task_id="load", **TASK_CALLBACKS)
 A mapped task takes the same callbacks, in partial(). Its copies are the parts of one run.
 """
 
+from datetime import datetime
+
 from orchestrator.client import Client
 
 # States in which a copy ended without running, so that no callback of its own reports it.
@@ -39,22 +41,34 @@ def _task(status):
         job = f"{task.dag_id}.{task.task_id}"
         if getattr(task, "map_index", -1) < 0:
             _report(context, job, status, task.start_date)
-            return
-        copies = _copies(context)
-        if status != "started" and not any(state in _NOT_BEGUN for state in copies.values()):
-            for index, state in copies.items():
-                if state in _NEVER_RAN and index != task.map_index:
-                    _report(context, job, _NEVER_RAN[state], None, part=index, parts=len(copies))
-        _report(context, job, status, task.start_date, part=task.map_index, parts=len(copies))
+        else:
+            _report_copy(context, job, status)
 
     return callback
+
+
+def _report_copy(context, job, status):
+    task, now = context["ti"], datetime.now().astimezone()
+    copies = _copies(context)
+    others = {index: state for index, state in copies.items() if index != task.map_index}
+    waiting = [index for index, state in others.items() if state in _NOT_BEGUN]
+    # Clearing raises max_tries. Only the cleared copies run again, so their full number is never reached.
+    cleared = hasattr(task, "max_tries") and task.max_tries > (task.task.retries or 0)
+    parts = None if cleared else len(copies)
+    if status != "started" and not waiting:
+        for index, state in others.items():
+            if state in _NEVER_RAN:
+                _report(context, job, _NEVER_RAN[state], None, part=index, parts=parts)
+    elif status != "started" and cleared:
+        _report(context, job, "started", now, part=waiting[0])  # Keeps the run open until that copy has run.
+    _report(context, job, status, task.start_date, part=task.map_index, parts=parts)
 
 
 def _copies(context):
     """The state of each copy of a mapped task, by its index."""
     task, run_id = context["ti"], context["run_id"]
     if not hasattr(task, "get_task_states"):  # Airflow 2.
-        return dict.fromkeys(range(context["expanded_ti_count"]))
+        return dict.fromkeys(range(context["expanded_ti_count"]), "unknown")
     states = task.get_task_states(task.dag_id, task_ids=[task.task_id], run_ids=[run_id])[run_id]
     # The keys are "load_0", "load_1" and so on. A cleared task that expands to fewer copies removes the rest.
     return {int(key.rpartition("_")[2]): state for key, state in states.items() if state != "removed"}

@@ -54,7 +54,10 @@ def _outcome(status: JobStatus, facets: Fields) -> tuple[JobStatus, str]:
         if failed := sorted(task for task, state in tasks.items() if state in ("failed", "upstream_failed")):
             return JobStatus.FAILED, f"the DAG ended, but these tasks failed: {', '.join(failed)}"
         if all(state in ("skipped", "removed") for state in tasks.values()):
-            return JobStatus.SKIPPED, "every task of the DAG was skipped"
+            return (
+                JobStatus.SKIPPED,
+                "Airflow shows every task as skipped (of a mapped task, it shows one copy)",
+            )
     return status, str(facets.child("errorMessage").get("message") or "")
 
 

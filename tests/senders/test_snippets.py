@@ -128,6 +128,18 @@ def test_airflow_callbacks_count_a_mapped_tasks_copies_and_report_those_that_nev
     ]
 
 
+def test_airflow_callbacks_keep_a_cleared_run_open_while_a_cleared_copy_waits(api):
+    callbacks = runpy.run_path(str(SNIPPETS / "airflow_callbacks.py"))["TASK_CALLBACKS"]
+    states = {"load_0": "success", "load_1": "success", "load_2": "scheduled"}
+    task = SimpleNamespace(dag_id="dwh", task_id="load", map_index=1, start_date=None, max_tries=2)
+    task.task, task.get_task_states = SimpleNamespace(retries=1), lambda *_, **__: {"7": states}
+    callbacks["on_success_callback"]({"run_id": "7", "ti": task})
+    assert [(event.part, event.parts, event.status) for event in api.events] == [
+        ("2", None, "started"),
+        ("1", None, "succeeded"),
+    ]
+
+
 def test_fabric_relay_passes_events_on_and_retries_only_what_can_mend(api, monkeypatch):
     [function] = runpy.run_path(str(SNIPPETS / "fabric_relay.py"))["app"].get_functions()
 
