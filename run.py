@@ -4,9 +4,9 @@
 python3 run.py demo [ARGS]     play a sample night; ARGS go to `refreshctl demo`
 python3 run.py test [ARGS]     run the tests; ARGS go to pytest
 python3 run.py install         install the locked development set, and nothing more
-python3 run.py lock            write requirements.lock and requirements.txt from pyproject.toml
+python3 run.py lock            write the three requirements files from pyproject.toml
 python3 run.py lock --upgrade  the same, moving to the newest releases
-python3 run.py lock --check    fail if the two files are out of step; changes nothing
+python3 run.py lock --check    fail if the files are out of step; changes nothing
 """
 
 import difflib
@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
-LOCK, DEPLOYED = "requirements.lock", "requirements.txt"
+LOCK, DEPLOYED, DBT_LOCK = "requirements.lock", "requirements.txt", "requirements-dbt.lock"
 PYTHONS = ((3, 11), (3, 12), (3, 13))
 HEADER = "# Generated from pyproject.toml by `python3 run.py lock`. Do not edit.\n"
 
@@ -88,19 +88,22 @@ def install(development):
 
 
 def resolve(upgrade=False):
-    """What the two files should hold. uv keeps the pins it finds, so a new release changes nothing."""
-    command = [locked_uv(), "pip", "compile", "pyproject.toml", "--universal", "--python-version", "3.11"]
+    """What the files should hold. uv keeps the pins it finds, so a new release changes nothing."""
+    command = [locked_uv(), "pip", "compile", "--universal", "--python-version", "3.11"]
     command += ["--python", sys.executable, "--quiet", "--no-header", "--no-annotate"]
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(ROOT / "pyproject.toml", scratch)
         if not upgrade:
             shutil.copy(ROOT / LOCK, scratch)
+            shutil.copy(ROOT / DBT_LOCK, scratch)
         for options in (
-            ["--all-extras", "--group", "dev", "-o", LOCK],
-            ["--extra", "monitor", "-c", LOCK, "-o", DEPLOYED],
+            ["pyproject.toml", "--all-extras", "--group", "dev", "-o", LOCK],
+            ["pyproject.toml", "--extra", "monitor", "-c", LOCK, "-o", DEPLOYED],
+            ["--group", "dbt", "-o", DBT_LOCK],
         ):
             must(*command, *options, cwd=scratch, stdout=subprocess.DEVNULL)
-        return {name: HEADER + Path(scratch, name).read_text(encoding="utf-8") for name in (LOCK, DEPLOYED)}
+        names = (LOCK, DEPLOYED, DBT_LOCK)
+        return {name: HEADER + Path(scratch, name).read_text(encoding="utf-8") for name in names}
 
 
 def lock(arguments):

@@ -1,21 +1,27 @@
 """`refreshctl report` and `refreshctl run`: tell the orchestrator about a job."""
 
 import gzip
+import json
 import os
 import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import click
 
+from orchestrator.cli import dbt_run
 from orchestrator.cli.remote import Remote, connection_options, remote_options, user_errors
 from orchestrator.errors import TooLargeError
+from orchestrator.intake.dbt_summary import to_summary
 from orchestrator.intake.limits import BODY_BYTES_MAX
 from orchestrator.intake.own import status_of
+from orchestrator.intake.reading import read_request
+from orchestrator.intake.report import Report
 
 _GZIP_FROM_BYTES = 100_000
 _STOP_SIGNALS = [
@@ -62,30 +68,46 @@ def _event_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--ended-at", metavar="TIME", help="Likewise. The default is now.")
 @click.option("--message", help="Shown in the history and in alerts.")
 @_event_options
-@click.option("--file", type=click.File("rb"), help="Send this file (- for standard input) instead.")
+@click.option("--file", metavar="FILENAME", help="Send this file (- for standard input) instead.")
 @click.option("--job", help="With --file: the job's name, where the file has none.")
+@click.option("--exit-status", type=int, help="With dbt's run_results.json as --file: how dbt exited.")
+@click.option("--for-queue", is_flag=True, help="With --exit-status: print queue messages, and send nothing.")
 @remote_options
 def report(
     remote: Remote,
     name: str | None,
     status: str | None,
-    file: BinaryIO | None,
+    file: str | None,
     job: str | None,
+    exit_status: int | None,
+    for_queue: bool,
     **fields: Any,
 ) -> None:
     """Report a job as started, succeeded, failed, cancelled or skipped.
 
     \b
       refreshctl report "[DWH] Final" succeeded
-      refreshctl report --file target/run_results.json --job "dbt nightly"
+      refreshctl report --file target/run_results.json --job "dbt nightly" --exit-status $?
     """
     job = name or job
+    if (exit_status is not None and (status or not file)) or (for_queue and exit_status is None):
+        raise click.UsageError("--exit-status goes with --file and no STATUS, and --for-queue with both")
     with user_errors():
-        if file:
+        if file and exit_status is not None:
+            event = dbt_run.summary(dbt_run.reported_run(file, exit_status), job)
+            event |= {key: value for key, value in fields.items() if value is not None}
+            if for_queue:
+                click.echo("\n".join(_queue_messages(event)))
+                return
+            reply = remote.client.send(event)
+            summary = f"Reported {event['job']} as {event['status']}."
+        elif file:
             if status or any(fields.values()):
-                raise click.UsageError("--file is sent as it is; only --job can go with it")
+                raise click.UsageError(
+                    "--file is sent as it is; only --job can go with it, or give --exit-status"
+                )
             reply = remote.client.send(_contents(file), job=job)
-            summary = f"Sent {file.name}."
+            summary = f"Sent {'<stdin>' if file == '-' else file}."
         elif job and status:
             status = status_of(status, "STATUS").value
             reply = remote.client.report(job, status, **fields)
@@ -97,8 +119,16 @@ def report(
     remote.show(reply, "\n".join([summary, *notes]))
 
 
-def _contents(file: BinaryIO) -> bytes:
-    body = file.read(BODY_BYTES_MAX + 1)
+def _queue_messages(event: dict[str, Any]) -> list[str]:
+    body = json.dumps(event).encode()
+    pieces = read_request(body, headers={}, job=None, received_at=datetime.now(UTC), env={}).events
+    return [json.dumps(to_summary(piece), separators=(",", ":")) for piece in pieces]
+
+
+def _contents(path: str) -> bytes:
+    # Opened here and not by the option, because with --exit-status a missing file is news to report.
+    file = click.File("rb").convert(path, None, click.get_current_context())
+    body: bytes = file.read(BODY_BYTES_MAX + 1)
     if len(body) > BODY_BYTES_MAX:
         raise TooLargeError(f"{file.name} holds more than {BODY_BYTES_MAX // 2**20} MiB")
     return gzip.compress(body) if len(body) > _GZIP_FROM_BYTES and not body.startswith(b"\x1f\x8b") else body
@@ -108,20 +138,29 @@ def _contents(file: BinaryIO) -> bytes:
 @click.argument("job")
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 @_event_options
+@click.option(
+    "--dbt-results",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The run_results.json that the command writes, where dbt's command line does not show it.",
+)
 @connection_options
-def run(remote: Remote, job: str, command: tuple[str, ...], **fields: Any) -> None:
+def run(remote: Remote, job: str, command: tuple[str, ...], dbt_results: Path | None, **fields: Any) -> None:
     """Run a command as JOB: report its start and its end, and exit as it did.
 
-    The command runs even when the orchestrator cannot be reached.
+    The command runs even when the orchestrator cannot be reached. For dbt, the tables are reported too.
 
     \b
       refreshctl run "[DWH] Final" -- python load.py --full
     """
-    child = _Child()
+    child, dbt = _Child(), dbt_run.WatchedRun(command, dbt_results)
     with child.receiving_signals(), remote.client.job(job, **fields) as outcome:
         code, outcome.message = child.run(command)
         # A command that was told to stop may exit with 0 and still have left its load half done.
         outcome.status = "cancelled" if child.stop_signal else "failed" if code else "succeeded"
+        if dbt.is_dbt:
+            ending = dbt.outcome(Report(job, status_of(outcome.status), message=outcome.message), code)
+            outcome.status, outcome.message = ending.status, ending.message
+            outcome.extra = dbt_run.scope(ending)
         child.release_signals()
     raise SystemExit(code)
 

@@ -1,82 +1,64 @@
-"""dbt Cloud's webhooks and dbt Core's run_results.json."""
+"""dbt Core's run_results.json."""
 
 from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from orchestrator.core.events import JobStatus
+from orchestrator.core.events import JobStatus, TableReport, TableStatus
+from orchestrator.core.names import checked_name
 from orchestrator.errors import UserError
-from orchestrator.intake.fields import Fields, plain
-from orchestrator.intake.report import Found, Ignored, Report
+from orchestrator.intake.dbt_command import LOADING_COMMANDS, selection_of, subcommand
+from orchestrator.intake.fields import Fields
+from orchestrator.intake.report import Ignored, Report
 from orchestrator.intake.text import quoted
 
-_ENDINGS = {
-    "10": JobStatus.SUCCEEDED,
-    "success": JobStatus.SUCCEEDED,
-    "20": JobStatus.FAILED,
-    "errored": JobStatus.FAILED,
-    "error": JobStatus.FAILED,
-    "30": JobStatus.CANCELLED,
-    "cancelled": JobStatus.CANCELLED,
-    "canceled": JobStatus.CANCELLED,
-}
-_LOADING_COMMANDS = ("run", "build", "seed", "snapshot")
-_GOOD = {"success", "pass", "warn", "skipped", "no-op", "reused"}
 _BAD = {"error", "fail", "runtime error", "partial success"}
+_UNCHANGED = {"no-op", "reused"}
+_STATUSES = {"success", "pass", "warn", "skipped", *_UNCHANGED, *_BAD}
+_TESTS = ("test", "unit_test")
+_NOT_TABLES = (*_TESTS, "operation", "exposure", "saved_query", "function", "analysis")
 _ELAPSED_SECONDS_MAX = 366 * 86400
 
 
-def is_dbt_cloud(payload: Fields) -> bool:
-    return str(payload.get("eventType")).startswith("job.run.")
+@dataclass(frozen=True, slots=True)
+class _Node:
+    """One entry of `results`."""
 
-
-def read_dbt_cloud(payload: Fields) -> Found:
-    kind, data = payload.required("eventType"), payload.child("data")
-    if kind == "job.run.started":
-        status = JobStatus.STARTED
-    elif kind == "job.run.errored":
-        status = JobStatus.FAILED
-    elif kind == "job.run.completed":  # Sent for a failure too.
-        word = data.text("runStatusCode") or data.required("runStatus")
-        if plain(word) not in _ENDINGS:
-            raise UserError(f"`data.runStatusCode` or `data.runStatus`: {quoted(word)} is not an ending")
-        status = _ENDINGS[plain(word)]
-    else:
-        return Ignored(f"dbt Cloud's {quoted(kind)} is no start or end of a run")
-    run_id, message = data.required("runId"), str(data.get("runStatusMessage"))
-    return Report(
-        job=data.text("jobName"),
-        status=status,
-        sender_id=run_id,  # Not `eventId`: one failure arrives as `errored` and again as `completed`.
-        run_id=run_id,
-        started_at=data.utc_time("runStartedAt"),
-        ended_at=data.utc_time("runFinishedAt")
-        or data.utc_time("runErroredAt")
-        or payload.utc_time("timestamp"),
-        message="" if message == "None" else message,
-    )
+    id: str
+    status: str
+    message: str
+    is_table: bool
+    name: str | None  # The table's name, where the entry gives one.
 
 
 def is_run_results(payload: Fields) -> bool:
     return "results" in payload and "metadata" in payload
 
 
-def read_run_results(payload: Fields) -> Found:
+def read_run_results(payload: Fields) -> Report | Ignored:
     metadata, args = payload.child("metadata"), payload.child("args")
     command = args.required("which")
-    if command not in _LOADING_COMMANDS:
+    if command not in LOADING_COMMANDS:
         return Ignored(f"the dbt command {quoted(command)} loads nothing; send the file of a run or a build")
     if args.get("empty") is True:
         return Ignored("dbt ran with --empty, which loads no rows")
-    status, message = _outcome(payload.get("results"))
-    run_id, ended_at = metadata.text("invocation_id"), metadata.utc_time("generated_at")
-    return Report(
-        job=None,
+    if args.get("sample"):
+        return Ignored("dbt ran with --sample, which loads nothing but a sample")
+    # A retry repeats the `which` and the selection of the run before it. Only its command line tells.
+    typed = subcommand(str(args.get("invocation_command") or f"dbt {command}").split())
+    retry = typed == "retry"
+    report = _outcome(_nodes(payload.get("results")), retry=retry)
+    ended_at = metadata.utc_time("generated_at")
+    return replace(
+        report,
         fallback_job=metadata.child("env").text("ORCHESTRATOR_JOB"),
-        status=status,
-        run_id=run_id,
+        run_id=metadata.text("invocation_id"),
         started_at=metadata.utc_time("invocation_started_at") or _start(ended_at, payload),
         ended_at=ended_at,
-        message=message,
+        # Called from Python, dbt records its caller's command line, so a retry would pass for a whole run.
+        selection=selection_of(command, args.raw) if retry or typed == command else None,
+        retry=retry,
+        partial=retry,
     )
 
 
@@ -90,24 +72,64 @@ def _start(ended_at: datetime | None, payload: Fields) -> datetime | None:
     return None
 
 
-def _outcome(results: object) -> tuple[JobStatus, str]:
+def _nodes(results: object) -> list[_Node]:
     if not isinstance(results, list):
         raise UserError(f"`results` must be a list, not {quoted(results)}")
-    counts: Counter[str] = Counter()
-    first_problem, loaded = "", False
-    for index, entry in enumerate(results):
-        result = Fields(entry, f"results[{index}]")
-        word, node = result.required("status").lower(), result.text("unique_id") or ""
-        if word not in _GOOD | _BAD:
-            raise UserError(f"`results[{index}].status`: {quoted(word)} is not a dbt status")
-        counts[word] += 1
-        # Hooks and tests pass even when the selector matched no model.
-        loaded |= word != "skipped" and not node.startswith(("operation.", "test.", "unit_test."))
-        if word in _BAD and not first_problem:
-            first_problem = f"{node}: {result.get('message') or word}"
-    summary = ", ".join(f"{count} {word}" for word, count in sorted(counts.items()))
-    if first_problem:
-        return JobStatus.FAILED, f"{summary}. {first_problem}"
-    if not loaded:
-        return JobStatus.SKIPPED, f"dbt built nothing ({summary or 'nothing was selected'})"
-    return JobStatus.SUCCEEDED, summary
+    return [_node(Fields(entry, f"results[{index}]")) for index, entry in enumerate(results)]
+
+
+def _node(result: Fields) -> _Node:
+    status, node_id = result.required("status").lower(), result.text("unique_id") or ""
+    if status not in _STATUSES:
+        raise UserError(f"`{result.place('status')}`: {quoted(status)} is not a dbt status")
+    kind, _, rest = node_id.partition(".")
+    is_ephemeral = kind == "model" and result.raw.get("relation_name", "") is None
+    is_table = kind not in _NOT_TABLES and not is_ephemeral
+    name = None
+    if is_table:
+        # Seeds, and all nodes in old files, have no relation: model.shop.orders.v2 is built as orders_v2.
+        name = result.text("relation_name") or rest.partition(".")[2].replace(".", "_")
+    try:
+        name = checked_name(name) if name else None
+    except ValueError as error:
+        raise UserError(f"`{result.place('relation_name')}`: {error}") from None
+    return _Node(node_id, status, str(result.get("message") or status), is_table, name)
+
+
+def _outcome(nodes: list[_Node], *, retry: bool) -> Report:
+    counts = Counter(node.status for node in nodes)
+    summary = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+    tables = _tables(nodes)
+    if failed := [node for node in nodes if node.status in _BAD]:
+        return Report(
+            job=None,
+            status=JobStatus.FAILED,
+            message=f"{summary}. {failed[0].id}: {failed[0].message}",
+            tables=tables,
+            other_failure=any(node.name is None for node in failed),
+        )
+    # Hooks and tests pass even when the selector matched no model.
+    built = any(node.is_table and node.status not in ("skipped", "no-op") for node in nodes)
+    retested = retry and any(
+        node.id.partition(".")[0] in _TESTS for node in nodes if node.status != "skipped"
+    )
+    if built or retested:
+        return Report(job=None, status=JobStatus.SUCCEEDED, message=summary, tables=tables)
+    message = f"dbt built nothing ({summary or 'nothing was selected'})"
+    return Report(job=None, status=JobStatus.SKIPPED, message=message)
+
+
+def _tables(nodes: list[_Node]) -> tuple[TableReport, ...] | None:
+    if any(node.is_table and not node.name for node in nodes):
+        return None
+    return tuple(
+        TableReport(name=node.name, status=_table_status(node.status), changed=node.status not in _UNCHANGED)
+        for node in nodes
+        if node.name
+    )
+
+
+def _table_status(status: str) -> TableStatus:
+    if status in _BAD:
+        return TableStatus.FAILED
+    return TableStatus.SKIPPED if status == "skipped" else TableStatus.SUCCEEDED

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from orchestrator.core.events import JobEvent
 from orchestrator.errors import TooLargeError, UserError
@@ -17,9 +17,13 @@ _MARK = "orchestrator_format"
 _XML_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&"}
 
 
+def on_the_wire(value: BaseModel) -> str:
+    fields = value.model_dump(mode="json", exclude_defaults=True)
+    return json.dumps(fields, separators=(",", ":")).translate(_XML_ESCAPES)
+
+
 def encoded(event: JobEvent) -> str:
-    fields = event.model_dump(mode="json", exclude_defaults=True)
-    text = json.dumps(fields, separators=(",", ":")).translate(_XML_ESCAPES)
+    text = on_the_wire(event)
     if len(text) > EVENT_BYTES_MAX:
         raise TooLargeError(
             f"an event holds at most {EVENT_BYTES_MAX} bytes, not {len(text)}; "

@@ -10,13 +10,14 @@ from typing import Any
 
 from orchestrator.core.events import JobEvent
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.intake import databricks, dbt, envelope, microsoft, openlineage, own
+from orchestrator.intake import databricks, dbt, dbt_cloud, dbt_summary, envelope, microsoft, openlineage, own
 from orchestrator.intake.body import parse_body, parse_message
 from orchestrator.intake.envelope import to_message, to_messages
 from orchestrator.intake.fields import Fields
 from orchestrator.intake.limits import EVENTS_PER_REQUEST_MAX, REASONS_MAX, UNKNOWN_KEYS_MAX
 from orchestrator.intake.report import Arrival, Found, Handshake, Ignored, stamp
 from orchestrator.intake.schema import event_schema
+from orchestrator.intake.splitting import fitted
 
 __all__ = [
     "Reading",
@@ -34,8 +35,9 @@ DBT_SECRET_SETTING = "ORCHESTRATOR_DBT_WEBHOOK_SECRET"
 
 # The first that matches reads the payload. Ours is last, because others have a `job` key too.
 _DIALECTS: dict[str, tuple[Callable[[Fields], bool], Callable[[Fields], Found]]] = {
-    "a dbt Cloud webhook": (dbt.is_dbt_cloud, dbt.read_dbt_cloud),
+    "a dbt Cloud webhook": (dbt_cloud.is_dbt_cloud, dbt_cloud.read_dbt_cloud),
     "dbt's run_results.json": (dbt.is_run_results, dbt.read_run_results),
+    "refreshctl's summary of a dbt run": (dbt_summary.is_summary, dbt_summary.read_summary),
     "a Databricks job notification": (databricks.is_databricks, databricks.read_databricks),
     "a Fabric job event": (microsoft.is_fabric_job, microsoft.read_fabric_job),
     "an Event Grid or OneLake file event": (microsoft.is_event_grid, microsoft.read_event_grid),
@@ -112,7 +114,7 @@ def _payloads(value: Any) -> list[Any]:
 
 
 def _from_dbt_cloud(value: Any) -> list[bool]:
-    return [isinstance(item, dict) and dbt.is_dbt_cloud(Fields(item)) for item in _payloads(value)]
+    return [isinstance(item, dict) and dbt_cloud.is_dbt_cloud(Fields(item)) for item in _payloads(value)]
 
 
 def _found(payload: object) -> Found:
@@ -137,8 +139,9 @@ def _read(value: Any, arrival: Arrival) -> Reading:
             elif isinstance(found, Ignored):
                 ignored.append(found.reason)
             else:
-                events.append(stamp(found, arrival, index))
-                envelope.encoded(events[-1])  # Refused now, before any of the list is queued.
+                events += fitted(
+                    stamp(found, arrival, index)
+                )  # Or refused, before any of the list is queued.
                 notes |= dict.fromkeys(found.notes)
                 if len(notes) > UNKNOWN_KEYS_MAX:
                     raise TooLargeError(f"a request holds at most {UNKNOWN_KEYS_MAX} different unknown keys")

@@ -1,0 +1,1 @@
+select customer_id, customer_name, country from {{ ref('customers') }}

@@ -1,0 +1,1 @@
+select product_id, product_name, category, unit_cost from {{ ref('products') }}

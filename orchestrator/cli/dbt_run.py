@@ -1,0 +1,123 @@
+"""Judge a dbt run by its exit status and its run_results.json together. Neither tells all by itself."""
+
+import json
+import os
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orchestrator.core.events import JobStatus
+from orchestrator.errors import UserError
+from orchestrator.intake.dbt import read_run_results
+from orchestrator.intake.dbt_command import LOADING_COMMANDS, options_of, selection_of, subcommand
+from orchestrator.intake.dbt_summary import SUMMARY_KEY, to_summary
+from orchestrator.intake.fields import Fields
+from orchestrator.intake.report import Arrival, Ignored, Report, stamp
+
+# dbt exits with 0 or 1 when it has been through every node. After an interrupt it exits with 2, and its
+# file lists the nodes that had ended as if they were all.
+_FINISHED = (0, 1)
+
+
+def read_results(path: str | Path) -> Report | Ignored:
+    try:
+        with click.open_file(path, "rb") as file:
+            return read_run_results(Fields(json.load(file), "run_results"))
+    except OSError as error:
+        raise UserError(f"could not read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError, UserError) as error:
+        raise UserError(f"{path} is not dbt's run_results.json: {error}") from None
+
+
+def judged(results: Report | Ignored, exit_status: int, *, stopped: bool = False) -> Report:
+    """The outcome of the run that wrote these results."""
+    exited = f"dbt exited with status {exit_status}"
+    if isinstance(results, Ignored):
+        status = JobStatus.FAILED if exit_status else JobStatus.SKIPPED
+        return Report(job=None, status=status, message=f"{exited}; {results.reason}")
+    if stopped or exit_status not in _FINISHED:
+        message = f"{exited} before it had finished"
+        return replace(results, status=JobStatus.CANCELLED, message=message, tables=None, other_failure=False)
+    if exit_status and results.status is not JobStatus.FAILED:
+        message = f"{exited} ({results.message})"
+        return replace(results, status=JobStatus.FAILED, message=message, tables=None)
+    return results
+
+
+def summary(report: Report, job: str | None) -> dict[str, Any]:
+    return to_summary(stamp(report, Arrival(datetime.now(UTC), uuid.uuid4().hex, job), 0))
+
+
+def scope(report: Report) -> dict[str, Any]:
+    """The keys of the summary that say which tables the run speaks for."""
+    event = summary(report, "dbt")
+    return {key: event[key] for key in ("tables", "partial", SUMMARY_KEY) if key in event}
+
+
+def reported_run(path: str, exit_status: int) -> Report:
+    """The outcome of a run that has ended already."""
+    try:
+        results = read_results(path)
+    except UserError as error:
+        if not exit_status:
+            raise
+        return Report(
+            job=None, status=JobStatus.FAILED, message=f"dbt exited with status {exit_status}; {error}"
+        )
+    report = judged(results, exit_status)
+    # A dbt that crashed may have written nothing, and left the file of an earlier run.
+    is_this_runs = exit_status == 0 or (exit_status == 1 and report == results)
+    return report if is_this_runs else Report(job=None, status=report.status, message=report.message)
+
+
+class WatchedRun:
+    """A command that `refreshctl run` is about to start, and that may be dbt."""
+
+    def __init__(self, command: Sequence[str], results: Path | None) -> None:
+        # dbt may be started through another program, as in `uv run dbt build`.
+        first = next((at for at, word in enumerate(command) if Path(word).stem == "dbt"), len(command))
+        self._command = subcommand(command[first:])
+        self._options = options_of(command[first:], os.environ)
+        self._must_write = results is not None
+        project = self._options.get("project_dir", ["."])[-1]
+        self._path = results or Path(
+            project, self._options.get("target_path", ["target"])[-1], "run_results.json"
+        )
+        self.is_dbt = self._must_write or self._command in (*LOADING_COMMANDS, "retry")
+        self._version_before = self._version() if self.is_dbt else None
+
+    def outcome(self, plain: Report, exit_status: int) -> Report:
+        """What dbt did. `plain` is the outcome by the exit status alone."""
+        try:
+            if self._version() == self._version_before:
+                raise UserError(f"dbt did not write {self._path}")
+            results = read_results(self._path)
+            report = judged(results, exit_status, stopped=plain.status is JobStatus.CANCELLED)
+            return report if isinstance(results, Report) else replace(report, selection=self._selection())
+        except UserError as error:
+            problem = str(error)
+        if plain.status is JobStatus.SUCCEEDED and self._must_write:
+            plain = replace(plain, status=JobStatus.FAILED, message=problem)
+        elif plain.status is JobStatus.SUCCEEDED:
+            click.echo(f"Warning: {problem}, so no tables are reported; see --dbt-results.", err=True)
+        retry = self._command == "retry"
+        return replace(plain, selection=self._selection(), retry=retry, partial=retry)
+
+    def _selection(self) -> str | None:
+        if self._command in LOADING_COMMANDS:
+            return selection_of(self._command, self._options)
+        if self._command != "retry" or "state" in self._options:
+            return None
+        try:
+            retried = read_results(self._path)
+        except UserError:
+            return None
+        return retried.selection if isinstance(retried, Report) else None
+
+    def _version(self) -> int | None:
+        return self._path.stat().st_mtime_ns if self._path.exists() else None

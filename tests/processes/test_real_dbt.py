@@ -1,0 +1,126 @@
+"""Real dbt builds examples/dbt-shop and reports to a real `serve`, with the recipe in docs/senders.md."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.support import dbt
+from tests.support.serve import PATIENCE, Serve, plan_text, until
+
+JOB = "dbt nightly"
+REPORTS = ("Sales", "Returns")
+
+
+def recipe():
+    section = (dbt.ROOT / "docs/senders.md").read_text(encoding="utf-8").split("## dbt Core")[1]
+    program, *words = shlex.split(re.search(r"```sh\n(.*?)```", section, re.S)[1])
+    assert program == "refreshctl" and words[-1] == "build"
+    return [sys.executable, "-m", "orchestrator", *words[:-1]]
+
+
+class Shop:
+    def __init__(self, folder, serve, sim):
+        self.folder = shutil.copytree(dbt.ROOT / "examples/dbt-shop", folder / "shop")
+        self.returns = self.folder / "models/marts/fct_returns.sql"
+        self._serve, self._sim, self._log = serve, sim, folder / "dbt.log"
+        self._env = {k: v for k, v in os.environ.items() if not k.startswith(("ORCHESTRATOR_", "DBT_"))}
+        self._env |= {**dbt.NO_TELEMETRY, "ORCHESTRATOR_URL": serve.url, "PYTHONUNBUFFERED": "1"}
+        self._env["PATH"] = f"{dbt.install()}{os.pathsep}{os.environ['PATH']}"
+        self._runs = 0
+
+    def output(self):
+        return self._log.read_text(errors="replace")
+
+    def dbt(self, *words, interrupt_at=None):
+        """Run the recipe, and return dbt's exit status and the run as the orchestrator recorded it."""
+        with self._log.open("wb") as log:
+            process = subprocess.Popen(
+                [*recipe(), *words],
+                cwd=self.folder,
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                # A shell's background jobs inherit an ignored SIGINT, and CI may be one.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+        try:
+            if interrupt_at:
+                until(interrupt_at.exists, self.output)
+                process.send_signal(signal.SIGINT)
+            code = process.wait(PATIENCE)
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        self._runs += 1
+        runs = until(self._ended_runs, self.output)
+        return code, runs[0]
+
+    def _ended_runs(self):
+        runs = self._serve.get("/api/runs", name=JOB)["runs"]
+        return len(runs) == self._runs and all(run["ended_at"] for run in runs) and runs
+
+    def refreshes(self, state):
+        """How often each report has been refreshed, once both are in this state."""
+        until(lambda: set(self._serve.states().values()) == {state}, self._serve.states)
+        counts = Counter(run.name for run in self._sim.log)
+        return [counts[name] for name in REPORTS]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it interrupts dbt with a signal")
+def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
+    plan = tmp_path / "plan.yaml"
+    plan.write_text(plan_text(targets={name: sim.target(name, 0.1, after=[JOB]) for name in REPORTS}))
+    arguments = "--plan", plan, "--data", tmp_path / "data"
+    with Serve(tmp_path, *arguments, **sim.settings, ORCHESTRATOR_TICK_SECONDS="0.2") as serve:
+        shop = Shop(tmp_path, serve, sim)
+        good_sql = shop.returns.read_text()
+
+        code, run = shop.dbt("build")
+        assert (code, run["status"]) == (0, "succeeded"), shop.output()
+        assert shop.refreshes("fresh") == [1, 1]
+
+        shop.returns.write_text("select no_such_column")
+        code, run = shop.dbt("build")
+        assert (code, run["status"]) == (1, "failed") and "model.shop.fct_returns" in run["message"]
+        assert shop.refreshes("blocked") == [1, 1]
+
+        # A partial run mends nothing else. It writes elsewhere, since `dbt retry` needs the last file.
+        code, run = shop.dbt("build", "--select", "dim_customer", "--target-path", "other")
+        assert (code, run["status"]) == (0, "succeeded")
+        assert shop.refreshes("blocked") == [1, 1]
+
+        shop.returns.write_text(good_sql)
+        code, run = shop.dbt("retry")
+        assert (code, run["status"], run["message"]) == (0, "succeeded", "2 success")
+        assert shop.refreshes("fresh") == [2, 2]
+
+        # dbt writes a model's statement to target/run just before it sends it.
+        statement = shop.folder / "target/run/shop/models/marts/fct_returns.sql"
+        statement.unlink()
+        shop.returns.write_text(f"{good_sql} and (select sum(hash(range)) from range(10000000000000)) > 0")
+        code, run = shop.dbt("build", interrupt_at=statement)
+        assert (code, run["status"]) == (2, "cancelled"), shop.output()
+        assert '"error"' not in re.findall(
+            r'"status": ("\w+")', (shop.folder / "target/run_results.json").read_text()
+        )
+        assert shop.refreshes("blocked") == [2, 2]
+
+        # This retry finds nothing to do, because the interrupted run's file lists no failure.
+        shop.returns.write_text(good_sql)
+        code, run = shop.dbt("retry")
+        assert (code, run["status"]) == (0, "skipped")
+        assert shop.refreshes("blocked") == [2, 2]
+
+        code, run = shop.dbt("build")
+        assert (code, run["status"]) == (0, "succeeded")
+        assert shop.refreshes("fresh") == [3, 3]
