@@ -50,6 +50,7 @@ class Run:
         None  # Add each table once it is built: a name, or {"name", "status", "changed"}.
     )
     partial: bool | None = None  # True when the run sets out to build only some of the job's tables.
+    extra: dict[str, Any] = field(default_factory=dict)  # Any other keys of the event.
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Client:
             fields.update({key: getattr(run, key) for key in _RUN_FIELDS})
             if run.tables is None:
                 fields["tables"] = _planned_tables(planned, run.status)
-            self._report_or_log(name, run.status, fields, self.attempts)
+            self._report_or_log(name, run.status, {**fields, **run.extra}, self.attempts)
 
     def request(
         self,
