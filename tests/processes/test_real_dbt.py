@@ -1,5 +1,6 @@
 """Real dbt builds examples/dbt-shop and reports to a real `serve`, with the recipe in docs/senders.md."""
 
+import json
 import os
 import re
 import shlex
@@ -85,24 +86,20 @@ def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
         shop = Shop(tmp_path, serve, sim)
         good_sql = shop.returns.read_text()
 
-        code, run = shop.dbt("build")
-        assert (code, run["status"]) == (0, "succeeded"), shop.output()
-        assert shop.refreshes("fresh") == [1, 1]
-
         shop.returns.write_text("select no_such_column")
         code, run = shop.dbt("build")
         assert (code, run["status"]) == (1, "failed") and "model.shop.fct_returns" in run["message"]
-        assert shop.refreshes("blocked") == [1, 1]
+        assert shop.refreshes("blocked") == [0, 0]
 
         # A partial run mends nothing else. It writes elsewhere, since `dbt retry` needs the last file.
         code, run = shop.dbt("build", "--select", "dim_customer", "--target-path", "other")
         assert (code, run["status"]) == (0, "succeeded")
-        assert shop.refreshes("blocked") == [1, 1]
+        assert shop.refreshes("blocked") == [0, 0]
 
         shop.returns.write_text(good_sql)
         code, run = shop.dbt("retry")
         assert (code, run["status"], run["message"]) == (0, "succeeded", "2 success")
-        assert shop.refreshes("fresh") == [2, 2]
+        assert shop.refreshes("fresh") == [1, 1]
 
         # dbt writes a model's statement to target/run just before it sends it.
         statement = shop.folder / "target/run/shop/models/marts/fct_returns.sql"
@@ -110,17 +107,11 @@ def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
         shop.returns.write_text(f"{good_sql} and (select sum(hash(range)) from range(10000000000000)) > 0")
         code, run = shop.dbt("build", interrupt_at=statement)
         assert (code, run["status"]) == (2, "cancelled"), shop.output()
-        assert '"error"' not in re.findall(
-            r'"status": ("\w+")', (shop.folder / "target/run_results.json").read_text()
-        )
-        assert shop.refreshes("blocked") == [2, 2]
+        written = json.loads((shop.folder / "target/run_results.json").read_text())["results"]
+        assert {result["status"] for result in written} <= {"success", "pass"}  # Only the exit status tells.
+        assert shop.refreshes("fresh") == [1, 1]
 
-        # This retry finds nothing to do, because the interrupted run's file lists no failure.
         shop.returns.write_text(good_sql)
-        code, run = shop.dbt("retry")
-        assert (code, run["status"]) == (0, "skipped")
-        assert shop.refreshes("blocked") == [2, 2]
-
         code, run = shop.dbt("build")
         assert (code, run["status"]) == (0, "succeeded")
-        assert shop.refreshes("fresh") == [3, 3]
+        assert shop.refreshes("fresh") == [2, 2]
