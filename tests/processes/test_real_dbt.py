@@ -17,6 +17,15 @@ from tests.support.serve import PATIENCE, Serve, plan_text, until
 
 JOB = "dbt nightly"
 REPORTS = ("Sales", "Returns")
+# A model that begins with this writes the file `gate`, and then waits until the file is gone.
+GATE = """
+{% if execute %}
+  {% do run_query("copy (select 1) to 'gate' (format csv)") %}
+  {% for _ in range(100000) %}
+    {% if not run_query("select * from glob('gate')").rows | length %}{% break %}{% endif %}
+  {% endfor %}
+{% endif %}
+"""
 
 
 def recipe():
@@ -30,6 +39,7 @@ class Shop:
     def __init__(self, folder, serve, sim):
         self.folder = shutil.copytree(dbt.ROOT / "examples/dbt-shop", folder / "shop")
         self.returns = self.folder / "models/marts/fct_returns.sql"
+        self.results = self.folder / "target/run_results.json"
         self._serve, self._sim, self._log = serve, sim, folder / "dbt.log"
         self._env = {k: v for k, v in os.environ.items() if not k.startswith(("ORCHESTRATOR_", "DBT_"))}
         self._env |= {**dbt.NO_TELEMETRY, "ORCHESTRATOR_URL": serve.url, "PYTHONUNBUFFERED": "1"}
@@ -39,7 +49,7 @@ class Shop:
     def output(self):
         return self._log.read_text(errors="replace")
 
-    def dbt(self, *words, interrupt_at=None):
+    def dbt(self, *words, interrupt=False):
         """Run the recipe, and return dbt's exit status and the run as the orchestrator recorded it."""
         with self._log.open("wb") as log:
             process = subprocess.Popen(
@@ -54,9 +64,8 @@ class Shop:
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         try:
-            if interrupt_at:
-                until(interrupt_at.exists, self.output)
-                process.send_signal(signal.SIGINT)
+            if interrupt:
+                self._interrupt(process)
             code = process.wait(PATIENCE)
         finally:
             if process.poll() is None:
@@ -65,6 +74,13 @@ class Shop:
         self._runs += 1
         runs = until(self._ended_runs, self.output)
         return code, runs[0]
+
+    def _interrupt(self, process):
+        gate, before = self.folder / "gate", self.results.stat().st_mtime_ns
+        until(gate.exists, self.output)
+        process.send_signal(signal.SIGINT)
+        until(lambda: self.results.stat().st_mtime_ns != before, self.output)
+        gate.unlink()
 
     def _ended_runs(self):
         runs = self._serve.get("/api/runs", name=JOB)["runs"]
@@ -89,25 +105,22 @@ def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
         shop.returns.write_text("select no_such_column")
         code, run = shop.dbt("build")
         assert (code, run["status"]) == (1, "failed") and "model.shop.fct_returns" in run["message"]
-        assert shop.refreshes("blocked") == [0, 0]
+        assert shop.refreshes("waiting") == [0, 0]
 
         # A partial run mends nothing else. It writes elsewhere, since `dbt retry` needs the last file.
         code, run = shop.dbt("build", "--select", "dim_customer", "--target-path", "other")
         assert (code, run["status"]) == (0, "succeeded")
-        assert shop.refreshes("blocked") == [0, 0]
+        assert shop.refreshes("waiting") == [0, 0]
 
         shop.returns.write_text(good_sql)
         code, run = shop.dbt("retry")
         assert (code, run["status"], run["message"]) == (0, "succeeded", "2 success")
         assert shop.refreshes("fresh") == [1, 1]
 
-        # dbt writes a model's statement to target/run just before it sends it.
-        statement = shop.folder / "target/run/shop/models/marts/fct_returns.sql"
-        statement.unlink()
-        shop.returns.write_text(f"{good_sql} and (select sum(hash(range)) from range(10000000000000)) > 0")
-        code, run = shop.dbt("build", interrupt_at=statement)
+        shop.returns.write_text(GATE + good_sql)
+        code, run = shop.dbt("build", interrupt=True)
         assert (code, run["status"]) == (2, "cancelled"), shop.output()
-        written = json.loads((shop.folder / "target/run_results.json").read_text())["results"]
+        written = json.loads(shop.results.read_text())["results"]
         assert {result["status"] for result in written} <= {"success", "pass"}  # Only the exit status tells.
         assert shop.refreshes("fresh") == [1, 1]
 
