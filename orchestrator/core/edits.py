@@ -1,6 +1,5 @@
 """Tell which targets and pools of a new plan are those of the old one, whatever they are called."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Mapping
 from itertools import count
@@ -15,7 +14,7 @@ from orchestrator.core.state import TargetState
 
 def work_of(ref: str, parameters: Mapping[str, Scalar]) -> str:
     """Equal for two targets that start the same thing in the same way."""
-    return digest(ref, json.dumps(parameters, sort_keys=True))
+    return digest(ref, sorted(parameters.items()))
 
 
 def lineage_after(old: Graph, plan: Plan, states: Mapping[str, TargetState]) -> Lineage:
@@ -98,7 +97,8 @@ def _pool_keys(old: Graph, new: Graph) -> dict[str, str]:
     now = {name: (held, new.pools[name].pool.limit) for name, held in after.items()}
     keys = {name: key for key, name in names.items() if now.get(name) == was[key]}
     # A pool that stays behind empty was not renamed: its targets have moved out.
-    _pair(keys, now, {key: one for key, one in was.items() if before[key] and after.get(names[key], True)})
+    empty = {name for name, held in after.items() if not held}
+    _pair(keys, now, {key: one for key, one in was.items() if before[key] and names[key] not in empty})
     _pair(keys, {name: name for name in after}, names)
     gone = before.keys() - keys.values()
     gone_from = defaultdict(list)
