@@ -6,7 +6,6 @@ from datetime import datetime
 from orchestrator.core import reasons
 from orchestrator.core.admission import Admission, pools_held
 from orchestrator.core.graph import Node, is_exclusive
-from orchestrator.core.names import key_of
 from orchestrator.core.state import Run, RunStatus
 from orchestrator.core.troubles import service_of, trouble_with
 from orchestrator.core.verdict import QUEUE, Cause, View
@@ -55,7 +54,7 @@ class Blockers:
         return next((one for one in inputs if verdicts[one].root == QUEUE), None)
 
     def _own_cause(self, node: Node) -> Cause:
-        reason = self._blocked.get(node.key)
+        graph, reason = self._view.graph, self._blocked.get(node.key)
         if isinstance(self._view.verdicts[node.key].reason, reasons.Paused):
             return QUEUE
         match reason:
@@ -63,8 +62,8 @@ class Blockers:
                 return self._alerted(node) or QUEUE
             case reasons.Throttled():
                 return service_of(node)
-            case reasons.Held() | reasons.PoolLoading() if key_of(reason.job) in self._view.graph.jobs:
-                return Cause("job", key_of(reason.job), reason.job)
+            case reasons.Held() | reasons.PoolLoading() if graph.key(reason.job) in graph.jobs:
+                return Cause("job", graph.key(reason.job), reason.job)
         pool = self._pool_in(node, reason)
         if pool is None or not isinstance(reason, _NO_PLACE):
             return pool or QUEUE

@@ -126,7 +126,7 @@ class _Gen1(Kind[DataflowSpec]):
                 names = ", ".join(dict.fromkeys(load.name for load in work.loads))
                 return NothingToDo(f"Power BI refreshed its linked tables along with {names}")
         self._catalog.api.sign_in()
-        return Order(dataflow, memo_of(dataflow))
+        return Order(dataflow, self.locator.memo_with_capacity(dataflow))
 
     def start(self, spec: DataflowSpec, order: Order) -> Accepted:
         body = {"notifyOption": "NoNotification"}

@@ -165,9 +165,10 @@ class Locator:
 
         return self._dedicated.get(workspace_id, CAPACITY_KEPT, read)
 
-    def capacity(self, workspace_id: str) -> str:
-        """The id of its capacity, if `dedicated` has read one. Otherwise the workspace stands for it."""
-        return self._capacities.get(workspace_id) or workspace_id
+    def memo_with_capacity(self, item: Item) -> dict[str, Scalar]:
+        """Where the capacity's id cannot be read, the workspace stands for it."""
+        self.dedicated(item.workspace_id)
+        return memo_of(item) | {"capacity": self._capacities.get(item.workspace_id) or item.workspace_id}
 
     def found_shared(self, workspace_id: str) -> None:
         self._dedicated.put(workspace_id, False)

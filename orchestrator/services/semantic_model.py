@@ -11,7 +11,7 @@ from orchestrator.services.http import segment
 from orchestrator.services.partitions import Selection, choose
 from orchestrator.services.powerbi_catalog import Item
 from orchestrator.services.powerbi_errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE
-from orchestrator.services.powerbi_locator import SHARED_DAILY_QUOTA, Locator, memo_of
+from orchestrator.services.powerbi_locator import SHARED_DAILY_QUOTA, Locator
 from orchestrator.services.powerbi_model_spec import ModelSpec, Objects
 from orchestrator.services.powerbi_runs import (
     ENHANCED_TYPES,
@@ -59,7 +59,7 @@ class SemanticModel(Kind[ModelSpec]):
         )
         if isinstance(chosen, NothingToDo):
             return chosen
-        memo = memo_of(model) | {"enhanced": enhanced, "capacity": self._locator.capacity(model.workspace_id)}
+        memo = self._locator.memo_with_capacity(model) | {"enhanced": enhanced}
         if chosen.objects:
             memo["objects"] = _digest(chosen.objects)
             memo["tables"] = _digest([(table, None) for table, _ in chosen.objects])

@@ -72,6 +72,7 @@ def test_a_hung_job_tells_the_owners_of_what_its_pool_keeps_out(world):
 def test_each_paused_capacity_is_a_cause_and_its_workspaces_are_not(premium):
     inbox = told(premium)
     premium.model("A", after="dwh")
+    premium.add(premium.sim.powerbi.add_dataflow("Flow", premium.workspace), kind="dataflow", after="dwh")
     first = premium.workspace.capacity
     for name, capacity in (("B", first), ("C", None)):
         premium.workspace = premium.sim.powerbi.add_workspace(name, dedicated=True, capacity=capacity)
