@@ -1,8 +1,10 @@
 """Several instances on one storage, with the host that feeds them and the witness that takes notes."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from random import Random
 
 from orchestrator.app import App
@@ -10,18 +12,22 @@ from orchestrator.core.draft import Draft
 from orchestrator.core.outlook import Outlook
 from orchestrator.core.verdict import Status
 from orchestrator.engine import rows
+from orchestrator.engine.handlers import Delivery
 from orchestrator.errors import UserError
 from orchestrator.simulator.base import API, Run
 from orchestrator.simulator.faults.evidence import Document, Evidence, Load, Sighting, Start
 from orchestrator.simulator.faults.instance import Crash, Instance, Weather
-from orchestrator.simulator.faults.scenario import ALERTS_HOOK
+from orchestrator.simulator.faults.loads import Message
+from orchestrator.simulator.faults.names import first_name
+from orchestrator.simulator.faults.scenario import ALERTS_HOOK, SKEW_SECONDS
 from orchestrator.simulator.faults.scheduler import Scheduler
 from orchestrator.simulator.world import Simulator
-from orchestrator.storage.base import EVENTS_QUEUE, REFRESH_QUEUE, StorageError, Write
+from orchestrator.storage import base
+from orchestrator.storage.base import EVENTS_QUEUE, StorageError, Write
 from orchestrator.storage.memory import MemoryStorage
 
 TICK_SECONDS = 40
-SKEW_SECONDS = 20  # Either way, for each instance, each sender and the services.
+_HOST_BATCH = 16  # Messages that the Functions host fetches at once.
 
 
 class Cluster:
@@ -31,7 +37,14 @@ class Cluster:
         self.storage = MemoryStorage(self.clock)
         self.evidence = Evidence()
         self.step = 0  # Counts the commits.
-        self.awaited: dict[str, tuple[Load, bool, bool]] = {}  # By row: an event's load, and what it tells.
+        self.awaited: dict[str, Message] = {}  # Events that are not stored yet, by their row.
+        self.unheard = Counter[Load]()  # How many messages each run's end still needs.
+        self.marking: dict[App, str] = {}  # The job that a person is marking through an instance.
+        self.one_by_one = rng.random() < 0.5  # As in Azure, where each event is an invocation of its own.
+        self.reads_from = self.clock()  # Until then, nothing takes events off their queue.
+        self.fast_by = timedelta()
+        self._posted: set[str] = set()
+        self._on_the_way: dict[str, Message] = {}  # By the text on the queue.
         self.documents: dict[str, Document] = {}  # By the note of their revision.
         self.plan: Document = {}
         self.active: dict[str, dict[str, str]] = {}  # The stored runs, by target.
@@ -76,6 +89,20 @@ class Cluster:
             instance.busy = False
         return True
 
+    def set_clocks(self, fast_by: timedelta) -> None:
+        for instance in self.instances:
+            instance.skew += fast_by - self.fast_by
+        self.fast_by = fast_by
+
+    def post(self, message: Message, event_id: str, body: str) -> None:
+        """Queue an event, and watch for the commit that stores it."""
+        key = rows.seen_key(event_id)
+        if key not in self._posted:  # A sender may say the same in other words.
+            self._posted.add(key)
+            self.awaited[key] = message
+        self._on_the_way[body] = message
+        self.sent(EVENTS_QUEUE, body)
+
     def sent(self, queue: str, body: str) -> None:
         """Messages may be repeated and held back, and so overtake each other."""
         for _ in range(1 + self.weather.strikes("repeat")):
@@ -84,10 +111,22 @@ class Cluster:
 
     def _deliver(self, queue: str, body: str) -> None:
         self.storage.queue(queue).send(body)
-        self.pump(queue)
+        for load in self._on_the_way[body].starts if body in self._on_the_way else ():
+            if load.start_queued is None:
+                load.start_queued = self.step
+        if queue == EVENTS_QUEUE and self.clock() < self.reads_from:
+            self.weather.struck["backlog"] += 1
+        else:
+            self.pump(queue)
 
     def pump(self, queue: str) -> None:
         """As the host does: go on until the queue has nothing to show, even after a crash."""
+        if queue == EVENTS_QUEUE and self.one_by_one:
+            while messages := self.storage.queue(queue).receive(_HOST_BATCH, timedelta(hours=12)):
+                for message in messages:
+                    at = self.clock() + timedelta(seconds=self.rng.uniform(0, 2 * len(messages)))
+                    self.scheduler.spawn(at, partial(self._invoke, message))
+            return
         taken = 1
 
         def work(app: App) -> None:
@@ -99,9 +138,11 @@ class Cluster:
                 taken = 1
                 self.scheduler.sleep(self.rng.uniform(6, 90))
 
-    def drain(self) -> None:
-        self.pump(EVENTS_QUEUE)
-        self.pump(REFRESH_QUEUE)
+    def _invoke(self, message: base.Message) -> None:
+        delivery = Delivery(message.id, message.body, message.inserted_at)
+        while not self.run(lambda app: app.handlers.job_events([delivery])):
+            self.scheduler.sleep(self.rng.uniform(6, 90))
+        self.storage.queue(EVENTS_QUEUE).delete(message)
 
     def committed(self, instance: Instance, writes: Sequence[Write]) -> None:
         if writes[0].key != rows.HEAD:
@@ -110,11 +151,14 @@ class Cluster:
         now = self.clock()
         for write in writes:
             if write.key in self.awaited:
-                load, tells_start, tells_end = self.awaited.pop(write.key)
-                if tells_start and load.start_known is None:
-                    load.start_known = self.step
-                if tells_end and load.end_known is None:
-                    load.end_known = self.step
+                message = self.awaited.pop(write.key)
+                self.unheard.subtract(message.ends)
+                self._heard(message)
+            elif instance.app in self.marking and write.key.startswith(f"{rows.STATE}jobs."):
+                job = self.marking.pop(instance.app)
+                self.evidence.loads.append(
+                    Load(job, now, now, "succeeded", self.step, self.step, marked=True)
+                )
             elif write.key.startswith(rows.REVISIONS):
                 self.plan = self.documents[json.loads(rows.checked(write.value or ""))["note"]]
                 self.evidence.plans.append((self.step, now, self.plan))
@@ -122,16 +166,24 @@ class Cluster:
                 self._note_target(instance, write.value)
         self._last_commit[instance] = self.step, now, self.plan
 
+    def _heard(self, message: Message) -> None:
+        for load in message.starts:
+            load.start_known = load.start_known or self.step
+        for load in message.ends:
+            if not self.unheard[load]:
+                load.end_known = load.end_known or self.step
+
     def _note_target(self, instance: Instance, row: str) -> None:
         _, key, body = row.split("\t")
         if "\\u0001" in key:  # A shadow's twin.
             return
         stored = json.loads(body)
-        name, run = stored["name"], stored.get("active")
+        name, run = first_name(stored["name"]), stored.get("active")
         old = self.active.pop(name, {})
         if run:
             self.active[name] = run
             if run["status"] == "starting" and old.get("status") == "admitted":
+                self.evidence.claims.append(name)
                 self._claims[instance, name] = self.step, self.clock(), self.plan, self._outsiders()
 
     def _outsiders(self) -> list[Run]:
@@ -141,7 +193,12 @@ class Cluster:
     def called(self, instance: Instance, first_new_run: int) -> None:
         for run in self.sim.log[first_new_run:]:
             if run.name == ALERTS_HOOK:
-                self.evidence.alerts.append(run.request)
+                at = datetime.fromisoformat(run.request["at"])
+                true = {
+                    "subject": first_name(run.request["subject"]),
+                    "at": min(at, self.clock() + timedelta(seconds=SKEW_SECONDS)).isoformat(),
+                }
+                self.evidence.alerts.append(run.request | true)
             elif run.by == API:
                 unclaimed = self.step, self.clock(), self.plan, list[Run]()
                 self.evidence.starts.append(Start(run, *self._claims.get((instance, run.name), unclaimed)))
@@ -159,7 +216,9 @@ class Cluster:
 
 
 def fresh_in(outlook: Outlook) -> list[str]:
-    return [n.name for n in outlook.graph.targets() if outlook.verdicts[n.key].status is Status.FRESH]
+    return [
+        first_name(n.name) for n in outlook.graph.targets() if outlook.verdicts[n.key].status is Status.FRESH
+    ]
 
 
 def _differences(outlook: Outlook) -> list[str]:

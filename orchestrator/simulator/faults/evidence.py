@@ -71,6 +71,9 @@ class Evidence:
     unrecorded: list[str] = field(default_factory=list)  # Events that were queued and never stored.
     end_states: dict[str, tuple[str, str]] = field(default_factory=dict)  # State and reason.
     lost: list[str] = field(default_factory=list)  # Targets whose lost run still holds its places at the end.
+    claims: list[str] = field(
+        default_factory=list
+    )  # A target for each claim, whether or not a run came of it.
     errors: list[str] = field(default_factory=list)
     slack: timedelta = timedelta(minutes=1)  # More than any two of the night's clocks differ by.
     # The targets that can end in a way which the log does not show:

@@ -7,6 +7,7 @@ from orchestrator.simulator.faults.evidence import Document, Sighting
 from orchestrator.simulator.faults.facts import Facts, ancestors, inputs, strict
 
 _GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
+_UNANSWERED_MAX = 3  # Starts that never reach the service are retried only so often.
 _QUOTA_FOR_REPEATS = 6  # On shared capacity, of 8 a day.
 
 
@@ -48,7 +49,8 @@ def stuck(facts: Facts, end: Sighting) -> Iterator[str]:
         troubled = facts.actions("release", name) or any(
             run.outcome != "succeeded" for run in facts.runs[name]
         )
-        if "refresh_failed" in standing.get(name, _Told()).events and not troubled:
+        unanswered = facts.evidence.claims.count(name) - len(facts.starts[name]) >= _UNANSWERED_MAX
+        if "refresh_failed" in standing.get(name, _Told()).events and not (troubled or unanswered):
             yield f"{name} gave up, though none of its runs failed: {reason}"
         if name in end.fresh or not _is_owed(facts, end, name, target):
             continue

@@ -1,18 +1,18 @@
 """Play one seeded night: loads, outsiders and people in a storm of faults, then calm until all settles."""
 
+import copy
 import json
 import logging
 import traceback
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from random import Random
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from orchestrator.app import App
-from orchestrator.engine import rows
 from orchestrator.intake.reading import read_request, to_message
 from orchestrator.planning.loader import load_plan
 from orchestrator.services.webhook import read_callback
@@ -20,9 +20,11 @@ from orchestrator.simulator.base import Request
 from orchestrator.simulator.clock import VirtualClock
 from orchestrator.simulator.faults import checker
 from orchestrator.simulator.faults.cluster import TICK_SECONDS, Cluster, fresh_in
-from orchestrator.simulator.faults.evidence import Action, Document, Evidence, Load, Sighting
+from orchestrator.simulator.faults.evidence import Action, Document, Evidence, Sighting
 from orchestrator.simulator.faults.instance import Weather
-from orchestrator.simulator.faults.scenario import MAX_WAIT, MINUTE, STORM, Scenario
+from orchestrator.simulator.faults.loads import MINUTE, Message
+from orchestrator.simulator.faults.names import as_written, current_name, first_name
+from orchestrator.simulator.faults.scenario import MAX_WAIT, STORM, Scenario, removable
 from orchestrator.simulator.faults.scheduler import Scheduler
 from orchestrator.simulator.world import Glitch, Simulator
 from orchestrator.storage.base import EVENTS_QUEUE
@@ -81,29 +83,65 @@ class _Night:
         self.weather = Weather(rng)
         scenario.build(self.sim)
         self.cluster = Cluster(rng, self.scheduler, self.sim, self.weather)
-        self.sim.skew = self.cluster.skew()
+        self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
+        self.will_mark = {job for job in scenario.jobs if rng.random() < 0.5}
 
     def play(self) -> None:
         rng, scenario, spawn = self.rng, self.scenario, self.scheduler.spawn
         spawn(scenario.start, partial(self._apply, scenario.plan))
         self.scheduler.run()
-        self._brew()
         self.cluster.evidence.loads = scenario.loads
-        for job in scenario.jobs:
-            self._plan_events(job)
-        for _ in range(rng.choice([0, 1, 3, 6])):
-            spawn(scenario.moment(), self._outsider)
-        for _ in range(rng.choice([0, 0, 2, 5])):
-            spawn(scenario.moment(), self._person)
-        for _ in range(rng.choice([0, 0, 1, 2])):
-            spawn(scenario.moment(), lambda: self._apply(scenario.edited(self.cluster.plan)))
+        storm_at = self._fast_clock() if scenario.fast_by else scenario.start
+        spawn(storm_at, self._brew)
+        for job in scenario.senders:
+            for message in job.messages:
+                self.cluster.unheard.update(message.ends)
+                if rng.random() >= message.chance_lost:
+                    spawn(message.at, partial(self._send, job.name, message))
+        others = [self._outsider] * rng.choice([0, 1, 3, 6]) + [self._person] * rng.choice([0, 0, 2, 5])
+        others += [self._edit] * rng.choice([0, 0, 1, 2])
+        others += [self._stop_reading] * (rng.random() < 0.25) + [self._delete_model] * (rng.random() < 0.1)
+        for task in others:
+            spawn(max(storm_at, scenario.moment()), task)
         spawn(self.calm_at, self._calm)
         spawn(self.clock(), partial(self._timer, 0, self.calm_at + CALM))
         if rng.random() < 0.4:  # As under `serve`, where every process has a timer.
             spawn(self.clock(), partial(self._timer, 1, self.calm_at))
         self.scheduler.run()
         self._wind_up()
+
+    def _fast_clock(self) -> datetime:
+        """Our clocks jump ahead for the night's first loads. Returns when they are set right."""
+        until = self.scenario.start + self.rng.uniform(30, 70) * MINUTE
+        self.cluster.set_clocks(self.scenario.fast_by)
+        self.scheduler.spawn(until, partial(self.cluster.set_clocks, timedelta()))
+        self.weather.struck["fast_clock"] += 1
+        return until
+
+    def _stop_reading(self) -> None:
+        """The app is down while senders go on writing to its queue."""
+        self.cluster.reads_from = self.clock() + self.rng.uniform(20, 60) * MINUTE
+        self.scheduler.spawn(self.cluster.reads_from, partial(self.cluster.pump, EVENTS_QUEUE))
+
+    def _edit(self) -> None:
+        self._apply(self.scenario.edited(self.cluster.plan))
+
+    def _delete_model(self) -> None:
+        """In mid-run, someone deletes a model and takes it out of the plan."""
+        cluster = self.cluster
+        while self.clock() < self.calm_at:
+            for name in removable(cluster.plan):
+                thing = self.scenario.things[name]
+                if hasattr(thing, "tables") and name in cluster.active and thing.busy():
+                    thing.runs[-1].cancel(self.clock())
+                    thing.runs.clear()
+                    plan = copy.deepcopy(cluster.plan)
+                    del plan["targets"][name]
+                    self.weather.struck["deleted_model"] += 1
+                    self._apply(plan)
+                    return
+            self.scheduler.sleep(120)
 
     def _brew(self) -> None:
         rng, weather = self.rng, self.weather
@@ -121,7 +159,12 @@ class _Night:
             weather.outages.append((start, min(start + rng.uniform(1, 20) * MINUTE, self.calm_at)))
             weather.struck["outage"] += 1
 
+        slow_starts = rng.random() < 0.1  # Power BI takes every start, but never answers in time.
+
         def chaos(request: Request) -> Glitch | None:
+            if slow_starts and request.method == "POST" and request.path.endswith("/refreshes"):
+                weather.struck["slow_start"] += 1
+                return Glitch.LOST_REPLY
             hit = weather.strikes("glitch", 0.3 if request.method == "GET" else 1)
             glitch = rng.choice(list(Glitch)) if hit else None
             # Only Entra's tokens expire. A fixed token that is refused is a wrong one.
@@ -133,36 +176,18 @@ class _Night:
     def _apply(self, plan: Document) -> None:
         note = str(len(self.cluster.documents))
         self.cluster.documents[note] = plan
-        loaded = load_plan(json.dumps(plan), env={})
+        loaded = load_plan(as_written(plan), env={})
         self.cluster.run(
             lambda app: app.plans.apply(loaded.plan, loaded.text, by="sim", base=None, note=note)
         )
 
-    def _plan_events(self, job: str) -> None:
-        rng = self.rng
-        skew, with_ids, with_times = self.cluster.skew(), rng.random() < 0.6, rng.random() < 0.7
-        says_start = rng.random() < 0.8
-        for number, load in enumerate(one for one in self.scenario.loads if one.job == job):
-            timed = with_times or load.ended_at < self.scenario.start
-            base = {"job": job} | ({"run_id": f"run {number}"} if with_ids else {})
-            begun = base | ({"started_at": (load.started_at + skew).isoformat()} if timed else {})
-            ended = (begun if says_start else base) | {"status": load.status}
-            ended |= {"ended_at": (load.ended_at + skew).isoformat()} if timed else {}
-            if says_start and load.status != "skipped" and rng.random() > 0.05:
-                self.scheduler.spawn(
-                    load.started_at, partial(self._send, load, begun | {"status": "started"})
-                )
-            if rng.random() > 0.04:
-                self.scheduler.spawn(load.ended_at, partial(self._send, load, ended))
-
-    def _send(self, load: Load, body: dict[str, str]) -> None:
-        """What the HTTP function does. A sender that hears no reply sends again."""
+    def _send(self, job: str, message: Message) -> None:
+        """What the HTTP function does. Only payloads that name no job are posted with `?job=`."""
         received_at = self.rng.choice(self.cluster.instances).clock()
-        text = json.dumps(body | {"id": f"{load.started_at} {body['status']}"}).encode()
-        (event,) = read_request(text, headers={}, job=None, received_at=received_at, env={}).events
-        ends = body["status"] != "started"
-        self.cluster.awaited[rows.seen_key(event.id)] = load, not ends or "started_at" in body, ends
-        self.cluster.sent(EVENTS_QUEUE, to_message(event))
+        named = job if message.body.keys() & {"results", "subject"} else None
+        text = json.dumps(message.body).encode()
+        for event in read_request(text, headers={}, job=named, received_at=received_at, env={}).events:
+            self.cluster.post(message, event.id, to_message(event))
 
     def _outsider(self) -> None:
         thing = self.rng.choice(list(self.scenario.things.values()))
@@ -182,11 +207,11 @@ class _Night:
                 self._act(
                     "refresh",
                     target,
-                    lambda app: app.operations.refresh(target, by="ana", force=force),
+                    lambda app: app.operations.refresh(self._named(target), by="ana", force=force),
                     force,
                 )
             case "cancel":
-                self._act("cancel", target, lambda app: app.operations.cancel(target, by="ana"))
+                self._act("cancel", target, lambda app: app.operations.cancel(self._named(target), by="ana"))
             case "hold":
                 job = rng.choice(self.scenario.jobs)
                 self._act("hold", job, lambda app: app.operations.hold(job, by="etl", lasts=20 * MINUTE))
@@ -194,10 +219,17 @@ class _Night:
                 scope: dict[str, Any] = rng.choice(
                     [{}, {"target": target}, {"pool": rng.choice(list(plan["pools"]))}]
                 )
-                self._act("pause", "", lambda app: app.operations.pause(by="ana", **scope))
+
+                def named() -> dict[str, Any]:
+                    return {key: self._named(name) for key, name in scope.items()}
+
+                self._act("pause", "", lambda app: app.operations.pause(by="ana", **named()))
                 self.scheduler.sleep(rng.uniform(60, 1200))
-                while not self._act("resume", "", lambda app: app.operations.resume(by="ana", **scope)):
+                while not self._act("resume", "", lambda app: app.operations.resume(by="ana", **named())):
                     self.scheduler.sleep(30)
+
+    def _named(self, name: str) -> str:
+        return current_name(self.cluster.plan, name)
 
     def _act(self, verb: str, name: str, work: Any, force: bool = False) -> bool:
         action = Action(verb, name, self.cluster.step, force=force)
@@ -218,6 +250,7 @@ class _Night:
                     self.scheduler.spawn(self.clock(), partial(self._call_back, url, body))
             if self.scenario.calm:
                 self._release_lost()
+                self._mark_hung()
             idle = _IDLE_TICK_SECONDS * (3 if self.scenario.calm else 1)
             self.scheduler.sleep(TICK_SECONDS if self.cluster.active else idle)
 
@@ -234,13 +267,34 @@ class _Night:
         told = {alert["subject"] for alert in self.cluster.evidence.alerts}
         for name, run in list(self.cluster.active.items()):
             if run["status"] == "lost" and name in told and not self.scenario.things[name].busy():
-                self._act("release", name, lambda app, name=name: app.operations.release(name, by="ana"))
+                self._act(
+                    "release",
+                    name,
+                    lambda app, name=name: app.operations.release(self._named(name), by="ana"),
+                )
+
+    def _mark_hung(self) -> None:
+        """On some nights a person answers the alert about a run that never reported its end."""
+        cluster = self.cluster
+        hung = {alert["subject"] for alert in cluster.evidence.alerts if alert["event"] == "job_hung"}
+        for job in sorted(hung & self.will_mark):
+            self.will_mark.remove(job)
+
+            def mark(app: App, job: str = job) -> None:
+                cluster.marking[app] = job
+                app.operations.mark(job, by="ana")
+
+            cluster.run(mark)
+            cluster.marking.clear()
 
     def _wind_up(self) -> None:
         cluster, evidence = self.cluster, self.cluster.evidence
         app = App(cluster.storage, cluster.env, self.clock, self.sim.transport())
         evidence.log = self.sim.log
-        evidence.unrecorded = [f"{load.job} {load.ended_at}" for load, _, _ in cluster.awaited.values()]
-        evidence.end_states = {one.name: (one.state, one.reason) for one in app.views.overview().targets}
+        evidence.unrecorded = [f"{message.at} {message.body}" for message in cluster.awaited.values()]
+        evidence.lost = [name for name, run in cluster.active.items() if run["status"] == "lost"]
+        evidence.end_states = {
+            first_name(one.name): (one.state, one.reason) for one in app.views.overview().targets
+        }
         with app.ledger.reading() as outlook:
             evidence.sightings.append(Sighting(cluster.step, self.clock(), cluster.plan, fresh_in(outlook)))

@@ -6,11 +6,13 @@ from random import Random
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from orchestrator.simulator.faults.evidence import Document, Load
+from orchestrator.simulator.faults.evidence import Document
+from orchestrator.simulator.faults.loads import KINDS, MINUTE, Job, for_earlier_days
+from orchestrator.simulator.faults.names import renamed
 from orchestrator.simulator.powerbi.items import Dataflow
 from orchestrator.simulator.world import Simulator
 
-MINUTE = timedelta(minutes=1)
+SKEW_SECONDS = 20  # Either way, for each instance, each sender and the services.
 STORM = 150 * MINUTE  # Loads, faults and people's actions fall in this time. Then it is calm.
 MAX_WAIT = 90 * MINUTE
 ALERTS_HOOK = "alerts"
@@ -28,6 +30,12 @@ _JOBS = ["[DWH] Final", "Logística", "a/b#c?", "CRM"]
 _KINDS = ["model"] * 6 + ["dataflow", "fabric", "dbt", "devops", "reply", "poll", "callback"]
 
 
+def removable(plan: Document) -> list[str]:
+    """The targets that nothing else in the plan names."""
+    targets = plan["targets"]
+    return [name for name in targets if len(targets) > 2 and repr(targets).count(repr(name)) == 1]
+
+
 class Scenario:
     def __init__(self, rng: Random) -> None:
         self.rng = rng
@@ -35,7 +43,11 @@ class Scenario:
         self.calm = False
         self.jobs = _JOBS[: rng.randint(2, 4)]
         self.things: dict[str, Any] = {}  # The simulator's model, job or pipeline behind each target.
-        self.loads = [load for job in self.jobs for load in self._loads(job)]
+        # How far our own clocks are ahead when the night opens. They never reach the next day.
+        same_day = self.start.astimezone(_ZONE).hour < 12
+        self.fast_by = timedelta(hours=rng.choice([1, 2, 8]) if same_day and rng.random() < 0.1 else 0)
+        self.senders = [self._job(name, same_day) for name in self.jobs]
+        self.loads = [load for job in self.senders for load in job.loads]
         self.plan: Document = {}
 
     def moment(self) -> datetime:
@@ -44,17 +56,20 @@ class Scenario:
     def _clock_time(self) -> str:
         return f"{self.moment().astimezone(_ZONE):%H:%M}"
 
-    def _loads(self, job: str) -> list[Load]:
-        rng, loads = self.rng, []
-        if rng.random() < 0.3:  # An old success, which must start nothing.
-            ended_at = self.start - timedelta(days=rng.choice([1, 3]), minutes=30)
-            loads.append(Load(job, ended_at - 10 * MINUTE, ended_at, "succeeded"))
-        at = self.start + rng.uniform(2, 40) * MINUTE
-        for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 2, 3, 3, 4])):
-            status = rng.choices(["succeeded", "failed", "cancelled", "skipped"], [80, 14, 3, 3])[0]
-            loads.append(Load(job, at, at + rng.uniform(2, 15) * MINUTE, status))
-            at = loads[-1].ended_at + rng.uniform(6, 35) * MINUTE
-        return [load for load in loads if load.ended_at < self.start + STORM]
+    def skew(self) -> timedelta:
+        return timedelta(seconds=self.rng.uniform(-SKEW_SECONDS, SKEW_SECONDS))
+
+    def _job(self, name: str, same_day: bool) -> Job:
+        rng = self.rng
+        today = self.start.astimezone(_ZONE).date() + timedelta(days=not same_day)
+        job = Job(name, rng, self.start, self.start + STORM, today, self.skew())
+        if rng.random() < 0.15:
+            job.rules["days"] = "mon-fri"
+        if rng.random() < 0.4 and not self.fast_by:
+            job.rules["timeout"] = "120m"
+        kinds = {kind: weight for kind, weight in KINDS.items() if same_day or kind is not for_earlier_days}
+        rng.choices(list(kinds), list(kinds.values()))[0](job)
+        return job
 
     def build(self, sim: Simulator) -> None:
         rng, power_bi = self.rng, sim.powerbi
@@ -69,7 +84,7 @@ class Scenario:
         self.plan = {
             "timezone": _ZONE.key,
             "defaults": {"cooldown": ["3m", "10m"], "attempts": 3, "max_wait": "90m", "timeout": "25m"},
-            "jobs": {job: {"days": "mon-fri"} for job in self.jobs if rng.random() < 0.15},
+            "jobs": {job.name: job.rules for job in self.senders if job.rules},
             "pools": {f"pool {number}": self._pool() for number in range(rng.randint(1, 3))},
             "targets": {},
             "alerts": {"channels": {"ops": {"type": "webhook", **secrets}}},
@@ -78,13 +93,17 @@ class Scenario:
             name = f"Target {number}"
             thing = self._thing(sim, name, rng.choice(workspaces))
             kind = {"kind": "dataflow"} if isinstance(thing, Dataflow) else {}
-            self.plan["targets"][name] = kind | thing.keys | self._rules()
+            self.plan["targets"][name] = kind | thing.keys | self._rules() | {"owners": [f"team {number}"]}
             self.things[name] = thing
+        if rng.random() < 0.08 and not self.fast_by:  # Someone has closed every pool, and forgotten.
+            opens = self.start.astimezone(_ZONE)
+            for pool in self.plan["pools"].values():
+                pool["limit_during"] = {f"{opens:%H:%M}-{opens + timedelta(hours=12):%H:%M}": 0}
 
     def _pool(self) -> Document:
         rng = self.rng
         pool: Document = {"limit": rng.randint(1, 3), "jobs": rng.sample(self.jobs, rng.choice([0, 1, 1]))}
-        if rng.random() < 0.15:
+        if rng.random() < 0.15 and not self.fast_by:
             opens = self.moment().astimezone(_ZONE)
             pool["limit_during"] = {f"{opens:%H:%M}-{opens + 30 * MINUTE:%H:%M}": rng.randint(0, 4)}
         return pool
@@ -125,7 +144,7 @@ class Scenario:
         after: list[Document] = [self._input(name) for name in names]
         if len(after) > 1 and rng.random() < 0.15:
             after = [{"any_of": [{"name": name} for name in names]}]
-        elif len(after) > 1 and rng.random() < 0.2:
+        elif len(after) > 1 and rng.random() < 0.2 and not self.fast_by:
             after[-1] = {"name": names[-1], "optional": self._clock_time()}
         rules: Document = {"after": after, "priority": rng.randint(1, 3)}
         blackout = self.moment().astimezone(_ZONE)
@@ -152,8 +171,11 @@ class Scenario:
             {"deactivated": rng.choice(["succeeded", "skipped"])},
             schedule,
             schedule | {"after": []},
+            schedule | {"after": [], "not_before": f"{at + 45 * MINUTE:%H:%M}"},
         ]
-        return rules | rng.choices(rare, [85, 3, 3, 3, 3, 3])[0]
+        if self.fast_by:  # A wrong clock cannot keep to a time of day.
+            return rules
+        return rules | rng.choices(rare, [83, 3, 3, 3, 3, 2, 3])[0]
 
     def _input(self, name: str) -> Document:
         conditions: list[Document] = [
@@ -169,7 +191,7 @@ class Scenario:
         """The plan after one change that a person might make in mid-run."""
         rng, plan = self.rng, copy.deepcopy(plan)
         name, pool = rng.choice(list(plan["targets"])), rng.choice(list(plan["pools"]))
-        target, change = plan["targets"][name], rng.randrange(5)
+        target, change = plan["targets"][name], rng.randrange(8)
         if change == 0:
             plan["pools"][pool]["limit"] = rng.randint(1, 3)
         elif change == 1:
@@ -177,8 +199,13 @@ class Scenario:
         elif change == 2:
             unused = [job for job in self.jobs if repr(job) not in repr(target["after"])]
             target["after"] += [{"name": job} for job in unused[:1]]
-        elif change == 3 and len(plan["targets"]) > 2 and repr(plan).count(repr(name)) == 1:
+        elif change == 3 and name in removable(plan):
             del plan["targets"][name]
+        elif change == 4:
+            for one in plan["targets"].values():
+                one["deadline"] = self._clock_time()
+        elif change in (5, 6):
+            return renamed(plan, rng.choice([[name], [pool], [*plan["targets"], *plan["pools"]]]))
         else:
             target["priority"] = rng.randint(1, 3)
         return plan

@@ -3,16 +3,23 @@
 import json
 from datetime import datetime
 
-from orchestrator.simulator.faults.evidence import Evidence
+from orchestrator.simulator.faults.evidence import Evidence, Load
 from orchestrator.simulator.faults.scenario import ALERTS_HOOK
 
 _ADDRESS_KEYS = ("workspace", "id", "url", "organization", "project", "pipeline", "account", "job")
 
 
+def _did(load: Load) -> str:
+    facts = {"id": load.run_id, "built": load.built, "broke": load.broke, "for": load.for_day}
+    details = [f"{key} {value}" for key, value in facts.items() if value]
+    return ", ".join(["marked" if load.marked else load.status, *details])
+
+
 def story(evidence: Evidence) -> list[str]:
     lines = []
     shown: dict[str, object] = {}
-    for step, _, plan in evidence.plans:
+    for step, at, plan in evidence.plans:
+        lines.append(f"step {step}: a plan at {at:%H:%M:%S}, with {plan.get('renamed') or 'nothing'} renamed")
         for section in ("jobs", "pools", "targets"):
             for name, entry in plan[section].items():
                 if shown.get(name) != entry:
@@ -27,7 +34,8 @@ def story(evidence: Evidence) -> list[str]:
     events = [
         (
             load.started_at,
-            f"to {load.ended_at:%H:%M:%S} {load.job} {load.status}; its start was stored at step "
+            f"to {load.ended_at:%H:%M:%S} {load.job} {_did(load)}; its start was queued after "
+            f"step {load.start_queued} and stored at step "
             f"{load.start_known}, its end at step {load.end_known}",
         )
         for load in evidence.loads
