@@ -155,6 +155,12 @@ def by_table(job: Job) -> None:
     broken: tuple[str, ...] = ()
     for start, end in job.slots(rng.randint(2, 4)):
         chosen = rng.choice([TABLES, broken, TABLES[:1], TABLES[:1]]) if broken else TABLES
+        if (
+            chosen == TABLES and rng.random() < 0.12
+        ):  # Interrupted, which `refreshctl run` reports with no tables.
+            job.report_own(job.add(start, end, "cancelled"))
+            broken = TABLES
+            continue
         fails = rng.random() < (0.2 if broken else 0.6) and TABLES[-1] in chosen
         load = job.add(start, end, "failed" if fails else "succeeded")
         load.broke = tuple(name for name in rng.choice([TABLES[1:], TABLES[2:]]) if fails and name in chosen)
@@ -165,12 +171,15 @@ def by_table(job: Job) -> None:
         results |= dict.fromkeys(load.broke[:1], "failed")
         if as_dbt:
             times = job.stamp(start), job.stamp(end)
-            ended = dialects.run_results(load, results, *times, retry=chosen == broken)
+            ended = dialects.run_results(load, results, *times, retry=load.partial and chosen == broken)
             job.report(load, job.own(load, "started"), ended)
         else:
             tables = [{"name": name, "status": status} for name, status in results.items()]
             job.report_own(load, tables=tables, partial=load.partial)
-        broken = tuple(name for name in TABLES if name in (*broken, *load.broke) and name not in load.built)
+        if broken != TABLES or not load.partial:
+            broken = tuple(
+                name for name in TABLES if name in (*broken, *load.broke) and name not in load.built
+            )
 
 
 def for_earlier_days(job: Job) -> None:
