@@ -46,7 +46,9 @@ def given_up_at(rules: JobRules, job: JobState) -> Iterator[tuple[Span, datetime
     for span in ran:
         if span.ended_at is None and newest and newest > span.began_at:
             separate = span.run_id and newest_by_id[span.run_id] is span and not rules.one_at_a_time
-            yield span, span.began_at + (timeout if separate else timedelta())
+            # By our own clock: the sender's time is long ago to a clock of ours that is fast.
+            since = max(span.began_at, span.heard_at or span.began_at)
+            yield span, since + timeout if separate else span.began_at
 
 
 def supersede(rules: JobRules, job: JobState, now: datetime, most: int) -> tuple[JobState, list[Span]]:

@@ -328,6 +328,14 @@ def test_a_run_under_way_is_followed_to_its_end_when_the_clock_is_set_right(sale
     assert (len(host.wait(8).world.starts), sales.state("Sales")) == (1, "fresh")
 
 
+def test_a_run_is_not_given_up_because_the_clocks_are_hours_apart(sales):
+    behind = timedelta(hours=8)
+    sales.at("09:00").started("dwh", run_id="long", started_at=sales.clock() - behind).at("09:10")
+    sales.started("dwh", run_id="short", started_at=sales.clock() - behind).at("09:20")
+    sales.succeeded("dwh", run_id="short", ended_at=sales.clock() - behind).at("09:40")
+    assert sales.succeeded("dwh", run_id="long", ended_at=sales.clock() - behind).times("Sales") == ["09:40"]
+
+
 def test_a_load_counts_when_its_senders_clock_has_fallen_behind(sales):
     sales.at("03:00").succeeded("dwh", run_id="1").at("04:00")
     behind = timedelta(hours=2)
