@@ -65,7 +65,7 @@ class Scenario:
         job = Job(name, rng, self.start, self.start + STORM, today, self.skew())
         if rng.random() < 0.15:
             job.rules["days"] = "mon-fri"
-        if rng.random() < 0.4 and not self.fast_by:
+        if rng.random() < 0.4:
             job.rules["timeout"] = "120m"
         kinds = {kind: weight for kind, weight in KINDS.items() if same_day or kind is not for_earlier_days}
         rng.choices(list(kinds), list(kinds.values()))[0](job)
