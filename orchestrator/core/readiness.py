@@ -53,7 +53,7 @@ def _marks_of_new_inputs(view: View, node: Node, good: Good) -> Marks:
     return {
         edge.key: source.serial
         for edge in node.edges
-        if edge.key not in good.basis.saw and (source := source_of(view.state, edge))
+        if edge.key not in good.basis.saw and (source := source_of(view.state, edge)) and not source.failures
         if (load := source.success) and load.serial == source.serial and load.recorded_at < good.began_at
     }
 
