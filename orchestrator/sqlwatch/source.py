@@ -2,13 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Protocol
 
 from orchestrator.core.events import JobStatus
 from orchestrator.intake.text import clean_message
 from orchestrator.sqlwatch.cursor import Cursor, OpenRun
 from orchestrator.sqlwatch.database import Database
+
+# Only a run that began after a lost one can mend it, and Agent's tables differ a little on when a run began.
+_MARGIN = timedelta(seconds=3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +44,7 @@ class Sighting:
 
 def lost(job: str, run: OpenRun, over_by: datetime, why: str) -> Sighting:
     """The end of a run that is over and left no outcome. Without one it would hold its reports back."""
-    run_id, ended_at = run.local_start.isoformat(), max(over_by, run.started_at)
+    run_id, ended_at = run.local_start.isoformat(), max(over_by - _MARGIN, run.started_at)
     return Sighting(run_id, job, JobStatus.CANCELLED, run_id, run.started_at, ended_at, why)
 
 

@@ -1,5 +1,6 @@
 """Which of a watched job's listed runs become events."""
 
+from datetime import datetime
 from types import SimpleNamespace
 
 from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
@@ -9,7 +10,10 @@ RUNNING, GOOD, FAILED = RemoteStatus.RUNNING, RemoteStatus.SUCCEEDED, RemoteStat
 
 
 def run(world, name, status, start, end=None, problem=None):
-    return RemoteRun(name, status, world.time(start), end and world.time(end), problem)
+    def today(time):
+        return datetime.fromisoformat(f"{world.app.clock():%Y-%m-%d}T{time}Z")
+
+    return RemoteRun(name, status, today(start), end and today(end), problem)
 
 
 def short_runs(world):
@@ -23,7 +27,7 @@ def look(world, at, *runs):
     node = SimpleNamespace(name="Work", key="work", job=SimpleNamespace(watch="anywhere"))
     with world.app.ledger.reading() as outlook:
         job = outlook.state.jobs.get("work")
-    news = news_of(services, node, job, world.time(at))
+    news = news_of(services, node, job, world.app.clock())
     world.app.events.record(news)
     return {event.run_id: event.status for event in news}
 

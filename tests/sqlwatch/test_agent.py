@@ -150,7 +150,8 @@ def test_a_forgotten_run_is_ended_when_agent_starts_the_job_again(server):
     [first] = server.poll(watcher)
     running(server, "2026-03-02 04:01:30", session=3)
     second, ending = server.poll(watcher)
-    assert (ending.status, ending.run_id, ending.ended_at) == ("cancelled", first.run_id, second.started_at)
+    assert (ending.status, ending.run_id) == ("cancelled", first.run_id)
+    assert first.started_at < ending.ended_at < second.started_at
 
 
 def test_a_run_ends_under_its_starts_id_though_the_cursor_was_lost(server):
