@@ -46,9 +46,7 @@ class Run:
     partitions: list[Any] | None = None
     files: list[Any] | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
-    tables: list[Any] | None = (
-        None  # Add each table once it is built: a name, or {"name", "status", "changed"}.
-    )
+    tables: list[Any] | None = None  # Those that are built: names, or {"name", "status", "changed"}.
     partial: bool | None = None  # True when the run sets out to build only some of the job's tables.
     extra: dict[str, Any] = field(default_factory=dict)  # Any other keys of the event.
 

@@ -16,6 +16,7 @@ import click
 
 from orchestrator.cli import dbt_run
 from orchestrator.cli.remote import Remote, connection_options, remote_options, user_errors
+from orchestrator.core.events import PARTS_MAX
 from orchestrator.errors import TooLargeError
 from orchestrator.intake.dbt_summary import to_summary
 from orchestrator.intake.limits import BODY_BYTES_MAX
@@ -55,10 +56,20 @@ def _event_options(command: Callable[..., Any]) -> Callable[..., Any]:
             metavar="NAME=VALUE",
             help="Passed on to the targets that wait for the job.",
         ),
+        click.option("--part", metavar="LABEL", help="Which copy of the run this is. Needs --run-id."),
+        click.option("--parts", type=click.IntRange(1, PARTS_MAX), help="How many copies the run has."),
+        click.option("--partial", is_flag=True, default=None, help="The run builds only some of the tables."),
     ]
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def _check_parts(fields: dict[str, Any]) -> None:
+    if fields["part"] and not fields["run_id"]:
+        raise click.UsageError("--part needs the --run-id that the copies share")
+    if fields["parts"] and not fields["part"]:
+        raise click.UsageError("--parts needs --part")
 
 
 @click.command()
@@ -68,6 +79,8 @@ def _event_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--ended-at", metavar="TIME", help="Likewise. The default is now.")
 @click.option("--message", help="Shown in the history and in alerts.")
 @_event_options
+@click.option("--table", "tables", multiple=True, callback=_listed, help="A table that has been built.")
+@click.option("--failed-table", "failed_tables", multiple=True, help="A table that has failed.")
 @click.option("--file", metavar="FILENAME", help="Send this file (- for standard input) instead.")
 @click.option("--job", help="With --file: the job's name, where the file has none.")
 @click.option("--exit-status", type=int, help="With dbt's run_results.json as --file: how dbt exited.")
@@ -81,6 +94,7 @@ def report(
     job: str | None,
     exit_status: int | None,
     for_queue: bool,
+    failed_tables: tuple[str, ...],
     **fields: Any,
 ) -> None:
     """Report a job as started, succeeded, failed, cancelled or skipped.
@@ -90,6 +104,12 @@ def report(
       refreshctl report --file target/run_results.json --job "dbt nightly" --exit-status $?
     """
     job = name or job
+    _check_parts(fields)
+    if failed_tables:
+        failed = [{"name": table, "status": "failed"} for table in failed_tables]
+        fields["tables"] = [*(fields["tables"] or ()), *failed]
+    if file and fields["tables"]:
+        raise click.UsageError("--table and --failed-table cannot go with --file")
     if (exit_status is not None and (status or not file)) or (for_queue and exit_status is None):
         raise click.UsageError("--exit-status goes with --file and no STATUS, and --for-queue with both")
     with user_errors():
@@ -138,6 +158,7 @@ def _contents(path: str) -> bytes:
 @click.argument("job")
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 @_event_options
+@click.option("--table", "tables", multiple=True, callback=_listed, help="A table that the command builds.")
 @click.option(
     "--dbt-results",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -152,6 +173,7 @@ def run(remote: Remote, job: str, command: tuple[str, ...], dbt_results: Path | 
     \b
       refreshctl run "[DWH] Final" -- python load.py --full
     """
+    _check_parts(fields)
     child, dbt = _Child(), dbt_run.WatchedRun(command, dbt_results)
     with child.receiving_signals(), remote.client.job(job, **fields) as outcome:
         code, outcome.message = child.run(command)

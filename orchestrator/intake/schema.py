@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.core.events import JobStatus
+from orchestrator.core.events import PARTS_MAX, JobStatus, TableStatus
 from orchestrator.core.names import NAME_LENGTH_MAX
 from orchestrator.intake import limits
 from orchestrator.intake.own import STATUS_WORDS
@@ -27,6 +27,17 @@ def event_schema() -> dict[str, Any]:
         }
         return {"type": "array", "maxItems": limits.CHANGES_MAX, "items": {"anyOf": [text, entry]}}
 
+    name = {**text, "maxLength": NAME_LENGTH_MAX}
+    table = {
+        "type": "object",
+        "required": ["name"],
+        "properties": {
+            "name": name,
+            "status": {"enum": [*map(str, TableStatus)]},
+            "changed": {"type": "boolean"},
+        },
+        "additionalProperties": False,
+    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "Job event",
@@ -34,7 +45,7 @@ def event_schema() -> dict[str, Any]:
         "required": ["job", "status"],
         "additionalProperties": False,
         "properties": {
-            "job": {"type": "string", "minLength": 1, "maxLength": NAME_LENGTH_MAX},
+            "job": name,
             "status": {"enum": [*map(str, JobStatus), *(w for ws in STATUS_WORDS.values() for w in ws)]},
             "id": {**identifier, "description": "Equal for repeats of this event, and for no other."},
             "run_id": {**identifier, "description": "Joins a run's start to its end."},
@@ -47,6 +58,22 @@ def event_schema() -> dict[str, Any]:
             },
             "partitions": names_or_objects("partition", table=text, rows={"type": "integer", "minimum": 0}),
             "files": names_or_objects("path", created_at=time, modified_at=time),
+            "part": {**identifier, "description": "Which copy of the run this is about."},
+            "parts": {
+                "type": ["integer", "null"],
+                "minimum": 1,
+                "maximum": PARTS_MAX,
+                "description": "How many copies the run has.",
+            },
+            "tables": {
+                "type": ["array", "null"],
+                "items": {"anyOf": [name, table]},
+                "description": "What the run did to each table. Absent speaks for all of them.",
+            },
+            "partial": {
+                "type": ["boolean", "null"],
+                "description": "The run set out to build only some of the job's tables.",
+            },
             "parameters": {
                 "type": "object",
                 "maxProperties": limits.PARAMETERS_MAX,

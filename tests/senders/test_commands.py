@@ -115,3 +115,14 @@ def test_a_command_that_was_told_to_stop_is_cancelled_even_if_it_exits_cleanly(a
         wrapper.send_signal(signal.SIGTERM)
         assert wrapper.wait(20) == 0
     assert api.story == [("Load", "started"), ("Load", "cancelled")]
+
+
+def test_report_and_run_send_parts_and_tables(api):
+    copy = ["--run-id=7", "--part=0", "--parts=2", "--partial"]
+    refreshctl("report", "Load", "failed", *copy, "--table=a", "--failed-table=b")
+    refreshctl("run", "Load", "--table=c", "--", sys.executable, "-c", "raise SystemExit(3)")
+    reported, started, ended = api.events
+    assert (reported.part, reported.parts, reported.partial, started.tables) == ("0", 2, True, None)
+    statuses = {table.name: table.status for table in (*reported.tables, *ended.tables)}
+    assert statuses == {"a": "succeeded", "b": "failed", "c": "failed"}
+    assert "needs the --run-id" in refreshctl("report", "Load", "started", "--part=0").output
