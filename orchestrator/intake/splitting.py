@@ -2,7 +2,6 @@
 
 from orchestrator.core.events import PARTS_MAX, JobEvent, JobStatus, TableReport, TableStatus
 from orchestrator.core.history import digest
-from orchestrator.errors import TooLargeError
 from orchestrator.intake.envelope import encoded, on_the_wire
 from orchestrator.intake.limits import EVENT_BYTES_MAX
 
@@ -26,10 +25,10 @@ def _pieces(event: JobEvent) -> list[JobEvent]:
     # A `started` event reports tables while the run goes on, and several of them need no counting.
     is_ending = event.status is not JobStatus.STARTED
     if is_ending and (event.part is not None or len(groups) > PARTS_MAX):
-        raise TooLargeError(
-            f"`tables` takes more than the {EVENT_BYTES_MAX} bytes of an event, and this event cannot be "
-            "split; spread them over more parts of the run"
-        )
+        # A part cannot have parts. Without its tables it speaks for all of them, which is the safe side.
+        failed = any(table.status is TableStatus.FAILED for table in event.tables or ())
+        status = JobStatus.FAILED if failed and event.status is not JobStatus.CANCELLED else event.status
+        return [event.model_copy(update={"tables": None, "status": status})]
     names_its_failure = any(map(_has_broken_table, groups)) and not event.other_failure
     pieces = []
     for index, tables in enumerate(groups):

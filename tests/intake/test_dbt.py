@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from orchestrator.errors import TooLargeError, UserError
+from orchestrator.errors import UserError
 from orchestrator.intake.dbt_command import options_of, selection_of
 from orchestrator.intake.reading import read_message, to_messages
 from orchestrator.storage.limits import MESSAGE_BYTES_MAX
@@ -154,8 +154,8 @@ def test_a_split_loses_neither_a_failure_that_names_no_table_nor_the_changes():
 def test_a_start_is_split_without_parts_and_a_part_is_not_split():
     pieces = read({**DONE, "status": "started", "run_id": "1", "tables": MANY}).events
     assert len(pieces) > 1 and {(piece.status, piece.parts) for piece in pieces} == {("started", None)}
-    with pytest.raises(TooLargeError, match="more parts"):
-        read({**DONE, "part": "a", "tables": MANY})
+    (part,) = read({**DONE, "part": "a", "tables": [*MANY, {"name": "x", "status": "failed"}]}).events
+    assert (part.part, part.tables, part.status) == ("a", None, "failed")
 
 
 def test_files_of_real_runs(shared):
