@@ -130,17 +130,21 @@ class Stage:
     def act(self) -> None:
         """Do what the world outside has come due to do: start and end jobs, and call back."""
         now = self.clock()
+        self._end_runs(now)  # First, so that a rerun which begins as a failed run ends does not overlap it.
         for run in [run for run in self._coming if run.started_at <= now and not self._is_held(run)]:
             self._coming.remove(run)
             self._begin(run, now)
-        for number, run in list(self._open.items()):
-            if run.ended_at and run.ended_at <= now:
-                del self._open[number]
-                self._send(number, run, run.status, ended_at=run.ended_at, **run.fields)
+            self._end_runs(now)
         for url, body in self.sim.webhook.take_callbacks():
             query = dict(parse_qsl(urlsplit(url).query))
             remote = read_callback(self.app.env, query["target"], query["run"], query["token"], body)
             self.app.starter.finish(key_of(query["target"]), query["run"], remote)
+
+    def _end_runs(self, now: datetime) -> None:
+        for number, run in list(self._open.items()):
+            if run.ended_at and run.ended_at <= now:
+                del self._open[number]
+                self._send(number, run, run.status, ended_at=run.ended_at, **run.fields)
 
     def _is_held(self, run: JobRun) -> bool:
         """A job with `waits_for` begins only when those targets have succeeded."""

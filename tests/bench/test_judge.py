@@ -1,8 +1,12 @@
 """The judge on nights small enough to check by eye."""
 
+import subprocess
+import sys
+
 from bench.judge import judge
 from bench.night import JobRun, Model, Night
 from bench.record import Call, Record, Refresh
+from bench.rig import ROOT
 
 LOAD, RERUN = JobRun("etl", 0, 10), JobRun("etl", 15, 60)
 
@@ -52,3 +56,8 @@ def test_calls():
         5,
         1,
     )
+
+
+def test_judging_needs_no_greenlet():
+    script = "import sys; sys.modules['greenlet'] = None; import bench.judge, orchestrator.demo.judge"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0

@@ -105,6 +105,29 @@ def test_a_data_check_that_fails_is_retried_and_breaks_no_promise(played, tmp_pa
     assert [run["name"] for run in night["log"]][2:] == ["Sales", "Sales", "Back up Sales"]
 
 
+@pytest.mark.parametrize(
+    ("rules", "starts"),
+    [("{}", ["07:00"]), ("{timeout: 3h}", ["04:00"]), ("{one_at_a_time: true}", ["02:20"])],
+)
+def test_a_run_that_hangs_holds_past_a_later_success_until_its_timeout(played, tmp_path, rules, starts):
+    (tmp_path / "plan.yaml").write_text(
+        f"jobs: {{Load: {rules}}}\ntargets: {{Sales: {{workspace: W, name: Sales, after: Load}}}}"
+    )
+    (tmp_path / "night.yaml").write_text(
+        'jobs: [{job: Load, starts: "01:00"}, {job: Load, starts: "02:00", ends: "02:20"}]'
+    )
+    assert [run["started_at"][11:16] for run in played(tmp_path)["log"]] == starts
+
+
+def test_a_rerun_that_begins_as_the_failed_run_ends_mends_it(played, tmp_path):
+    (tmp_path / "plan.yaml").write_text("targets: {Sales: {workspace: W, name: Sales, after: Load}}")
+    (tmp_path / "night.yaml").write_text(
+        'jobs:\n- {job: Load, starts: "01:00", ends: "01:30", status: failed}\n'
+        '- {job: Load, starts: "01:30", ends: "02:00"}'
+    )
+    assert [run["started_at"][11:16] for run in played(tmp_path)["log"]] == ["02:00"]
+
+
 def test_a_terminal_shows_the_status_line_and_what_was_requested():
     folder, terminal = EXAMPLES / "yearly-files", io.StringIO()
     night = rehearsal(folder / "plan.yaml", folder / "night.yaml")

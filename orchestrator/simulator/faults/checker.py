@@ -284,20 +284,23 @@ def _news(facts: Facts, first: Start, second: Start) -> bool:
     for member in inputs(target):
         other = member["name"]
         if other in second.plan["targets"]:
-            news.append(_upstream_news(facts, other, first, second))
+            news.append(_upstream_news(facts, member, first, second))
         steps = [step for load in facts.loads[other] for step in (load.start_known, load.end_known)]
         news.append(any(step is not None and first.step < step <= second.step for step in steps))
     return any(news)
 
 
-def _upstream_news(facts: Facts, name: str, first: Start, second: Start) -> bool:
+def _upstream_news(facts: Facts, rule: Document, first: Start, second: Start) -> bool:
     """Whether a target upstream may have ended anew: by a run, by adoption, or by passing without one."""
+    name = rule["name"]
     runs = facts.runs[name]
     if any(run.ended_at > first.at or run.by != "api" for run in runs if run.started_at < second.at):
         return True
     upstream = second.plan["targets"][name]
-    passes = upstream.get("deactivated") or any(not strict(entry) for entry in upstream["after"])
-    passes = passes or name in facts.evidence.may_pass or name in facts.evidence.may_fail_unsent
+    passes = upstream.get("deactivated") or name in facts.evidence.may_pass
+    if rule.get("when", "success") != "success":  # It may have been skipped, or failed before it was sent.
+        is_branch = any(not strict(entry) for entry in upstream["after"])
+        passes = passes or is_branch or name in facts.evidence.may_fail_unsent
     return bool(
         passes or any(facts.actions(verb, name, first.step, second.step) for verb in ("cancel", "release"))
     )
@@ -376,4 +379,10 @@ def _upstream_flaw(facts: Facts, sighting: Sighting, run: Run, rule: Document, d
         return f"it began before {name} had ended"
     if deep and "max_age" not in rule and all(_flaw(facts, sighting, one, deep) for one in before):
         return f"it read {name} while that was stale"
+    ours = (one.run for one in facts.starts[name] if one.run.outcome == "succeeded")
+    again = any(run.ended_at < one.started_at and not one.running(sighting.at) for one in ours)
+    stopped = facts.actions("release", name) or facts.actions("cancel", name)
+    # Its being shown as fresh tells that the end of that refresh had been seen.
+    if again and "max_age" not in rule and not stopped and name in sighting.fresh:
+        return f"{name} has been refreshed since"
     return None

@@ -127,14 +127,13 @@ class Facts:
         return not timeout or at + self.slack < known[-1][0].started_at + times.duration(timeout)
 
     def held_until(self, load: Load, step: int) -> datetime:
-        """A run's end, unless the plan gives up on it sooner: at its timeout, or when the next one begins."""
-        rules, ends = self.job(load.job), [load.ended_at]
-        if "timeout" in rules:
-            ends.append(load.started_at + times.duration(rules["timeout"]) - self.slack)
-        if rules.get("one_at_a_time"):
-            later = (one for one, _ in self.known(load.job, step) if one.started_at > load.started_at)
-            ends += [one.started_at for one in later]
-        return min(ends)
+        """A run's end, unless a later run has begun: then the job's `timeout` or `one_at_a_time` ends it."""
+        rules = self.job(load.job)
+        later = [one.started_at for one, _ in self.known(load.job, step) if one.started_at > load.started_at]
+        if not later:
+            return load.ended_at
+        timeout = times.duration("0s" if rules.get("one_at_a_time") else rules.get("timeout", "6h"))
+        return min(load.ended_at, max(later[0], load.started_at + timeout - self.slack))
 
     def perhaps_running(self, job: str, step: int) -> bool:
         """A run with no end is over once a later one has begun, unless each has an id of its own."""
