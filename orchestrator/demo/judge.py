@@ -106,7 +106,7 @@ def _loads(graph: Graph, night: Night, log: Sequence[Entry]) -> Iterator[Load]:
 def _document(graph: Graph) -> Document:
     """The plan with each name, time and duration spelled in one way."""
     plan = graph.plan
-    names = {node.key: node.name for node in (*graph.jobs.values(), *graph.targets())}
+    names = {key: job.name for key, job in graph.jobs.items()} | {n.key: n.name for n in graph.targets()}
 
     def spelled(document: Document, key: str) -> Document:
         return document | {key: [names[key_of(name)] for name in document.get(key, ())]}

@@ -26,7 +26,8 @@ def strict(entry: Document) -> bool:
 
 
 def _pools_by_target(plan: Document) -> dict[str, set[str]]:
-    implied, pools = defaultdict(set), defaultdict(set)
+    implied: dict[str, set[str]] = defaultdict(set)  # By job.
+    pools: dict[str, set[str]] = defaultdict(set)
     for key, pool in plan["pools"].items():
         for job in pool["jobs"]:
             implied[job].add(key)
@@ -77,7 +78,7 @@ class Facts:
         return rules
 
     def day_starts(self, job: str = "") -> time:
-        of_plan = self.evidence.plans[0][2].get("day_starts", "23:00")
+        of_plan: str = self.evidence.plans[0][2].get("day_starts", "23:00")
         return time.fromisoformat(self.job(job).get("day_starts", of_plan))
 
     def day(self, at: datetime, job: str = "") -> date:
