@@ -109,7 +109,7 @@ def _early(facts: Facts, start: Start) -> Iterator[str]:
 
 
 def _passed_the_queue(facts: Facts, start: Start) -> Iterator[str]:
-    """The runs under way whose start was already on the queue when the target became ready."""
+    """The runs whose start was already on the queue when the target became ready."""
     name, after = start.run.name, start.plan["targets"][start.run.name]["after"]
     needed = [entry["name"] for entry in after if strict(entry)]
     earlier = [one for one in facts.starts[name] if one.step < start.step]
@@ -124,8 +124,9 @@ def _passed_the_queue(facts: Facts, start: Start) -> Iterator[str]:
         for load in facts.loads[job]:
             unread = all(step is None or step > start.step for step in (load.start_known, load.end_known))
             queued = load.start_queued is not None and load.start_queued < ready
-            if queued and unread and start.at < load.ended_at:
-                yield f"{job} was running, and its start was waiting on the queue"
+            unsound = start.at < load.ended_at or load.status in _MEETS["failure"]
+            if queued and unread and unsound:
+                yield f"{job} was running or had failed, and that run's start was waiting on the queue"
 
 
 def _served(facts: Facts, start: Start) -> bool:

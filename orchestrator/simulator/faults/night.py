@@ -80,9 +80,10 @@ class _Night:
         self.clock = VirtualClock(scenario.start)
         self.scheduler = Scheduler(self.clock)
         self.sim = Simulator(self.clock)
-        self.weather = Weather(rng)
+        # With chances of its own, a change to the engine's calls leaves a seed's plan and loads as they were.
+        self.weather = Weather(Random(f"weather {seed}"))
         scenario.build(self.sim)
-        self.cluster = Cluster(rng, self.scheduler, self.sim, self.weather)
+        self.cluster = Cluster(self.weather.rng, self.scheduler, self.sim, self.weather)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
         self.will_mark = {job for job in scenario.jobs if rng.random() < 0.5}
@@ -99,11 +100,14 @@ class _Night:
                 self.cluster.unheard.update(message.ends)
                 if rng.random() >= message.chance_lost:
                     spawn(message.at, partial(self._send, job.name, message))
-        others = [self._outsider] * rng.choice([0, 1, 3, 6]) + [self._person] * rng.choice([0, 0, 2, 5])
-        others += [self._edit] * rng.choice([0, 0, 1, 2])
-        others += [self._stop_reading] * (rng.random() < 0.25) + [self._delete_model] * (rng.random() < 0.1)
-        for task in others:
-            spawn(max(storm_at, scenario.moment()), task)
+        tasks = {
+            "outsider": self._outsider,
+            "person": self._person,
+            "backlog": self._stop_reading,
+            "delete": self._delete_model,
+        }
+        for at, what in scenario.surprises:
+            spawn(max(storm_at, at), tasks.get(what) or partial(self._edit, what))
         spawn(self.calm_at, self._calm)
         spawn(self.clock(), partial(self._timer, 0, self.calm_at + CALM))
         if rng.random() < 0.4:  # As under `serve`, where every process has a timer.
@@ -120,12 +124,15 @@ class _Night:
         return until
 
     def _stop_reading(self) -> None:
-        """The app is down while senders go on writing to its queue."""
-        self.cluster.reads_from = self.clock() + self.rng.uniform(20, 60) * MINUTE
+        """The app is down while senders go on writing to its queue. It comes back in mid-load if it can."""
+        now = self.clock()
+        later = [load for load in self.scenario.loads if now < load.started_at < now + 60 * MINUTE]
+        back = self.rng.choice(later).started_at + MINUTE if later else now + 30 * MINUTE
+        self.cluster.reads_from = back
         self.scheduler.spawn(self.cluster.reads_from, partial(self.cluster.pump, EVENTS_QUEUE))
 
-    def _edit(self) -> None:
-        self._apply(self.scenario.edited(self.cluster.plan))
+    def _edit(self, change: str) -> None:
+        self._apply(self.scenario.edited(self.cluster.plan, change))
 
     def _delete_model(self) -> None:
         """In mid-run, someone deletes a model and takes it out of the plan."""
@@ -159,14 +166,12 @@ class _Night:
             weather.outages.append((start, min(start + rng.uniform(1, 20) * MINUTE, self.calm_at)))
             weather.struck["outage"] += 1
 
-        slow_starts = rng.random() < 0.1  # Power BI takes every start, but never answers in time.
-
         def chaos(request: Request) -> Glitch | None:
-            if slow_starts and request.method == "POST" and request.path.endswith("/refreshes"):
+            if self.scenario.slow_starts and request.method == "POST" and request.path.endswith("/refreshes"):
                 weather.struck["slow_start"] += 1
                 return Glitch.LOST_REPLY
             hit = weather.strikes("glitch", 0.3 if request.method == "GET" else 1)
-            glitch = rng.choice(list(Glitch)) if hit else None
+            glitch = weather.rng.choice(list(Glitch)) if hit else None
             # Only Entra's tokens expire. A fixed token that is refused is a wrong one.
             fixed = request.service not in ("powerbi", "fabric")
             return None if fixed and glitch is Glitch.EXPIRED_TOKEN else glitch
@@ -183,7 +188,7 @@ class _Night:
 
     def _send(self, job: str, message: Message) -> None:
         """What the HTTP function does. Only payloads that name no job are posted with `?job=`."""
-        received_at = self.rng.choice(self.cluster.instances).clock()
+        received_at = self.weather.rng.choice(self.cluster.instances).clock()
         named = job if message.body.keys() & {"results", "subject"} else None
         text = json.dumps(message.body).encode()
         for event in read_request(text, headers={}, job=named, received_at=received_at, env={}).events:

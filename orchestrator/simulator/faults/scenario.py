@@ -27,6 +27,7 @@ _OPENINGS = [
     (date(2026, 10, 25), time(1, 30)),
 ]
 _JOBS = ["[DWH] Final", "Logística", "a/b#c?", "CRM"]
+_EDITS = ["limit", "pools", "input", "removal", "deadline", "rename", "rename", "priority"]
 _KINDS = ["model"] * 6 + ["dataflow", "fabric", "dbt", "devops", "reply", "poll", "callback"]
 
 
@@ -49,6 +50,8 @@ class Scenario:
         self.senders = [self._job(name, same_day) for name in self.jobs]
         self.loads = [load for job in self.senders for load in job.loads]
         self.plan: Document = {}
+        self.surprises: list[tuple[datetime, str]] = []  # What people and the host do, and when.
+        self.slow_starts = False  # Power BI takes every start, but never answers in time.
 
     def moment(self) -> datetime:
         return self.start + STORM * self.rng.random()
@@ -99,6 +102,21 @@ class Scenario:
             opens = self.start.astimezone(_ZONE)
             for pool in self.plan["pools"].values():
                 pool["limit_during"] = {f"{opens:%H:%M}-{opens + timedelta(hours=12):%H:%M}": 0}
+        self._surprise()
+
+    def _surprise(self) -> None:
+        rng = self.rng
+        self.slow_starts = rng.random() < 0.1
+        whats = ["outsider"] * rng.choice([0, 1, 3, 6]) + ["person"] * rng.choice([0, 0, 2, 5])
+        whats += rng.choices(_EDITS, k=rng.choice([0, 0, 1, 2]))
+        self.surprises = [(self.moment(), what) for what in whats]
+        if rng.random() < 0.1:
+            self.surprises.append((self.start, "delete"))
+        ends = [load.ended_at for load in self.loads if load.ended_at > self.start]
+        if (
+            ends and rng.random() < 0.3
+        ):  # Just before a load ends, so that its end and the next start pile up.
+            self.surprises.append((rng.choice(ends) - MINUTE, "backlog"))
 
     def _pool(self) -> Document:
         rng = self.rng
@@ -187,24 +205,24 @@ class Scenario:
         ]
         return {"name": name} | self.rng.choices(conditions, [84, 5, 4, 2, 5])[0]
 
-    def edited(self, plan: Document) -> Document:
+    def edited(self, plan: Document, change: str) -> Document:
         """The plan after one change that a person might make in mid-run."""
         rng, plan = self.rng, copy.deepcopy(plan)
         name, pool = rng.choice(list(plan["targets"])), rng.choice(list(plan["pools"]))
-        target, change = plan["targets"][name], rng.randrange(8)
-        if change == 0:
+        target = plan["targets"][name]
+        if change == "limit":
             plan["pools"][pool]["limit"] = rng.randint(1, 3)
-        elif change == 1:
+        elif change == "pools":
             target["pools"] = [] if target.get("pools") else [pool]
-        elif change == 2:
+        elif change == "input":
             unused = [job for job in self.jobs if repr(job) not in repr(target["after"])]
             target["after"] += [{"name": job} for job in unused[:1]]
-        elif change == 3 and name in removable(plan):
+        elif change == "removal" and name in removable(plan):
             del plan["targets"][name]
-        elif change == 4:
+        elif change == "deadline":
             for one in plan["targets"].values():
                 one["deadline"] = self._clock_time()
-        elif change in (5, 6):
+        elif change == "rename":
             return renamed(plan, rng.choice([[name], [pool], [*plan["targets"], *plan["pools"]]]))
         else:
             target["priority"] = rng.randint(1, 3)
