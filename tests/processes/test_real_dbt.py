@@ -44,8 +44,6 @@ class Shop:
         self._env = {k: v for k, v in os.environ.items() if not k.startswith(("ORCHESTRATOR_", "DBT_"))}
         self._env |= {**dbt.NO_TELEMETRY, "ORCHESTRATOR_URL": serve.url, "PYTHONUNBUFFERED": "1"}
         self._env["PATH"] = f"{dbt.install()}{os.pathsep}{os.environ['PATH']}"
-        # Without cached bytecode, each start of dbt takes twice as long.
-        self._env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
         self._runs = 0
 
     def output(self):

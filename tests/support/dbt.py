@@ -24,6 +24,7 @@ def install():
         if not done.exists():
             subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", folder], check=True)
             command = [find_uv_bin(), "pip", "install", "--quiet", "--python", folder, "-r", LOCK]
+            command.append("--compile-bytecode")  # Otherwise each start of dbt may take twice as long.
             subprocess.run(command, env={"UV_SYSTEM_CERTS": "1", **os.environ}, check=True)
             done.touch()
     return folder / ("Scripts" if os.name == "nt" else "bin")
