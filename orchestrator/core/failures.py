@@ -51,13 +51,16 @@ def take(job: JobState, span: Span, event: JobEvent, day: date, at: datetime) ->
     if built := _named(event, TableStatus.SUCCEEDED):
         build = Build(tables=built, span=span.id, began_at=span.began_at, at=at)
         job = replace(job, builds=_with_build(job.builds, build))
+        clear = _unambiguous(built, failures)
         failures = tuple(
-            _without(one, built) if _follows(span, one, at) and day >= one.day else one for one in failures
+            _without(one, clear) if _follows(span, one, at) and day >= one.day else one for one in failures
         )
     if failure := _failure(job, span, event, day, at):
         failures = _with_failure(failures, _as_it_stands(failure, job))
     if span.ended_at:
-        failures = tuple(_after_run(one, span, failures) for one in failures)
+        failures = tuple(
+            one if _left_out(job, span, one) else _after_run(one, span, failures) for one in failures
+        )
     return _within_budget(replace(job, failures=tuple(filter(_is_left, failures))))
 
 
@@ -107,6 +110,13 @@ def is_whole(span: Span) -> bool:
     return not (span.partial or span.retry or span.selection)
 
 
+def _left_out(job: JobState, span: Span, failure: Failure) -> bool:
+    """Whether a table failed during this run, whose end speaks only for the tables that it lists."""
+    if failure.span != span.id or failure.unnamed or span.parts or span.marked or span.ended_at is None:
+        return False
+    return any(build.span == span.id and build.at == span.ended_at for build in job.builds)
+
+
 def _after_run(failure: Failure, span: Span, failures: tuple[Failure, ...]) -> Failure:
     """What is left of a failure once this run has ended."""
     assert span.ended_at is not None
@@ -132,7 +142,8 @@ def _after_run(failure: Failure, span: Span, failures: tuple[Failure, ...]) -> F
 def _as_it_stands(failure: Failure, job: JobState) -> Failure:
     """A failure can arrive after the runs that mended it."""
     for span in job.recent:
-        if span.status is JobStatus.SUCCEEDED and span.ended_at and span.ended_at > failure.at:
+        later_success = span.status is JobStatus.SUCCEEDED and span.ended_at and span.ended_at > failure.at
+        if later_success and not _left_out(job, span, failure):
             failure = _after_run(failure, replace(span, start_serial=0), ())
     later = [
         build
@@ -148,6 +159,13 @@ def _mended(failure: Failure) -> Failure:
 
 def _is_left(failure: Failure) -> bool:
     return bool(failure.unnamed or failure.tables or failure.skipped)
+
+
+def _unambiguous(built: Iterable[str], failures: tuple[Failure, ...]) -> list[str]:
+    """Leave out a name that is short for several broken tables, whichever runs broke them."""
+    index = TableIndex(broken_tables(failures))
+    found = ((name, index.matches(name)) for name in built)
+    return [name for name, all_ in found if name in all_ or sum(len(one) > len(name) for one in all_) < 2]
 
 
 def _without(failure: Failure, built: Iterable[str]) -> Failure:

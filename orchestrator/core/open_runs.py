@@ -36,28 +36,43 @@ def _later_runs(job: JobState, span: Span) -> list[Span]:
     return [other for other in others if other.began_at > span.began_at]
 
 
+def succeeded_since(job: JobState, began_at: datetime) -> datetime | None:
+    """The end of the job's last success, if it came after a run had begun at that time."""
+    ends = (span.ended_at for span in job.recent if span.status is JobStatus.SUCCEEDED)
+    return max((end for end in ends if end and end > began_at), default=None)
+
+
+def running_since(span: Span) -> datetime:
+    """A run that a copy has reopened is timed from then."""
+    return max(span.began_at, span.heard_at) if span.parts and span.heard_at else span.began_at
+
+
+def _given_up(job: JobState, span: Span) -> Span:
+    later = (one.began_at for one in _later_runs(job, span))
+    ended_at = min(later, default=succeeded_since(job, span.began_at))
+    return replace(span, ended_at=ended_at, superseded=True)
+
+
 def given_up_at(rules: JobRules, job: JobState) -> Iterator[tuple[Span, datetime]]:
-    """Each open run that a later run has followed, and from when it is taken to be dead."""
+    """Each open run that a later run or success has followed, and from when it is taken to be dead."""
     ran = [span for span in job.recent if span.status is not JobStatus.SKIPPED]
     newest = max((span.began_at for span in ran), default=None)
     newest_by_id = {span.run_id: span for span in sorted(ran, key=lambda span: span.began_at)}
     # A job's usual time may be that of its short runs, so only the plan can set less than this.
     timeout = rules.timeout or max(hung_after(rules, job), HUNG_WITHOUT_HISTORY)
     for span in ran:
-        if span.ended_at is None and newest and newest > span.began_at:
+        followed = newest and newest > span.began_at
+        if span.ended_at is None and (followed or succeeded_since(job, span.began_at)):
             separate = span.run_id and newest_by_id[span.run_id] is span and not rules.one_at_a_time
             # By our own clock: the sender's time is long ago to a clock of ours that is fast.
             since = max(span.began_at, span.heard_at or span.began_at)
-            yield span, since + timeout if separate else span.began_at
+            yield span, span.began_at if followed and not separate else since + timeout
 
 
 def supersede(rules: JobRules, job: JobState, now: datetime, most: int) -> tuple[JobState, list[Span]]:
     """Close up to `most` of the runs that are taken to be dead by now. Also returns those closed."""
     dead = [span for span, at in given_up_at(rules, job) if at <= max(now, span.began_at)][:most]
-    closed = {
-        span.id: replace(span, ended_at=min(one.began_at for one in _later_runs(job, span)), superseded=True)
-        for span in dead
-    }
+    closed = {span.id: _given_up(job, span) for span in dead}
     return replace(job, recent=tuple(closed.get(span.id, span) for span in job.recent)), [*closed.values()]
 
 

@@ -39,6 +39,7 @@ def take(job: JobState, event: JobEvent, started_at: datetime | None, stated: da
         ended_at=None,
         run_id=span.run_id or event.run_id,
         superseded=False,
+        heard_at=event.received_at if complete else span.heard_at,
         parts=parts,
         parts_expected=expected,
     )

@@ -5,10 +5,16 @@ from datetime import date, datetime, timedelta
 
 from orchestrator.core.alert import AlertEvent
 from orchestrator.core.calendar import DAY, is_expected, last_expected
-from orchestrator.core.events import JobStatus
 from orchestrator.core.failures import broken_tables, failures_of
 from orchestrator.core.graph import JobNode
-from orchestrator.core.open_runs import HABIT_DAYS, LATE_MARGIN, given_up_at, hung_after
+from orchestrator.core.open_runs import (
+    HABIT_DAYS,
+    LATE_MARGIN,
+    given_up_at,
+    hung_after,
+    running_since,
+    succeeded_since,
+)
 from orchestrator.core.spans import DURATION_ASSUMED, usual
 from orchestrator.core.state import JobState
 from orchestrator.core.verdict import Cause, Trouble
@@ -62,9 +68,9 @@ def _expected_by(node: JobNode, job: JobState, day: date) -> datetime | None:
 
 
 def _overtaken_from(job: JobState) -> datetime | None:
-    """When every open run is past its usual time, if a run that began after them all has succeeded."""
-    began = max(span.began_at for span in job.recent if span.ended_at is None)
-    later = any(span.status is JobStatus.SUCCEEDED and span.began_at >= began for span in job.recent)
+    """When every open run is past its usual time, if another run has succeeded since they all began."""
+    began = max(running_since(span) for span in job.recent if span.ended_at is None)
+    later = succeeded_since(job, began)
     return began + (usual(job) or DURATION_ASSUMED) if later and not job.failures else None
 
 
@@ -76,7 +82,7 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
     checks: list[tuple[datetime, Trouble, datetime]] = []
     overtaken_from = _overtaken_from(job) if span else None
     if span:
-        hung_from = span.began_at + hung_after(node.job, job)
+        hung_from = running_since(span) + hung_after(node.job, job)
         hung = Trouble(cause, AlertEvent.JOB_HUNG, span.id + ("+" if overtaken_from else ""))
         checks.append((min(hung_from, overtaken_from or hung_from), hung, span.began_at))
     if failures:

@@ -350,3 +350,34 @@ def test_a_failure_stored_by_the_first_release_is_not_mended_by_a_partial_run(sa
         old = {key: value for key, value in json.loads(body).items() if key != "failures"}
         sales.storage.state.commit([Write(row.key, f"{head}\t{json.dumps(old)}")])
     assert sales.restart().at("01:00").succeeded("dwh", partial=True, tables=["a"]).starts == []
+
+
+def test_the_newer_of_two_runs_holds_only_until_the_timeout_when_it_never_ends(sales):
+    sales.job("dwh", timeout="2h").at("01:00").started("dwh", run_id="first")
+    sales.at("01:05").started("dwh", run_id="dead").at("01:20").succeeded("dwh", run_id="first")
+    assert (sales.at("01:30").alerts, sales.starts) == ([("job_hung", "dwh")], [])
+    assert (sales.at("03:30").times("Sales"), sales.state("Sales")) == (["03:05"], "fresh")
+
+
+def test_a_run_that_a_copy_reopens_gets_its_whole_timeout_again(sales):
+    copy = {"run_id": "mapped", "part": "0", "parts": 1}
+    sales.job("dwh", timeout="2h").at("01:00").failed("dwh", **copy).at("06:00").started("dwh", **copy)
+    assert ("job_hung", "dwh") not in sales.at("06:05").alerts
+    assert sales.load("dwh", "06:10", "06:11", run_id="other").at("06:30").starts == []
+    assert sales.succeeded("dwh", **copy).times("Sales") == ["06:30"]
+
+
+@pytest.mark.parametrize(("listed", "refreshes"), [(["orders"], 0), (["orders", "returns"], 1), (None, 1)])
+def test_a_success_does_not_mend_its_own_failed_table_by_listing_others(sales, listed, refreshes):
+    sales.at("01:00").started("dwh", run_id="1")
+    sales.at("01:05").started("dwh", run_id="1", tables=broken("returns"))
+    sales.at("01:10").succeeded("dwh", run_id="1", tables=listed)
+    assert len(sales.at("01:20").starts) == refreshes
+
+
+def test_a_name_that_fits_tables_broken_by_two_runs_mends_neither(sales):
+    sales.at("01:00").failed("dwh", run_id="1", tables=broken("eu.orders"))
+    sales.at("01:05").failed("dwh", run_id="2", partial=True, tables=broken("us.orders"))
+    assert sales.at("01:10").succeeded("dwh", run_id="3", partial=True, tables=["orders"]).starts == []
+    sales.at("01:20").succeeded("dwh", run_id="4", partial=True, tables=["eu.orders", "us.orders"])
+    assert sales.times("Sales") == ["01:20"]
