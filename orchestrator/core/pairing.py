@@ -4,9 +4,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from orchestrator.core.calendar import SKEW
-from orchestrator.core.events import JobEvent, JobStatus
+from orchestrator.core.events import JobEvent, JobStatus, TableStatus
 from orchestrator.core.history import digest, record_id
 from orchestrator.core.state import JobState, Span
+from orchestrator.core.tables import table_key
 
 # Two reports of one moment by one sender are this close: it may stamp each as it sends it.
 SAME_MOMENT = timedelta(minutes=5)
@@ -91,7 +92,17 @@ def progress(job: JobState, event: JobEvent, stated: datetime | None) -> Span:
             break  # A retry under the same id.
         if ids_agree(span, event) and (ended_at is None or at <= ended_at + SKEW * same_id(span, event)):
             return span if span.ended_at else replace(span, serial=job.serial + 1)
+        if same_id(span, event) and _is_repeat_time(span, event) and _was_reported(job, span, event):
+            return span
     return opened(job, event, stated)
+
+
+def _was_reported(job: JobState, span: Span, event: JobEvent) -> bool:
+    """Whether this run has succeeded, and is known to have built every table of the event."""
+    built = {name for build in job.builds if build.span == span.id for name in build.tables}
+    return span.status is JobStatus.SUCCEEDED and all(
+        one.status is TableStatus.SUCCEEDED and table_key(one.name) in built for one in event.tables or ()
+    )
 
 
 def end(

@@ -381,3 +381,10 @@ def test_a_name_that_fits_tables_broken_by_two_runs_mends_neither(sales):
     assert sales.at("01:10").succeeded("dwh", run_id="3", partial=True, tables=["orders"]).starts == []
     sales.at("01:20").succeeded("dwh", run_id="4", partial=True, tables=["eu.orders", "us.orders"])
     assert sales.times("Sales") == ["01:20"]
+
+
+def test_a_table_that_is_reported_again_after_the_end_opens_no_run(sales):
+    sales.at("01:00").started("dwh", run_id="1")
+    sales.at("01:10").succeeded("dwh", run_id="1", tables=["orders", "returns"])
+    sales.at("01:20").started("dwh", run_id="1", tables=["orders"])
+    assert sales.load("dwh", "02:00", "02:10", run_id="2").times("Sales") == ["01:10", "02:10"]
