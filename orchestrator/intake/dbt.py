@@ -45,6 +45,7 @@ def read_run_results(payload: Fields) -> Report | Ignored:
     if args.get("sample"):
         return Ignored("dbt ran with --sample, which loads nothing but a sample")
     # A retry repeats the `which` and the selection of the run before it. Only its command line tells.
+    # Called from Python, dbt records its caller's instead, and a retry passes for a repeat of that run.
     typed = subcommand(str(args.get("invocation_command") or f"dbt {command}").split())
     retry = typed == "retry"
     report = _outcome(_nodes(payload.get("results")), retry=retry)
@@ -55,8 +56,7 @@ def read_run_results(payload: Fields) -> Report | Ignored:
         run_id=metadata.text("invocation_id"),
         started_at=metadata.utc_time("invocation_started_at") or _start(ended_at, payload),
         ended_at=ended_at,
-        # Called from Python, dbt records its caller's command line, so a retry would pass for a whole run.
-        selection=selection_of(command, args.raw) if retry or typed == command else None,
+        selection=selection_of(command, args.raw),
         retry=retry,
         partial=retry,
     )

@@ -58,18 +58,18 @@ def test_a_name_that_cannot_be_one_is_refused_with_its_place():
 
 
 @pytest.mark.parametrize(
-    ("typed", "retry", "known"),
+    ("typed", "retry"),
     [
-        ("dbt retry", True, True),
-        ("dbt --no-use-colors --log-path build retry --threads 2", True, True),
-        ("dbt build --select retry", False, True),
-        ("dbt --log-path retry build", False, True),
-        ("dbt tasks run warehouse build", False, False),  # dbt was called from Python, inside Airflow.
+        ("dbt retry", True),
+        ("dbt --no-use-colors --log-path build retry --threads 2", True),
+        ("dbt build --select retry", False),
+        ("dbt --log-path retry build", False),
+        ("dbt tasks run warehouse build", False),  # dbt was called from Python, inside Airflow.
     ],
 )
-def test_a_retry_is_told_by_its_command_line(typed, retry, known):
+def test_a_retry_is_told_by_its_command_line(typed, retry):
     found = event(node("model.a"), typed=typed)
-    assert (found.retry, found.partial, found.selection) == (retry, retry, "" if known else None)
+    assert (found.retry, found.partial, found.selection) == (retry, retry, "")
 
 
 def test_a_retry_of_tests_alone_succeeds_with_no_tables():
