@@ -36,6 +36,7 @@ targets:
   Hourly: {workspace: W, name: Hourly, schedule: "5 * * * tue"}
   Staging: {workspace: W, name: Staging, after: Load, pools: Source}
   Patient reader: {workspace: W, name: Reader, after: Patient}
+  Third: {workspace: W, name: Third, after: Load, pools: Source}
   Other: {workspace: W, name: Other, after: Load, pools: Source}
 """
 
@@ -126,6 +127,13 @@ def test_a_breach_is_found(promise, runs):
 @pytest.mark.parametrize("later", [[], [("A", 10, 15, "failed")], [("A", 10, 15), ("Load", 20, 30)]])
 def test_fresh_needs_a_success_after_the_last_load(later):
     assert len(findings(("Load", 0, 10), *later, fresh={"A"}).falsely_fresh) == 1
+
+
+@pytest.mark.parametrize(("victims", "allowed"), [(["Other"], 3), (["Other", "Third"], 16)])
+def test_a_pool_that_has_tripped_allows_only_so_many_more_starts(victims, allowed):
+    others = [(name, 10, 11, "failed") for name in victims]
+    tries = [("Staging", minute, minute + 1, "failed") for minute in range(10, 50, 2)]
+    assert len(findings(("Load", 0, 10), *others, *tries).repeated) == len(tries) - allowed
 
 
 def test_fresh_needs_a_success_after_the_last_refresh_upstream():

@@ -1,4 +1,5 @@
 import io
+import json
 from itertools import pairwise
 from pathlib import Path
 
@@ -126,6 +127,16 @@ def test_a_rerun_that_begins_as_the_failed_run_ends_mends_it(played, tmp_path):
         '- {job: Load, starts: "01:30", ends: "02:00"}'
     )
     assert [run["started_at"][11:16] for run in played(tmp_path)["log"]] == ["02:00"]
+
+
+@pytest.mark.parametrize("failure", ["gateway", "capacity_full", "capacity_paused"])
+def test_retries_that_cost_no_attempt_break_no_promise(played, tmp_path, failure):
+    targets = {name: {"workspace": "W", "name": name, "after": "Load"} for name in "ABC"}
+    plan = {"pools": {"source": {"limit": 3, "jobs": "Load"}}, "targets": targets}
+    script = {"targets": {name: {"takes": "10s", "outcomes": failure} for name in targets}}
+    (tmp_path / "plan.yaml").write_text(json.dumps(plan))
+    (tmp_path / "night.yaml").write_text(json.dumps(script))
+    assert max(played(tmp_path)["summary"]["runs"].values()) > 3
 
 
 def test_a_terminal_shows_the_status_line_and_what_was_requested():

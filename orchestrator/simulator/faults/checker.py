@@ -1,6 +1,6 @@
 """Check the five promises against what really happened. It imports nothing from the engine."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -26,7 +26,8 @@ _MEETS = {
     "completion": {"succeeded", "failed", "cancelled", "skipped"},
 }
 _FREE_RETRIES = 12  # For one load, on top of its attempts, when the capacity turned the refresh away.
-_TURNED_AWAY = ("capacity_full", "capacity_paused")
+_FREE_PROBES = 13  # Failures in a pool that has tripped, and one that is given back when it recovers.
+_VICTIMS_COUNTED = 12  # So many like failures pause a pool, whatever its `trip_after`.
 _HEARD_WITHIN = timedelta(minutes=15)
 
 
@@ -266,9 +267,26 @@ def _too_many(facts: Facts, starts: list[Start]) -> Iterator[tuple[Start, str]]:
             streak = []
         streak.append(start)
         attempts = (start.plan.get("defaults", {}) | start.plan["targets"][name]).get("attempts", 3)
-        spent = sum(one.run.outcome == "failed" and one.run.error not in _TURNED_AWAY for one in streak[:-1])
-        if spent >= attempts or len(streak) > attempts + _FREE_RETRIES:
+        # A paused capacity is tried for as long as it stays so.
+        earlier = [one.run for one in streak[:-1] if one.run.error != "capacity_paused"]
+        failed = [run for run in earlier if run.outcome == "failed" and run.error != "capacity_full"]
+        if len(earlier) < attempts:
+            continue
+        tripped = _tripping_errors(facts, start)
+        free = min(sum(run.error in tripped for run in failed), _FREE_PROBES)
+        if len(failed) - free >= attempts or len(earlier) - free >= attempts + _FREE_RETRIES:
             yield start, f"one load had {len(streak)} starts, the first at {facts.clock(streak[0].at)}"
+
+
+def _tripping_errors(facts: Facts, start: Start) -> set[str]:
+    """The errors with which enough targets of one of its pools had failed to pause that pool."""
+    plan, found = start.plan, set[str]()
+    failures = [run for run in facts.evidence.log if run.outcome == "failed" and not run.running(start.at)]
+    for pool in facts.pools_of(plan, start.run.name) & plan["pools"].keys():
+        victims = {(run.error, run.name) for run in failures if pool in facts.pools_of(plan, run.name)}
+        enough = min(plan["pools"][pool].get("trip_after", 3), _VICTIMS_COUNTED)
+        found |= {error for error, count in Counter(e for e, _ in victims).items() if 0 < enough <= count}
+    return found
 
 
 def _news(facts: Facts, first: Start, second: Start) -> bool:
