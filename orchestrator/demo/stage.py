@@ -131,10 +131,11 @@ class Stage:
         """Do what the world outside has come due to do: start and end jobs, and call back."""
         now = self.clock()
         self._end_runs(now)  # First, so that a rerun which begins as a failed run ends does not overlap it.
-        for run in [run for run in self._coming if run.started_at <= now and not self._is_held(run)]:
-            self._coming.remove(run)
-            self._begin(run, now)
-            self._end_runs(now)
+        for run in [run for run in self._coming if run.started_at <= now]:
+            if not self._is_held(run):
+                self._coming.remove(run)
+                self._begin(run, now)
+                self._end_runs(now)
         for url, body in self.sim.webhook.take_callbacks():
             query = dict(parse_qsl(urlsplit(url).query))
             remote = read_callback(self.app.env, query["target"], query["run"], query["token"], body)
@@ -149,6 +150,8 @@ class Stage:
     def _is_held(self, run: JobRun) -> bool:
         """A job with `waits_for` begins only when those targets have succeeded."""
         node = self.graph.jobs.get(key_of(run.job))
+        if node and node.job.watch and self.stand_ins.things[node.name].busy():
+            return True  # Its service refuses a second run at once.
         awaited = {key_of(name) for name in node.job.waits_for} if node else set()
         return bool(awaited and awaited - {key_of(e.name) for e in self.log() if e.outcome == "succeeded"})
 

@@ -139,6 +139,18 @@ def test_retries_that_cost_no_attempt_break_no_promise(played, tmp_path, failure
     assert max(played(tmp_path)["summary"]["runs"].values()) > 3
 
 
+def test_the_runs_of_a_watched_job_take_turns(played, tmp_path):
+    (tmp_path / "plan.yaml").write_text(
+        "jobs: {Load: {watch: {workspace: W, name: Staging}}}\n"
+        "targets: {Sales: {workspace: W, name: Sales, after: Load}}"
+    )
+    (tmp_path / "night.yaml").write_text(
+        'jobs: [{job: Load, starts: "01:00", ends: "01:20"}, {job: Load, starts: "01:05", ends: "01:30"}]'
+    )
+    night = played(tmp_path)
+    assert len(night["jobs"]) == 2 and in_order(*night["jobs"], night["log"][-1])
+
+
 def test_a_terminal_shows_the_status_line_and_what_was_requested():
     folder, terminal = EXAMPLES / "yearly-files", io.StringIO()
     night = rehearsal(folder / "plan.yaml", folder / "night.yaml")
