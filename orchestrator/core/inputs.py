@@ -103,7 +103,10 @@ class Inputs:
             return basis
         for correction in corrections:
             basis = replace(basis, parameters=basis.parameters | correction.parameters)
-        return replace(basis, late_day=corrections[-1].day if all(one.late for one in corrections) else None)
+        if all(one.late for one in corrections):
+            return replace(basis, late_day=corrections[-1].day)
+        # A weekly input's own day may be long past, and a correction is passed on as today's.
+        return replace(basis, late_day=self.today if self.today > basis.day else None)
 
     def _of_the_day(self, one: _Input, outcome: Outcome | None, day: date) -> bool:
         if outcome is None:

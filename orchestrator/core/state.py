@@ -163,9 +163,7 @@ class Basis:
     saw: Marks = field(default_factory=dict)
     as_of: datetime | None = None
     without: tuple[str, ...] = ()  # Optional inputs that had not landed.
-    late_day: date | None = (
-        None  # It refreshes only for this earlier day's late load, which is its `{{day}}`.
-    )
+    late_day: date | None = None  # Its `{{day}}`, when only a late load or a correction made it due.
     unsound: str | None = None  # A forced refresh: the input that was running or had failed.
     parameters: dict[str, Scalar] = field(default_factory=dict)
     traceparent: str | None = None

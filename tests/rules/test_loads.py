@@ -388,3 +388,11 @@ def test_a_table_that_is_reported_again_after_the_end_opens_no_run(sales):
     sales.at("01:10").succeeded("dwh", run_id="1", tables=["orders", "returns"])
     sales.at("01:20").started("dwh", run_id="1", tables=["orders"])
     assert sales.load("dwh", "02:00", "02:10", run_id="2").times("Sales") == ["01:10", "02:10"]
+
+
+def test_a_correction_of_a_weekly_input_is_passed_on_as_todays(world):
+    hook = world.sim.webhook.add_hook("Export")
+    world.add(hook, after={"name": "dwh", "max_age": "7d"}, parameters={"date": "{{day}}"})
+    world.at("01:00").succeeded("dwh", run_id="1")
+    world.on("thu", "01:00").succeeded("dwh", run_id="2", business_date="2026-02-25").at("01:10")
+    assert [run.request["parameters"]["date"] for run in hook.runs] == ["2026-03-02", "2026-03-05"]
