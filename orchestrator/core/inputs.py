@@ -94,13 +94,16 @@ class Inputs:
             if (correction := one.source.correction) and correction.serial > saw.get(one.edge.key, 0)
             if JobStatus.SUCCEEDED in _MEETS[one.edge.rule.when]
         }
-        return found if found and self.landed() else {}
+        failed = (one.source.failures for one in self.all if one.edge.key in found)
+        return found if found and self.landed() and not any(failed) else {}
 
     def corrected(self, basis: Basis, saw: Marks) -> Basis:
         """A refresh that only corrections have made due takes their parameters, and a late load's day."""
         corrections = sorted(self._corrections(saw).values(), key=lambda each: each.ended_at)
-        if not corrections or any(self._is_unseen(one, saw) for one in self.all):
-            return basis
+        days = {one.outcome.late_day for one in self.all if one.outcome and self._is_unseen(one, saw)}
+        if None in days or not corrections:
+            # A target that refreshed only for such a load passes its day on.
+            return replace(basis, late_day=days.pop()) if len(days) == 1 and None not in days else basis
         for correction in corrections:
             basis = replace(basis, parameters=basis.parameters | correction.parameters)
         if all(one.late for one in corrections):

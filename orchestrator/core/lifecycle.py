@@ -66,6 +66,7 @@ def published(
         as_of=basis.as_of or ended_at,
         recorded_at=draft.now,
         owed=basis.owed,
+        late_day=basis.late_day,
         message=message,
         parameters=basis.parameters | (result or {}),
         traceparent=basis.traceparent,

@@ -67,6 +67,7 @@ class Outcome:
     traceparent: str | None = None
     repeats: int = 0  # A run succeeded but left the job failed: the serial of that failure.
     late: bool = False  # Of a correction: it is the first load of its day, and came after a later day's.
+    late_day: date | None = None  # Of a target: as in its `Basis`.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -290,6 +290,19 @@ def test_yesterdays_late_load_after_todays_keeps_today_fresh(world):
     assert (days, world.state("Copy")) == (["2026-03-03", "2026-03-02"], "fresh")
 
 
+def test_a_late_loads_day_passes_through_the_targets_behind_it(sales):
+    sales.add(sales.sim.webhook.add_hook("Copy"), after="Sales", parameters={"day": "{{day}}"})
+    sales.on("tue", "01:00").succeeded("dwh").at("02:00").succeeded("dwh", business_date="2026-03-02")
+    sent = [run.request["parameters"]["day"] for run in sales.at("03:00").sim.log if run.name == "Copy"]
+    assert sent == ["2026-03-03", "2026-03-02"]
+
+
+def test_a_backfill_waits_for_another_that_failed_and_reports_stay_fresh(sales):
+    sales.succeeded("dwh").at("09:00").failed("dwh", business_date="2026-02-26")
+    sales.at("10:00").succeeded("dwh", business_date="2026-02-24").at("11:00")
+    assert (sales.times("Sales"), sales.state("Sales")) == (["00:00"], "fresh")
+
+
 class WrongClock:
     """The host's clock, which stamps the events too."""
 
