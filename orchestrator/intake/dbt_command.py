@@ -44,7 +44,7 @@ def subcommand(words: Sequence[str]) -> str | None:
 def options_of(words: Sequence[str], env: Mapping[str, str]) -> dict[str, list[str]]:
     """The options that say what dbt selects and where it writes, under their keys in `args`."""
     found: dict[str, list[str]] = {}
-    key = None
+    key: str | None = None
     for word in words:
         if word.startswith("-"):
             spelling, _, value = word.partition("=")
