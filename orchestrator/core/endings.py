@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from orchestrator.core import breaker, retry
+from orchestrator.core.calendar import SKEW
 from orchestrator.core.draft import Draft
 from orchestrator.core.events import JobStatus
 from orchestrator.core.lifecycle import cleared, published, record_of, remember, with_good, with_span
@@ -23,7 +24,11 @@ def _active(draft: Draft, key: str) -> tuple[TargetState, Run]:
 
 
 def _end_time(draft: Draft, run: Run, remote: RemoteRun | None) -> datetime:
-    return max(run.since, min((remote and remote.ended_at) or draft.now, draft.now))
+    ended_at = (remote and remote.ended_at) or draft.now
+    if remote and remote.ended_at and (remote.started_at or ended_at) < run.since - SKEW:
+        # Our clock is ahead of the service's. Its times would cut the run short, and so hide an overlap.
+        ended_at = run.since + (ended_at - remote.started_at) if remote.started_at else draft.now
+    return max(run.since, min(ended_at, draft.now))
 
 
 def end(draft: Draft, key: str, remote: RemoteRun) -> None:
