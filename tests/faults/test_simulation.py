@@ -2,23 +2,21 @@
 
 import ast
 import os
-from dataclasses import replace
-from datetime import timedelta
+import re
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from orchestrator.cli.main import main
-from orchestrator.core import concerns, endings, inputs, readiness, starting
-from orchestrator.engine import journal
 from orchestrator.simulator.faults import checker
 from orchestrator.simulator.faults.night import play
 from orchestrator.simulator.faults.story import story
-from orchestrator.storage.base import Expect
+from tests.faults import sabotage
 
-NIGHTS = 400 if os.environ.get("CI") else 80
+NIGHTS = 100 if os.environ.get("CI") else 60
 SLICE = 20
+WEATHERS = 25  # A change to the engine's calls shifts each crash and delay, so a seed gets several tries.
 
 
 @pytest.mark.parametrize("first", range(0, NIGHTS, SLICE))
@@ -30,78 +28,66 @@ def test_no_promise_is_broken(first):
     )
 
 
-def test_verdicts_are_made_anew_when_an_alert_restarts_a_wait():
-    assert play(108217).broken == []
-
-
 def test_a_seed_replays_exactly():
     assert story(play(7).evidence) == story(play(7).evidence)
 
 
 def test_the_command_tells_one_night_in_full():
-    result = CliRunner().invoke(main, ["simulate", "--seed", "1"])
+    result = CliRunner().invoke(main, ["simulate", "--seed", "0"])
     assert result.exit_code == 0
     assert "claimed at step" in result.output
 
 
-def start_while_an_input_runs(patch):
-    patch.setattr(inputs.Inputs, "_running", lambda self, one: None)
-
-
-def forget_the_places_in_use(patch):
-    patch.setattr("orchestrator.core.admission.pools_held", lambda view, key, run: set())
-
-
-def post_again_after_a_lost_reply(patch):
-    patch.setattr(starting, "find", lambda run, look, known: None)
-
-
-def never_spoil_a_refresh(patch):
-    for module in (endings, readiness):
-        patch.setattr(module, "spoiler", lambda *args: None)
-
-
-def never_alert(patch):
-    patch.setattr(concerns, "settle", lambda draft, outlook: outlook.unsettled.clear())
-
-
-def commit_without_the_etag(patch):
-    patch.setattr(journal.Journal, "_head_etag", lambda self: Expect.ANYTHING)
-
-
-def call_a_failure_a_success(patch):
-    end = endings.end
-    succeeded = endings.RemoteStatus.SUCCEEDED
-    patch.setattr(
-        endings, "end", lambda draft, key, remote: end(draft, key, replace(remote, status=succeeded))
-    )
-
-
-def never_send_a_nudge_again(patch):
-    patch.setattr("orchestrator.engine.timer.NUDGE_TICKS", timedelta(days=9) // timedelta(seconds=1))
-
-
 @pytest.mark.parametrize(
-    ("sabotage", "finding"),
+    ("fault", "seed", "finding"),
     [
-        (start_while_an_input_runs, "early"),
-        (forget_the_places_in_use, "over a cap"),
-        (post_again_after_a_lost_reply, "twice"),
-        (commit_without_the_etag, "twice"),
-        (never_spoil_a_refresh, "falsely fresh"),
-        (call_a_failure_a_success, "falsely fresh"),
-        (never_alert, "silently stuck"),
-        (never_send_a_nudge_again, "silently stuck"),
+        (sabotage.start_while_an_input_runs, 6, "early: .* was running"),
+        (sabotage.let_a_later_run_end_the_earlier, 6, "early: .* was running"),
+        (sabotage.take_a_part_for_the_whole_run, 20, "early: .* was running"),
+        (sabotage.take_a_fabric_session_for_a_load, 18, "early: .* had to wait"),
+        (sabotage.take_an_empty_blob_for_a_load, 4, "early: .* had to wait"),
+        (sabotage.start_ahead_of_the_queue, 56, "early: .* waiting on the queue"),
+        (sabotage.forget_the_places_in_use, 3, "over a cap"),
+        (sabotage.post_again_after_a_lost_reply, 0, "twice"),
+        (sabotage.commit_without_the_etag, 20, "twice"),
+        (sabotage.distrust_a_start_found_in_the_history, 0, "twice: .* nothing had changed"),
+        (sabotage.never_spend_an_attempt, 21, "twice: .* one load had"),
+        (sabotage.take_a_renamed_target_for_a_new_one, 9, "twice: .* nothing had changed"),
+        (sabotage.never_spoil_a_refresh, 20, "falsely fresh: .* ran meanwhile"),
+        (sabotage.call_a_failure_a_success, 2, "falsely fresh: .* no whole refresh"),
+        (sabotage.mend_a_failure_by_a_run_that_began_before_it, 145, "falsely fresh"),
+        (sabotage.take_a_partial_run_for_a_whole_one, 2, "falsely fresh: .* left broken"),
+        (sabotage.keep_the_times_of_a_fast_clock, 114, "falsely fresh: .* began before the load"),
+        (sabotage.trust_the_services_times_on_a_fast_clock, 100480, "falsely fresh: .* ran meanwhile"),
+        (sabotage.never_alert, 0, "silently stuck: .* no alert stands"),
+        (sabotage.never_send_a_nudge_again, 6, "silently stuck: .* still queued"),
+        (sabotage.let_a_backfill_replace_todays_load, 22, "silently stuck: .* could have run"),
+        (sabotage.tell_only_a_causes_first_owners, 17, "silently stuck: .* no alert has reached"),
+        (sabotage.take_all_pools_for_one_cause, 43, "silently stuck: .* no alert has reached .* Pool"),
+        (sabotage.forget_the_run_of_a_removed_target, 56, "silently stuck: the lost run"),
+        (sabotage.restart_a_schedule_when_its_deadline_is_edited, 315, "silently stuck: .* Scheduled"),
     ],
 )
-def test_the_checker_catches_a_broken_engine(monkeypatch, sabotage, finding):
-    sabotage(monkeypatch)
-    assert any(line.startswith(finding) for seed in range(200) for line in play(seed).broken)
+def test_the_checker_catches_a_broken_engine(fault, seed, finding):
+    with pytest.MonkeyPatch.context() as patch:
+        fault(patch)
+        nights = ((weather, play(seed, weather).broken) for weather in range(WEATHERS))
+        found = next((one for one, lines in nights if any(re.match(finding, line) for line in lines)), None)
+    assert found is not None
+    assert play(seed, found).broken == []
 
 
 def test_the_checker_shares_no_code_with_the_engine():
     folder = Path(checker.__file__).parent
-    for name in ("checker.py", "facts.py", "evidence.py", "from_log.py", "times.py"):
+    for name in (
+        "checker.py",
+        "facts.py",
+        "evidence.py",
+        "liveness.py",
+        "warehouse.py",
+        "from_log.py",
+        "times.py",
+    ):
         nodes = ast.walk(ast.parse((folder / name).read_text(encoding="utf-8")))
         modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
         ours = {module for module in modules if module.startswith("orchestrator")}

@@ -94,10 +94,10 @@ def _early(facts: Facts, start: Start) -> Iterator[str]:
             one.step < step and one.run.running(start.at) for one in facts.starts.get(other, ())
         ):
             yield f"{other} was running"
-    if not requests:
-        yield from _passed_the_queue(facts, start)
     today = min(facts.day(start.at - facts.slack, one["name"]) for one in inputs(target) or [{"name": ""}])
     days = [today, *([today - DAY] if _was_owed(facts, start, today - DAY) else [])]
+    if not requests:
+        yield from _passed_the_queue(facts, start, days[-1])
     if requests:
         unloaded = [
             e["name"] for e in target["after"] if strict(e) and not _has_data(facts, start, e["name"])
@@ -109,14 +109,27 @@ def _early(facts: Facts, start: Start) -> Iterator[str]:
         yield f"it had to wait for {' and '.join(names)}"
 
 
-def _passed_the_queue(facts: Facts, start: Start) -> Iterator[str]:
+def _passed_the_queue(facts: Facts, start: Start, day: date) -> Iterator[str]:
     """The runs whose start was already on the queue when the target became ready."""
     name, after = start.run.name, start.plan["targets"][start.run.name]["after"]
     needed = [entry["name"] for entry in after if strict(entry)]
     earlier = [one for one in facts.starts[name] if one.step < start.step]
     since = earlier[-1].step if earlier and len(needed) == len(after) and _served(facts, earlier[-1]) else -1
     # It was ready no sooner than each input's first success, nor than the first news since its last refresh.
-    ends = [[load.end_known for load in facts.loads[job] if load.end_known] for job in needed]
+    successes = [
+        (entry, [load for load in facts.loads[entry["name"]] if load.status == "succeeded"])
+        for entry in after
+        if strict(entry)
+    ]
+    ends = [
+        [
+            load.end_known
+            for load in loads
+            if load.end_known
+            and (load.for_day or facts.recent_enough(start.plan, entry, load, day, start.at))
+        ]
+        for entry, loads in successes
+    ]
     news = [step for steps in ends for step in steps if step > since]
     ready = max([*(min(steps, default=0) for steps in ends), min(news, default=0) if all(ends) else 0])
     if start.plan["targets"][name].get("schedule") or start.plan is not facts.evidence.plans[0][2]:

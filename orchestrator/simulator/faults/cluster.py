@@ -124,7 +124,8 @@ class Cluster:
         if queue == EVENTS_QUEUE and self.one_by_one:
             while messages := self.storage.queue(queue).receive(_HOST_BATCH, timedelta(hours=12)):
                 for message in messages:
-                    at = self.clock() + timedelta(seconds=self.rng.uniform(0, 2 * len(messages)))
+                    # A backlog makes the host add instances, and each starts cold.
+                    at = self.clock() + timedelta(seconds=self.rng.uniform(0, 60 if messages[1:] else 2))
                     self.scheduler.spawn(at, partial(self._invoke, message))
             return
         taken = 1

@@ -87,10 +87,16 @@ def _is_owed(facts: Facts, end: Sighting, name: str, target: Document) -> bool:
     done = [run for run in facts.runs[name] if run.outcome == "succeeded" and (run.whole or run.by == "api")]
     if done and target.get("cadence") == "daily":
         return False
-    # A correction calls for a refresh only where the input is met without it.
-    jobs = [member["name"] for member in inputs(target) if facts.outcome(member["name"], end.step)]
-    loads = (facts.latest(job, end.step, "succeeded") for job in jobs)
-    return any(load and not any(run.started_at > load.ended_at for run in done) for load in loads)
+    # A correction calls for a refresh only where every input is met without one.
+    jobs = [member["name"] for member in inputs(target) if member["name"] not in end.plan["targets"]]
+    met = all(facts.outcome(job, end.step) for job in jobs)
+    loads = (
+        load
+        for job in jobs
+        for load, outcome in facts.tables(job, end.step).outcomes
+        if outcome == "succeeded" and (met or not load.for_day)
+    )
+    return any(not any(run.started_at > load.ended_at for run in done) for load in loads)
 
 
 def _missed_its_time(facts: Facts, name: str, cron: str) -> bool:

@@ -42,8 +42,9 @@ class Result:
     evidence: Evidence
 
 
-def play(seed: int) -> Result:
-    night = _Night(seed)
+def play(seed: int, weather: int = 0) -> Result:
+    """Another `weather` gives the same plan and loads with other crashes, delays and errors."""
+    night = _Night(seed, weather)
     logger, errors = logging.getLogger("orchestrator"), _Errors(night.cluster.evidence.errors)
     logger.addHandler(errors)
     propagate, logger.propagate = logger.propagate, False
@@ -74,14 +75,14 @@ class _Errors(logging.Handler):
 
 
 class _Night:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, weather: int = 0) -> None:
         self.rng = rng = Random(seed)
         self.scenario = scenario = Scenario(rng)
         self.clock = VirtualClock(scenario.start)
         self.scheduler = Scheduler(self.clock)
         self.sim = Simulator(self.clock)
         # With chances of its own, a change to the engine's calls leaves a seed's plan and loads as they were.
-        self.weather = Weather(Random(f"weather {seed}"))
+        self.weather = Weather(Random(f"weather {seed} {weather}"))
         scenario.build(self.sim)
         self.cluster = Cluster(self.weather.rng, self.scheduler, self.sim, self.weather)
         self.sim.skew = scenario.skew()
@@ -103,13 +104,14 @@ class _Night:
         tasks = {
             "outsider": self._outsider,
             "person": self._person,
-            "backlog": self._stop_reading,
             "delete": self._delete_model,
         }
         for at, what in scenario.surprises:
             spawn(max(storm_at, at), tasks.get(what) or partial(self._edit, what))
+        if scenario.down:
+            spawn(scenario.down[0], partial(self._stop_reading, scenario.down[1]))
         spawn(self.calm_at, self._calm)
-        spawn(self.clock(), partial(self._timer, 0, self.calm_at + CALM))
+        spawn(self.clock(), partial(self._timer, 0, self.calm_at + CALM + scenario.fast_by))
         if rng.random() < 0.4:  # As under `serve`, where every process has a timer.
             spawn(self.clock(), partial(self._timer, 1, self.calm_at))
         self.scheduler.run()
@@ -123,13 +125,10 @@ class _Night:
         self.weather.struck["fast_clock"] += 1
         return until
 
-    def _stop_reading(self) -> None:
-        """The app is down while senders go on writing to its queue. It comes back in mid-load if it can."""
-        now = self.clock()
-        later = [load for load in self.scenario.loads if now < load.started_at < now + 60 * MINUTE]
-        back = self.rng.choice(later).started_at + MINUTE if later else now + 30 * MINUTE
-        self.cluster.reads_from = back
-        self.scheduler.spawn(self.cluster.reads_from, partial(self.cluster.pump, EVENTS_QUEUE))
+    def _stop_reading(self, until: datetime) -> None:
+        """The app is down while senders go on writing to its queue."""
+        self.cluster.reads_from = until
+        self.scheduler.spawn(until, partial(self.cluster.pump, EVENTS_QUEUE))
 
     def _edit(self, change: str) -> None:
         self._apply(self.scenario.edited(self.cluster.plan, change))
@@ -248,7 +247,7 @@ class _Night:
         self.scenario.calm = True
 
     def _timer(self, number: int, until: datetime) -> None:
-        while self.clock() < until:
+        while self.clock() < until or (number == 0 and self._unsettled()):
             self.cluster.run(lambda app: app.timer.tick(), prefer=number)
             for url, body in self.sim.webhook.take_callbacks():
                 if not self.weather.strikes("lost_reply"):
@@ -258,6 +257,12 @@ class _Night:
                 self._mark_hung()
             idle = _IDLE_TICK_SECONDS * (3 if self.scenario.calm else 1)
             self.scheduler.sleep(TICK_SECONDS if self.cluster.active else idle)
+
+    def _unsettled(self) -> bool:
+        """A recovery starts `max_wait` afresh for what still waits, so the night goes on until that is up."""
+        ends = [alert["at"] for alert in self.cluster.evidence.alerts if alert["event"] == "recovered"]
+        last = min(max(map(datetime.fromisoformat, ends), default=self.calm_at), self.calm_at + 2 * CALM)
+        return self.clock() < last + MAX_WAIT + 30 * MINUTE
 
     def _call_back(self, url: str, body: dict[str, Any]) -> None:
         query = dict(parse_qsl(urlsplit(url).query))

@@ -2,6 +2,7 @@
 
 import copy
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import pairwise
 from random import Random
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -50,7 +51,8 @@ class Scenario:
         self.senders = [self._job(name, same_day) for name in self.jobs]
         self.loads = [load for job in self.senders for load in job.loads]
         self.plan: Document = {}
-        self.surprises: list[tuple[datetime, str]] = []  # What people and the host do, and when.
+        self.surprises: list[tuple[datetime, str]] = []  # What people do, and when.
+        self.down: tuple[datetime, datetime] | None = None  # While the app reads no events.
         self.slow_starts = False  # Power BI takes every start, but never answers in time.
 
     def moment(self) -> datetime:
@@ -101,7 +103,7 @@ class Scenario:
         if rng.random() < 0.08 and not self.fast_by:  # Someone has closed every pool, and forgotten.
             opens = self.start.astimezone(_ZONE)
             for pool in self.plan["pools"].values():
-                pool["limit_during"] = {f"{opens:%H:%M}-{opens + timedelta(hours=12):%H:%M}": 0}
+                pool["limit_during"] = {f"{opens:%H:%M}-{opens + timedelta(hours=22):%H:%M}": 0}
         self._surprise()
 
     def _surprise(self) -> None:
@@ -112,11 +114,14 @@ class Scenario:
         self.surprises = [(self.moment(), what) for what in whats]
         if rng.random() < 0.1:
             self.surprises.append((self.start, "delete"))
-        ends = [load.ended_at for load in self.loads if load.ended_at > self.start]
-        if (
-            ends and rng.random() < 0.3
-        ):  # Just before a load ends, so that its end and the next start pile up.
-            self.surprises.append((rng.choice(ends) - MINUTE, "backlog"))
+        gaps = [
+            (first.ended_at - MINUTE, second.started_at + MINUTE)
+            for job in self.senders
+            for first, second in pairwise(job.loads)
+            if self.start < first.ended_at < second.started_at
+        ]
+        if gaps and rng.random() < 0.3:  # One run's end and the next one's start pile up.
+            self.down = rng.choice(gaps)
 
     def _pool(self) -> Document:
         rng = self.rng

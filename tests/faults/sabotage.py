@@ -1,0 +1,156 @@
+"""Ways to break the engine on purpose. Each takes one rule out, through pytest's `monkeypatch`."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from orchestrator.core import (
+    blockers,
+    concerns,
+    endings,
+    failures,
+    inputs,
+    jobs,
+    open_runs,
+    outcomes,
+    outlook,
+    readiness,
+    retry,
+    rewind,
+    starting,
+    timings,
+)
+from orchestrator.core.lineage import Lineage, Timing
+from orchestrator.core.verdict import QUEUE
+from orchestrator.engine import backlog, journal, ledger
+from orchestrator.intake import microsoft
+from orchestrator.storage.base import Expect
+
+
+def start_while_an_input_runs(patch):
+    patch.setattr(inputs.Inputs, "_running", lambda self, one: None)
+
+
+def forget_the_places_in_use(patch):
+    patch.setattr("orchestrator.core.admission.pools_held", lambda view, key, run: set())
+
+
+def post_again_after_a_lost_reply(patch):
+    patch.setattr(starting, "find", lambda run, look, known: None)
+    patch.setattr(starting, "_find_by_order", lambda *args: None)
+
+
+def never_spoil_a_refresh(patch):
+    for module in (endings, readiness):
+        patch.setattr(module, "spoiler", lambda *args: None)
+
+
+def never_alert(patch):
+    patch.setattr(concerns, "settle", lambda draft, outlook: outlook.unsettled.clear())
+
+
+def commit_without_the_etag(patch):
+    patch.setattr(journal.Journal, "_head_etag", lambda self: Expect.ANYTHING)
+
+
+def call_a_failure_a_success(patch):
+    end = endings.end
+    succeeded = endings.RemoteStatus.SUCCEEDED
+    patch.setattr(
+        endings, "end", lambda draft, key, remote: end(draft, key, replace(remote, status=succeeded))
+    )
+
+
+def never_send_a_nudge_again(patch):
+    patch.setattr("orchestrator.engine.timer.NUDGE_TICKS", timedelta(days=9) // timedelta(seconds=1))
+
+
+def let_a_later_run_end_the_earlier(patch):
+    supersede = open_runs.supersede
+    patch.setattr(
+        open_runs,
+        "supersede",
+        lambda rules, *rest: supersede(rules.model_copy(update={"one_at_a_time": True}), *rest),
+    )
+
+
+def mend_a_failure_by_a_run_that_began_before_it(patch):
+    patch.setattr(failures, "_follows", lambda span, failure, at: at >= failure.at)
+
+
+def take_a_part_for_the_whole_run(patch):
+    meant = jobs._as_meant
+    patch.setattr(jobs, "_as_meant", lambda *args: meant(*args).model_copy(update={"part": None}))
+
+
+def take_a_partial_run_for_a_whole_one(patch):
+    patch.setattr(failures, "is_whole", lambda span: True)
+
+
+def take_a_fabric_session_for_a_load(patch):
+    patch.setattr(microsoft, "_FABRIC_NO_LOADS", ())
+
+
+def take_an_empty_blob_for_a_load(patch):
+    patch.setattr(microsoft, "_is_named_like_data", lambda path: False)
+
+
+def start_ahead_of_the_queue(patch):
+    patch.setattr(ledger.Ledger, "_queue_wait", lambda *args: None)
+    patch.setattr(backlog.Backlogs, "holds", lambda *args: False)
+
+
+def keep_the_times_of_a_fast_clock(patch):
+    patch.setattr(rewind, "is_needed", lambda *args: False)
+
+
+def trust_the_services_times_on_a_fast_clock(patch):
+    patch.setattr(endings, "SKEW", timedelta(days=9))
+
+
+def let_a_backfill_replace_todays_load(patch):
+    patch.setattr(
+        outcomes,
+        "_with_correction",
+        lambda job, outcome, mended: replace(job, latest=outcome, success=outcome),
+    )
+
+
+def tell_only_a_causes_first_owners(patch):
+    alert = concerns._alert
+    patch.setattr(concerns, "_alert", lambda *args: None if args[-1] else alert(*args))
+
+
+def take_all_pools_for_one_cause(patch):
+    tell_only_a_causes_first_owners(patch)
+    patch.setattr(blockers.Blockers, "cause", lambda self, key: QUEUE)
+
+
+def forget_the_run_of_a_removed_target(patch):
+    patch.setattr(outlook.Outlook, "_note_removed", lambda self, key, now: None)
+
+
+def restart_a_schedule_when_its_deadline_is_edited(patch):
+    timing = timings._timing
+
+    def restarted(view, old, new, node, added_at):
+        edited = node.key in old.nodes and old.nodes[node.key].target.deadline != node.target.deadline
+        return Timing(schedule_since=view.now) if edited else timing(view, old, new, node, added_at)
+
+    patch.setattr(timings, "_timing", restarted)
+
+
+def distrust_a_start_found_in_the_history(patch):
+    follow = starting.follow
+    patch.setattr(
+        starting,
+        "follow",
+        lambda draft, key, remote: follow(draft, key, remote and replace(remote, could_be_ours=False)),
+    )
+
+
+def never_spend_an_attempt(patch):
+    patch.setattr(retry, "attempts_spent", lambda setback, day: 0)
+
+
+def take_a_renamed_target_for_a_new_one(patch):
+    patch.setattr(timings, "lineage_after", lambda old, plan, states: Lineage())
