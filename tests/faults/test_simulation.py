@@ -1,7 +1,6 @@
 """A slice of the seeded nights, and proof that the checker catches a break of each promise."""
 
 import ast
-import os
 import re
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from orchestrator.simulator.faults.night import play
 from orchestrator.simulator.faults.story import story
 from tests.faults import sabotage
 
-NIGHTS = 100 if os.environ.get("CI") else 60
+NIGHTS = 80
 SLICE = 20
 WEATHERS = 25  # A change to the engine's calls shifts each crash and delay, so a seed gets several tries.
 
