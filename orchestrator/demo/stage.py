@@ -161,11 +161,13 @@ class Stage:
             run = replace(
                 run, started_at=now, ended_at=run.ended_at and run.ended_at + (now - run.started_at)
             )
+        if node and node.job.watch and run.status is JobStatus.SKIPPED:
+            run = replace(run, status=JobStatus.CANCELLED)  # Its service knows no skipped run.
         self._begun.append(run)
         if node and node.job.watch:
             thing = self.stand_ins.things[node.name]
             thing.duration = (run.ended_at or now + timedelta(days=1)) - now
-            thing.outcome = "cancelled" if run.status is JobStatus.SKIPPED else run.status.value
+            thing.outcome = run.status.value
             thing.refresh("scheduled")
             return
         self._open[len(self._begun)] = run
