@@ -58,8 +58,12 @@ def take(job: JobState, span: Span, event: JobEvent, day: date, at: datetime) ->
     if failure := _failure(job, span, event, day, at):
         failures = _with_failure(failures, _as_it_stands(failure, job))
     if span.ended_at:
+        skipped = TableIndex(_named(event, TableStatus.SKIPPED) if event.status not in BAD else ())
         failures = tuple(
-            one if _left_out(job, span, one) else _after_run(one, span, failures) for one in failures
+            one
+            if _left_out(job, span, one) or any(map(skipped.matches, broken_tables((one,))))
+            else _after_run(one, span, failures)
+            for one in failures
         )
     return _within_budget(replace(job, failures=tuple(filter(_is_left, failures))))
 

@@ -9,6 +9,7 @@ from orchestrator.core.calendar import BOUNDARY_GRACE, last_expected
 from orchestrator.core.events import JobStatus
 from orchestrator.core.failures import broken_tables
 from orchestrator.core.graph import Edge, Node
+from orchestrator.core.parts import tally
 from orchestrator.core.plan import Condition, Scalar
 from orchestrator.core.reasons import Lack, Missing
 from orchestrator.core.spans import source_of
@@ -149,7 +150,7 @@ class Inputs:
     def _running(self, one: _Input) -> Missing | None:
         if one.upstream is None:
             span = one.source.open_span
-            return Missing(one.edge.name, Lack.RUNNING, span.began_at) if span else None
+            return Missing(one.edge.name, Lack.RUNNING, span.began_at, parts=tally(span)) if span else None
         if one.upstream.state.active:
             return Missing(one.edge.name, Lack.RUNNING, one.upstream.state.active.since)
         return self._pending(one) if one.upstream.moving else None
@@ -173,6 +174,8 @@ class Inputs:
             return Missing(
                 name, lack, failures[-1].at, tables=tuple(islice(broken_tables(failures), _TABLES_NAMED))
             )
+        if latest is None and one.source.correction:
+            return Missing(name, Lack.OLD, one.source.correction.ended_at)
         if latest is None:
             return self._pending(one) if one.upstream else Missing(name, Lack.NEVER)
         loaded = one.outcome and day and self._of_the_day(one, one.outcome, day)

@@ -75,12 +75,13 @@ def _as_meant(event: JobEvent, job: JobState, now: datetime) -> JobEvent:
     ended_well = event.status in (JobStatus.SUCCEEDED, JobStatus.SKIPPED)
     if ended_well and any(table.status is TableStatus.FAILED for table in event.tables or ()):
         update["status"] = JobStatus.FAILED
-    elif ended_well and event.tables is not None and event.part is None and not failures.failures_of(job):
+    elif ended_well and event.tables is not None and event.part is None:
         built = any(table.status is TableStatus.SUCCEEDED for table in event.tables)
         # The run may have reported its tables as it went.
         earlier = {span.id for span in job.recent if span.ended_at is None} & {b.span for b in job.builds}
-        if not (built or earlier) and (event.tables or event.partial):
-            update["status"] = JobStatus.SKIPPED  # It loaded nothing, and had nothing to mend.
+        finishes = event.retry and failures.failures_of(job)  # Such as a failed test that now passes.
+        if not (built or earlier or finishes) and (event.tables or event.partial):
+            update["status"] = JobStatus.SKIPPED  # It loaded nothing.
     return event.model_copy(update=update) if update else event
 
 

@@ -82,6 +82,12 @@ def with_failed_parts(span: Span) -> Span:
     return replace(span, status=bad) if bad and span.status is JobStatus.SUCCEEDED else span
 
 
+def tally(span: Span) -> tuple[int, int] | None:
+    """How many of an open run's parts have ended, and how many it waits for, if it has said."""
+    ended = sum(part.status is not JobStatus.STARTED for part in span.parts.values())
+    return (ended, max(span.parts_expected, len(span.parts))) if span.parts_expected else None
+
+
 def summarized(span: Span) -> Span:
     """An ended run with only the parts that a retry of one of them needs to know about."""
     one_of_each = {part.status: label for label, part in span.parts.items()}

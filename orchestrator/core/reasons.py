@@ -42,6 +42,7 @@ class Missing:
     until: datetime | None = None  # The cut-off of an optional input.
     behind: str | None = None  # What holds up an input that is itself a target; `at` is then its failure.
     tables: tuple[str, ...] = ()  # The first of those that a failure has left broken.
+    parts: tuple[int, int] | None = None  # Of a run with copies: how many have ended, and how many it has.
 
     def text(self, say: Voice) -> str:
         when = f" {say.at(self.at)}" if self.at else ""
@@ -57,6 +58,7 @@ class Missing:
             Lack.RETRYING: f"failed{when}; it will be retried",
             Lack.OTHERWISE: f"ended otherwise{when}",
         }[self.lack] + (f"; broken: {listing(self.tables)}" if self.tables else "")
+        words += f"; {self.parts[0]} of {self.parts[1]} parts have ended" if self.parts else ""
         return f"{self.name} ({words}{f'; optional, until {say.time(self.until)}' if self.until else ''})"
 
 

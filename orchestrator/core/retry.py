@@ -22,12 +22,13 @@ _DEFERRALS = {
     Fault.CAPACITY_PAUSED: (timedelta(minutes=5), timedelta(minutes=15)),
     Fault.QUOTA: (timedelta(hours=1), timedelta(hours=2)),
 }
-# These end by themselves and alert at once, so they are waited for however long they last.
+# These end by themselves and alert at once, so they are waited for longest.
 _AWAITED = (Fault.CAPACITY_PAUSED, Fault.QUOTA)
 # These say nothing of the capacity: one that was paused is taken to be so still.
 _UNANSWERED = (Fault.UNAVAILABLE, Fault.UNCERTAIN, Fault.THROTTLED)
 # The bounds on starts in a row that are put off, whatever other faults come between them.
 DEFERRALS_MAX = 120  # Over 9 hours, so that `stuck` comes first with the default `max_wait`.
+WAITS_MAX = 400  # For a paused capacity, over four days: it may be off for a long weekend.
 RAN_MAX = 12  # Starts that the service began, and then ended for want of capacity.
 UNCERTAIN_MAX = 3  # Starts that may have taken effect.
 _UNCERTAIN_WAITS = (timedelta(seconds=5), timedelta(minutes=15))
@@ -86,11 +87,13 @@ def _wait(put_off: Deferral, *, ran: bool) -> timedelta:
 def past_bound(put_off: Deferral) -> Problem | None:
     """The problem to give up with, once a start has been put off too often."""
     problem = put_off.problem
-    if problem.fault in _AWAITED:
+    if problem.fault in _AWAITED and put_off.waits < WAITS_MAX:
         return None
     if put_off.uncertain >= UNCERTAIN_MAX:
         said = f"{put_off.uncertain} starts in a row got no clear answer, and each may have run."
-    elif put_off.ran >= RAN_MAX or put_off.count - put_off.waits >= DEFERRALS_MAX:
+    elif (
+        problem.fault in _AWAITED or put_off.ran >= RAN_MAX or put_off.count - put_off.waits >= DEFERRALS_MAX
+    ):
         said = f"The start was put off {put_off.count} times in a row."
     else:
         return None

@@ -55,7 +55,7 @@ def options_of(words: Sequence[str], env: Mapping[str, str]) -> dict[str, list[s
             found.setdefault(key, []).append(value)
             if key not in ("select", "exclude", "resource_types", "exclude_resource_types"):
                 key = None  # The other options take one value.
-    inherited = {key: [value] for key in _FROM_ENVIRONMENT if (value := env.get(f"DBT_{key.upper()}"))}
+    inherited = {key: [given] for key in _FROM_ENVIRONMENT if (given := env.get(f"DBT_{key.upper()}"))}
     return inherited | found
 
 

@@ -97,3 +97,12 @@ def test_the_probes_of_a_tripped_pool_are_bounded(premium):
     assert {("pool_tripped", "gateway"), ("refresh_failed", "A"), ("refresh_failed", "B")} <= set(
         premium.alerts
     )
+
+
+def test_even_the_wait_for_a_paused_capacity_ends(premium, monkeypatch):
+    monkeypatch.setattr("orchestrator.core.retry.WAITS_MAX", 4)
+    premium.model("Sales", after="dwh")
+    premium.workspace.capacity.pause()
+    premium.succeeded("dwh").at("06:00")
+    assert (len(premium.posts), premium.state("Sales")) == (4, "failed")
+    assert "refresh_failed" in [event for event, _ in premium.alerts]

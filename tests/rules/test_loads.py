@@ -100,7 +100,7 @@ def test_a_start_that_many_later_ends_have_overtaken_opens_nothing(sales):
 def test_a_run_with_copies_ends_when_all_have(sales):
     run = {"run_id": "r", "parts": 3}
     sales.load("dwh", "01:00", "01:10", part="0", **run).load("dwh", "01:20", "01:30", part="1", **run)
-    assert sales.at("01:40").starts == []
+    assert sales.at("01:40").why("Sales") == "Waiting for dwh (running since 01:00; 2 of 3 parts have ended)."
     assert sales.report("dwh", "skipped", part="2", **run).times("Sales") == ["01:40"]
 
 
@@ -142,6 +142,12 @@ def test_a_broken_table_stays_broken_until_a_run_builds_it(sales):
         "04:00"
     ]
     assert sales.alerts == [("job_failed", "dwh"), ("recovered", "dwh")]
+
+
+@pytest.mark.parametrize("built", [[], ["a"]], ids=str)
+def test_a_success_that_skips_a_broken_table_does_not_mend_it(sales, built):
+    sales.failed("dwh", tables=broken("b")).at("01:00")
+    assert sales.succeeded("dwh", tables=[*built, *broken("b", status="skipped")]).at("02:00").starts == []
 
 
 def test_a_success_that_names_a_failed_table_is_a_failure(sales):
