@@ -158,7 +158,10 @@ def by_table(job: Job) -> None:
         if (
             chosen == TABLES and rng.random() < 0.12
         ):  # Interrupted, which `refreshctl run` reports with no tables.
-            job.report_own(job.add(start, end, "cancelled"))
+            load = job.add(start, end, "cancelled")
+            # Only dbt's files show that later runs have, between them, built every table.
+            load.broke = TABLES if as_dbt else ()
+            job.report_own(load)
             broken = TABLES
             continue
         fails = rng.random() < (0.2 if broken else 0.6) and TABLES[-1] in chosen
