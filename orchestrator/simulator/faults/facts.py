@@ -124,7 +124,10 @@ class Facts:
             return True
         if not known or known[-1][1]:
             return False
-        timeout = self.job(job).get("timeout")
+        # Without a `timeout`, a run whose end is lost holds for 6 hours if another has succeeded since.
+        success = self.latest(job, step, "succeeded")
+        followed = success and success.ended_at > known[-1][0].started_at
+        timeout = self.job(job).get("timeout") or ("6h" if followed else None)
         return not timeout or at + self.slack < known[-1][0].started_at + times.duration(timeout)
 
     def held_until(self, load: Load, step: int) -> datetime:
