@@ -253,10 +253,21 @@ class Inputs:
             if news is None or not news.serial or news.day >= self.today:
                 continue
             # Only just after the news: by then `owed` is stored for each target that it completes.
-            if news.owed and self.view.now < news.recorded_at + BOUNDARY_GRACE:
+            recent = news.owed and self.view.now < news.recorded_at + BOUNDARY_GRACE
+            if recent and not any(self._missed(group, news) for group in self.groups):
                 days.add(news.day)
                 self.wakes.append(news.recorded_at + BOUNDARY_GRACE)
         return sorted((day for day in days if day < self.today), reverse=True)
+
+    def _missed(self, group: list[_Input], news: Outcome) -> bool:
+        """Whether a needed job loaded too late for this news's day, which only an outage makes us ask."""
+        too_late = max(self.calendar.end(news.day), news.ended_at) + BOUNDARY_GRACE
+        one = group[0]
+        job, rule = self.view.state.jobs.get(one.edge.key), one.edge.rule
+        if len(group) > 1 or one.upstream or rule.optional or rule.max_age or rule.when != "success":
+            return False
+        day = last_expected(self.view.graph.jobs[one.edge.key].job, news.day)
+        return bool(job and job.success and job.success.ended_at >= too_late and day not in job.finishes)
 
     def owed_days(self, state: TargetState) -> list[date]:
         """The days, newest first, for which every input has delivered, even if one is running again."""

@@ -309,6 +309,12 @@ def test_a_backfill_waits_for_another_that_failed_and_reports_stay_fresh(sales):
     assert (sales.times("Sales"), sales.state("Sales")) == (["00:00"], "fresh")
 
 
+def test_an_outage_over_the_days_end_makes_no_day_owed_that_was_not(world):
+    world.model("Sales", after=["dwh", "crm"])
+    world.skip_to("22:50").send("dwh", "succeeded").clock.advance(minutes=30)
+    assert world.succeeded("crm").at("23:50").starts == []
+
+
 class WrongClock:
     """The host's clock, which stamps the events too."""
 
