@@ -15,7 +15,7 @@ gc.set_threshold(100_000)
 
 from orchestrator import telemetry
 from orchestrator.app import App, open_storage
-from orchestrator.engine.handlers import Delivery
+from orchestrator.engine.workers.handlers import Delivery
 from orchestrator.storage.base import EVENTS_QUEUE, POISON_SUFFIX, REFRESH_QUEUE
 
 # Anonymous to the host, which cannot tell Python whose key it took. The web app checks every request.

@@ -21,7 +21,7 @@ from bench.peers import play as peers
 from bench.peers.processes import PeerError
 from bench.rig import ROOT
 from orchestrator.errors import UserError
-from orchestrator.planning.importing import parse_limits
+from orchestrator.tools.table_import.importing import parse_limits
 
 RESULTS = ROOT / "bench" / "results.json"
 PAGE = ROOT / "docs" / "performance.md"

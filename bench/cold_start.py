@@ -12,8 +12,8 @@ from typing import Any
 
 from bench import estate, rig
 from orchestrator.app import App
-from orchestrator.simulator.world import Simulator
 from orchestrator.storage.azure import AzureStorage
+from orchestrator.tools.simulator.world import Simulator
 from tests.support.azurite import Azurite
 
 TARGETS = 100

@@ -16,8 +16,8 @@ from bench import rig
 from bench.nights.sources import generated
 from bench.nights.stage import Stage
 from orchestrator.app import App
-from orchestrator.core.verdict import Status
-from orchestrator.engine.handlers import Delivery
+from orchestrator.core.assess.verdict import Status
+from orchestrator.engine.workers.handlers import Delivery
 from orchestrator.storage.base import EVENTS_QUEUE, REFRESH_QUEUE
 from orchestrator.storage.memory import MemoryStorage
 

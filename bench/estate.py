@@ -15,13 +15,13 @@ from bench import rig
 from bench.night import Model, Night, model_id
 from bench.nights.stage import Stage
 from orchestrator.core.history import Record, countdown
-from orchestrator.core.spans import DURATIONS_KEPT
-from orchestrator.engine import rows
-from orchestrator.simulator.clock import VirtualClock
-from orchestrator.simulator.world import Simulator
+from orchestrator.core.loads.job_runs import DURATIONS_KEPT
+from orchestrator.engine.store import rows
 from orchestrator.storage.base import COMMIT_ROWS_MAX, Storage, Write
 from orchestrator.storage.memory import MemoryStorage
 from orchestrator.storage.sqlite import FILE_NAME
+from orchestrator.tools.simulator.clock import VirtualClock
+from orchestrator.tools.simulator.world import Simulator
 
 GROUP = 10
 CAP = 2

@@ -7,11 +7,11 @@ from typing import Any
 
 from bench import delays
 from bench.record import Record
-from orchestrator.simulator.base import Run
-from orchestrator.simulator.faults.checker import Breach, Promise, breaches
-from orchestrator.simulator.faults.evidence import Load
-from orchestrator.simulator.faults.facts import Facts
-from orchestrator.simulator.faults.from_log import evidence_from_log
+from orchestrator.tools.simulator.base import Run
+from orchestrator.tools.simulator.faults.checker import Breach, Promise, breaches
+from orchestrator.tools.simulator.faults.evidence import Load
+from orchestrator.tools.simulator.faults.facts import Facts
+from orchestrator.tools.simulator.faults.from_log import evidence_from_log
 
 GRACE = timedelta(seconds=5)  # A start this soon after a rerun began may have been decided before it.
 _BEGAN = datetime(2026, 3, 2, tzinfo=UTC)  # Any date will do: a night lies within one business day.

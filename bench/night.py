@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from orchestrator.simulator.world import Simulator
+from orchestrator.tools.simulator.world import Simulator
 
 WORKSPACE = "11111111-1111-4111-8111-111111111111"
 

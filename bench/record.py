@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from bench.night import JobRun, Model, Night
-from orchestrator.simulator.world import Simulator
+from orchestrator.tools.simulator.world import Simulator
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ import httpx
 from orchestrator.app import App
 from orchestrator.intake.reading import read_request
 from orchestrator.planning.loader import load_plan
-from orchestrator.simulator.world import Simulator
 from orchestrator.storage.base import Storage
+from orchestrator.tools.simulator.world import Simulator
 
 ROOT = Path(__file__).parents[1]
 

@@ -13,8 +13,8 @@ import httpx
 from bench import estate, rig
 from bench.night import Model, Night, model_id
 from orchestrator.app import App, open_storage
-from orchestrator.simulator.world import Simulator
 from orchestrator.storage.base import Storage
+from orchestrator.tools.simulator.world import Simulator
 from tests.support.azurite import Azurite
 
 LATENCY_EVENTS = 30

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.clock import Clock, system_clock
-from orchestrator.engine.backlog import Backlogs
 from orchestrator.engine.events import Events
-from orchestrator.engine.handlers import Handlers
-from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.poison import Poison
 from orchestrator.engine.services import Services
-from orchestrator.engine.starter import Starter
+from orchestrator.engine.store.ledger import Ledger
+from orchestrator.engine.workers.backlog import Backlogs
+from orchestrator.engine.workers.handlers import Handlers
+from orchestrator.engine.workers.starter import Starter
 from orchestrator.services.base import Context
 from orchestrator.settings import Settings
 from orchestrator.storage.base import Storage
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from orchestrator.engine.history import History
     from orchestrator.engine.operations import Operations
     from orchestrator.engine.plans import Plans
-    from orchestrator.engine.pump import Pump
-    from orchestrator.engine.timer import Timer
     from orchestrator.engine.views import Views
+    from orchestrator.engine.workers.pump import Pump
+    from orchestrator.engine.workers.timer import Timer
 
 
 class App:
@@ -63,13 +63,13 @@ class App:
 
     @cached_property
     def timer(self) -> "Timer":
-        from orchestrator.engine.timer import Timer
+        from orchestrator.engine.workers.timer import Timer
 
         return Timer(self.ledger, self.services, self.events, self.forecaster, self.settings, self.backlogs)
 
     @cached_property
     def pump(self) -> "Pump":
-        from orchestrator.engine.pump import Pump
+        from orchestrator.engine.workers.pump import Pump
 
         return Pump(self.storage, self.handlers)
 

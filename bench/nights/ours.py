@@ -6,7 +6,7 @@ from bench import rig
 from bench.nights.sources import Case
 from bench.nights.stage import Stage
 from bench.record import Record
-from orchestrator.core.names import key_of
+from orchestrator.core.plan.names import key_of
 from orchestrator.storage.memory import MemoryStorage
 
 

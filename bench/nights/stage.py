@@ -6,8 +6,8 @@ import httpx
 
 from bench.night import Model, Night
 from bench.record import Record
-from orchestrator.simulator.clock import VirtualClock
-from orchestrator.simulator.world import Simulator
+from orchestrator.tools.simulator.clock import VirtualClock
+from orchestrator.tools.simulator.world import Simulator
 
 
 class Stage:

@@ -16,7 +16,7 @@ from bench.peers.night import POOL, SMALL_NIGHT, Driver
 from bench.peers.processes import CACHE, PeerError
 from bench.peers.serve_driver import Serve
 from bench.record import Record
-from orchestrator.simulator.world import Simulator
+from orchestrator.tools.simulator.world import Simulator
 
 DRIVERS: dict[str, Callable[[], Driver]] = {
     "refreshctl": Serve,

@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from orchestrator.core.alert import AlertEvent
-from orchestrator.core.names import Name, key_of, near_miss
-from orchestrator.core.plan import Model, OneOrMany
-from orchestrator.core.spelling import TimeOfDay
-from orchestrator.services.auth import SecretName
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.plan.names import Name, key_of, near_miss
+from orchestrator.core.plan.notation import TimeOfDay
+from orchestrator.core.plan.types import Model, OneOrMany
+from orchestrator.services.transport.auth import SecretName
 
 
 def _mail_address(text: str) -> str:

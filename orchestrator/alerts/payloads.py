@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.alerts.message import Message
-from orchestrator.core.alert import AlertEvent
+from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import ServiceError
 

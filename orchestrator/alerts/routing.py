@@ -1,8 +1,8 @@
 """Which channels an alert goes to."""
 
 from orchestrator.alerts.config import AlertSettings
-from orchestrator.core.alert import Alert, AlertEvent
-from orchestrator.core.names import key_of
+from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.plan.names import key_of
 
 
 def channels_for(settings: AlertSettings, alert: Alert) -> tuple[str, ...]:

@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 from orchestrator.alerts import payloads
 from orchestrator.alerts.config import AlertSettings, Channel, Email, Slack, Teams, Webhook
 from orchestrator.alerts.message import Message
-from orchestrator.core.alert import Alert
+from orchestrator.core.alerting.alert import Alert
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.services.auth import entra, is_loopback, secret
 from orchestrator.services.base import Context, ServiceError
-from orchestrator.services.clouds import cloud_of, service_url
-from orchestrator.services.http import Api, Reply, segment
+from orchestrator.services.transport.auth import entra, is_loopback, secret
+from orchestrator.services.transport.clouds import cloud_of, service_url
+from orchestrator.services.transport.http import Api, Reply, segment
 
 TIMEOUT_SECONDS = 10.0
 _GRAPH_ADVICE = "The sender needs a mailbox, and the app's identity the Mail.Send application permission."

@@ -13,9 +13,9 @@ from urllib.parse import unquote, urlsplit
 from orchestrator.alerts.config import Email
 from orchestrator.alerts.message import Message
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.services.auth import is_loopback
 from orchestrator.services.base import ServiceError
-from orchestrator.services.http import plain
+from orchestrator.services.transport.auth import is_loopback
+from orchestrator.services.transport.http import plain
 
 _PORTS = {"smtp": 587, "smtps": 465}
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import click
 
-from orchestrator.core.events import JobStatus
+from orchestrator.core.loads.events import JobStatus
 from orchestrator.errors import UserError
-from orchestrator.intake.dbt import read_run_results
-from orchestrator.intake.dbt_command import LOADING_COMMANDS, options_of, selection_of, subcommand
-from orchestrator.intake.dbt_summary import SUMMARY_KEY, to_summary
-from orchestrator.intake.fields import Fields
+from orchestrator.intake.dialects.dbt import read_run_results
+from orchestrator.intake.dialects.dbt_command import LOADING_COMMANDS, options_of, selection_of, subcommand
+from orchestrator.intake.dialects.dbt_summary import SUMMARY_KEY, to_summary
 from orchestrator.intake.report import Arrival, Ignored, Report, stamp
+from orchestrator.parsing.fields import Fields
 
 # dbt exits with 0 or 1 when it has been through every node. After an interrupt it exits with 2, and its
 # file lists the nodes that had ended as if they were all.

@@ -50,7 +50,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, _, name = COMMANDS[cmd_name].partition(":")
-        command: click.Command = getattr(import_module(f"orchestrator.cli.{module}"), name)
+        command: click.Command = getattr(import_module(f"orchestrator.cli.commands.{module}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

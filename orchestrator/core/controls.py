@@ -3,16 +3,18 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from orchestrator.core import breaker, endings, outside
-from orchestrator.core.admission import pools_held
+from orchestrator.core.admit import breaker
+from orchestrator.core.admit.admission import pools_held
+from orchestrator.core.assess.verdict import Verdict, View
 from orchestrator.core.draft import Draft
-from orchestrator.core.events import JobStatus
-from orchestrator.core.graph import TWIN, Graph, JobNode, Node, is_exclusive
-from orchestrator.core.lifecycle import published
-from orchestrator.core.names import key_of, near_miss
-from orchestrator.core.plan import Scalar
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusive
+from orchestrator.core.plan.names import key_of, near_miss
+from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.core.retry import attempts_spent
+from orchestrator.core.runs import endings, outside
+from orchestrator.core.runs.lifecycle import published
+from orchestrator.core.runs.retry import attempts_spent
 from orchestrator.core.state import (
     EVERYTHING,
     Gate,
@@ -25,7 +27,6 @@ from orchestrator.core.state import (
     Setback,
     State,
 )
-from orchestrator.core.verdict import Verdict, View
 from orchestrator.errors import ConflictError, NotFoundError
 
 

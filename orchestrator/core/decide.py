@@ -4,19 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from orchestrator.core import concerns, endings
+from orchestrator.core.admit.order import waiting_since
+from orchestrator.core.alerting import incidents
+from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.readiness import PASSED
 from orchestrator.core.draft import Draft
-from orchestrator.core.events import JobStatus
-from orchestrator.core.graph import TWIN, Node
 from orchestrator.core.history import Record, digest, record_id
-from orchestrator.core.jobs import give_up_runs
-from orchestrator.core.lifecycle import published, with_good
-from orchestrator.core.order import waiting_since
-from orchestrator.core.outlook import Outlook
-from orchestrator.core.readiness import PASSED
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.loads.job_runs import expected_duration
+from orchestrator.core.loads.recording import give_up_runs
+from orchestrator.core.plan.graph import TWIN, Node
 from orchestrator.core.remote import Look, RemoteRun, RemoteStatus
-from orchestrator.core.spans import expected_duration
-from orchestrator.core.starting import accept, claim
+from orchestrator.core.runs import endings
+from orchestrator.core.runs.lifecycle import published, with_good
+from orchestrator.core.runs.starting import accept, claim
 from orchestrator.core.state import Good, QueueWait, Run, RunStatus
 
 _ROWS_PER_STEP = 5
@@ -80,7 +81,7 @@ def decide(
                 draft.put("targets", node.key, replace(draft.target(node.key), queue_wait=queue_wait()))
                 admitted.append((node.key, run.id))
         _note_overtaken(draft, outlook)
-    concerns.settle(draft, outlook)
+    incidents.settle(draft, outlook)
     for key in sorted(outlook.unsaved):
         if not draft.has_room(1):
             return Decision(tuple(admitted), unfinished=True)

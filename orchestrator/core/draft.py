@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from orchestrator.core.alert import Alert
-from orchestrator.core.events import Changes
-from orchestrator.core.graph import Graph
+from orchestrator.core.alerting.alert import Alert
 from orchestrator.core.history import Activity, Record, record_id
-from orchestrator.core.names import key_of
+from orchestrator.core.loads.events import Changes
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.names import key_of
 from orchestrator.core.state import Outgoing, RowId, Section, State, TargetState
 
 

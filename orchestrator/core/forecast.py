@@ -3,20 +3,20 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from orchestrator.core.calendar import DAY, is_expected
+from orchestrator.core.alerting.job_symptoms import habit
+from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.verdict import Status
 from orchestrator.core.decide import decide, rehearsal_ends
 from orchestrator.core.draft import Draft
-from orchestrator.core.events import JobEvent, JobStatus
-from orchestrator.core.graph import Graph, JobNode
 from orchestrator.core.history import digest
-from orchestrator.core.jobs import record_event
-from orchestrator.core.open_runs import hung_after
-from orchestrator.core.outlook import Outlook
-from orchestrator.core.signals import habit
-from orchestrator.core.spans import expected_duration, typical, usual
-from orchestrator.core.starting import accept
+from orchestrator.core.loads.events import JobEvent, JobStatus
+from orchestrator.core.loads.job_runs import expected_duration, typical, usual
+from orchestrator.core.loads.open_runs import hung_after
+from orchestrator.core.loads.recording import record_event
+from orchestrator.core.plan.calendar import DAY, is_expected
+from orchestrator.core.plan.graph import Graph, JobNode
+from orchestrator.core.runs.starting import accept
 from orchestrator.core.state import JobState, RunStatus, Source, Span, State
-from orchestrator.core.verdict import Status
 
 HAND_OVER = timedelta(seconds=6)  # From a run's end to the next start, at the default tick.
 OVERRUN = timedelta(minutes=1)  # What is left, we assume, of a run that is past its usual time.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from orchestrator.core.formatting import Voice, counted, length, listing, sentence
 from orchestrator.core.remote import Problem
 from orchestrator.core.state import Pause
-from orchestrator.core.voice import Voice, counted, length, listing, sentence
 
 
 class Reason(ABC):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from orchestrator.core.plan import Scalar
+from orchestrator.core.plan.types import Scalar
 
 
 class Fault(StrEnum):

@@ -7,8 +7,8 @@ from dataclasses import fields, is_dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from orchestrator.core.calendar import SKEW
 from orchestrator.core.draft import Draft
+from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.state import SECTIONS, Hold, JobState, Part, Run
 
 _UNFINISHED = "rewinding"  # In the notices, so that a crash between two commits leaves none of it undone.

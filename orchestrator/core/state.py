@@ -5,9 +5,9 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.core.alert import Alert, AlertEvent
-from orchestrator.core.events import JobStatus
-from orchestrator.core.plan import Address, Scalar
+from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.plan.types import Address, Scalar
 from orchestrator.core.remote import Problem
 
 # For each input's key, its `serial` at some moment: all that had been reported of it by then.

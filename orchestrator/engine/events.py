@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.core.draft import Draft
-from orchestrator.core.events import JobEvent
-from orchestrator.core.graph import Graph
-from orchestrator.core.jobs import ROWS_PER_EVENT, record_event
-from orchestrator.core.names import near_miss
-from orchestrator.engine import rows
-from orchestrator.engine.ledger import Ledger
+from orchestrator.core.loads.events import JobEvent
+from orchestrator.core.loads.recording import ROWS_PER_EVENT, record_event
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.names import near_miss
+from orchestrator.engine.store import rows
+from orchestrator.engine.store.ledger import Ledger
 from orchestrator.storage.base import EVENTS_QUEUE
 
 log = logging.getLogger("orchestrator")

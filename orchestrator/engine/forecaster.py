@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from orchestrator.core.controls import pool_named
 from orchestrator.core.forecast import Forecast, forecast
-from orchestrator.core.graph import Graph
-from orchestrator.engine.ledger import Ledger
+from orchestrator.core.plan.graph import Graph
+from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
 
 _KEEPS = timedelta(minutes=1)

@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from orchestrator.core.draft import Draft
-from orchestrator.core.events import PastRun
-from orchestrator.core.graph import Graph
 from orchestrator.core.history import Activity, Record, countdown
-from orchestrator.core.jobs import record_past
-from orchestrator.core.names import key_of
-from orchestrator.engine import rows
-from orchestrator.engine.ledger import Ledger
+from orchestrator.core.loads.events import PastRun
+from orchestrator.core.loads.recording import record_past
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.names import key_of
+from orchestrator.engine.store import rows
+from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
 
 PAGE_MAX = 1000

@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 
 from orchestrator.core import controls
 from orchestrator.core.draft import Draft
-from orchestrator.core.events import JobEvent, JobStatus
-from orchestrator.core.jobs import record_event
-from orchestrator.core.names import key_of
-from orchestrator.core.plan import Scalar
-from orchestrator.engine.ledger import Ledger
+from orchestrator.core.loads.events import JobEvent, JobStatus
+from orchestrator.core.loads.recording import record_event
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.types import Scalar
+from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
 
 HOLD_DEFAULT = timedelta(hours=2)

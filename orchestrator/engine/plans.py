@@ -5,16 +5,16 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from orchestrator.core.assess.cache import Outlook
 from orchestrator.core.decide import decide
 from orchestrator.core.draft import Draft
-from orchestrator.core.graph import Graph
-from orchestrator.core.outlook import Outlook
-from orchestrator.core.plan import Plan
-from orchestrator.core.timings import graph_after, with_true_times
-from orchestrator.engine import chunks, rows
-from orchestrator.engine.journal import StoredPlan
-from orchestrator.engine.ledger import CONFLICTS_MAX, Ledger
-from orchestrator.engine.rows import Revision
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.timings import graph_after, with_true_times
+from orchestrator.core.plan.types import Plan
+from orchestrator.engine.store import chunks, rows
+from orchestrator.engine.store.journal import StoredPlan
+from orchestrator.engine.store.ledger import CONFLICTS_MAX, Ledger
+from orchestrator.engine.store.rows import Revision
 from orchestrator.errors import ConflictError, NotFoundError
 
 _CLOCKS_DIFFER = timedelta(minutes=5)  # An edit that is dated further ahead was made by a fast clock.

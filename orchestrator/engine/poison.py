@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestrator.core import notices
+from orchestrator.core.alerting import notices
 from orchestrator.core.history import record_id
-from orchestrator.engine import rows
-from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.store import rows
+from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import NotFoundError
-from orchestrator.intake.text import masked
+from orchestrator.parsing.text import masked
 from orchestrator.storage.base import Write, WriteConflictError
 
 LISTED_MAX = 500

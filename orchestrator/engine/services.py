@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from orchestrator.core.outside import newest_success
-from orchestrator.core.plan import Address
+from orchestrator.core.plan.types import Address
 from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.runs.outside import newest_success
 from orchestrator.services.base import Context, Handle, Kind, ServiceError, Spec
 from orchestrator.services.kinds import kind_class
 

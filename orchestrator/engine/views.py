@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from orchestrator.core.admission import Places, pools_held
+from orchestrator.core.admit.admission import Places, pools_held
+from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.verdict import Cause, Status
 from orchestrator.core.controls import target_named
-from orchestrator.core.failures import BAD
 from orchestrator.core.forecast import Forecast
-from orchestrator.core.graph import TWIN, Graph, JobNode, Node, is_exclusive
-from orchestrator.core.outlook import Outlook
-from orchestrator.core.retry import attempts_spent, quota_used
-from orchestrator.core.spans import known_duration, usual
+from orchestrator.core.formatting import Voice
+from orchestrator.core.loads.failures import BAD
+from orchestrator.core.loads.job_runs import known_duration, usual
+from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusive
+from orchestrator.core.runs.retry import attempts_spent, quota_used
 from orchestrator.core.state import EVERYTHING, JobState, Pause, Run, RunStatus
-from orchestrator.core.verdict import Cause, Status
-from orchestrator.core.voice import Voice
-from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.store.ledger import Ledger
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

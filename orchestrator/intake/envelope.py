@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.core.events import JobEvent
+from orchestrator.core.loads.events import JobEvent
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.intake.limits import EVENT_BYTES_MAX, EVENTS_PER_MESSAGE_MAX
-from orchestrator.intake.text import quoted
+from orchestrator.parsing.limits import EVENT_BYTES_MAX, EVENTS_PER_MESSAGE_MAX
+from orchestrator.parsing.text import quoted
 
 VERSION = 1
 _MARK = "orchestrator_format"

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from orchestrator.core.events import JobEvent
+from orchestrator.core.loads.events import JobEvent
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.intake import databricks, dbt, dbt_cloud, dbt_summary, envelope, microsoft, openlineage, own
-from orchestrator.intake.body import parse_body, parse_message
+from orchestrator.intake import envelope
+from orchestrator.intake.dialects import databricks, dbt, dbt_cloud, dbt_summary, microsoft, openlineage, own
 from orchestrator.intake.envelope import to_message, to_messages
-from orchestrator.intake.fields import Fields
-from orchestrator.intake.limits import EVENTS_PER_REQUEST_MAX, REASONS_MAX, UNKNOWN_KEYS_MAX
 from orchestrator.intake.report import Arrival, Found, Handshake, Ignored, stamp
 from orchestrator.intake.schema import event_schema
 from orchestrator.intake.splitting import fitted
+from orchestrator.parsing.body import parse_body, parse_message
+from orchestrator.parsing.fields import Fields
+from orchestrator.parsing.limits import EVENTS_PER_REQUEST_MAX, REASONS_MAX, UNKNOWN_KEYS_MAX
 
 __all__ = [
     "Reading",

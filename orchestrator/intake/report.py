@@ -5,12 +5,12 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 
-from orchestrator.core.events import Changes, JobEvent, JobStatus, TableReport
-from orchestrator.core.names import checked_name, key_of
-from orchestrator.core.plan import Scalar
+from orchestrator.core.loads.events import Changes, JobEvent, JobStatus, TableReport
+from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.core.plan.types import Scalar
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.intake.limits import ID_LENGTH_MAX
-from orchestrator.intake.text import clean_message
+from orchestrator.parsing.limits import ID_LENGTH_MAX
+from orchestrator.parsing.text import clean_message
 
 _CLOCK_SKEW = timedelta(minutes=2)
 _CLOCK_CHANGE = timedelta(hours=1)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from orchestrator.core.events import PARTS_MAX, JobStatus, TableStatus
-from orchestrator.core.names import NAME_LENGTH_MAX
-from orchestrator.intake import limits
-from orchestrator.intake.own import STATUS_WORDS
+from orchestrator.core.loads.events import PARTS_MAX, JobStatus, TableStatus
+from orchestrator.core.plan.names import NAME_LENGTH_MAX
+from orchestrator.intake.dialects.own import STATUS_WORDS
+from orchestrator.parsing import limits
 
 
 def event_schema() -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Split an event that names more tables than one queue message holds."""
 
-from orchestrator.core.events import PARTS_MAX, JobEvent, JobStatus, TableReport, TableStatus
 from orchestrator.core.history import digest
+from orchestrator.core.loads.events import PARTS_MAX, JobEvent, JobStatus, TableReport, TableStatus
 from orchestrator.intake.envelope import encoded, on_the_wire
-from orchestrator.intake.limits import EVENT_BYTES_MAX
+from orchestrator.parsing.limits import EVENT_BYTES_MAX
 
 # Half of an event, which leaves room for its other fields. It is fixed, so that a repeat is cut alike.
 _TABLE_BYTES_MAX = EVENT_BYTES_MAX // 2

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Generic, TypeVar
 
-from orchestrator.core.names import key_of
-from orchestrator.core.plan import Job, Pool, Target
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.types import Job, Pool, Target
 from orchestrator.planning.document import Node
 from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
 from orchestrator.services.kinds import DEFAULT_KIND
-from orchestrator.services.powerbi_locator import guid
+from orchestrator.services.powerbi.locator import guid
 
 T = TypeVar("T")
 _NOT_A_LETTER = re.compile(r"[\W_]+")

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orchestrator.core.edits import lineage_after
-from orchestrator.core.graph import Graph
-from orchestrator.core.names import key_of
-from orchestrator.core.plan import Plan, PlanSettings
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.renames import lineage_after
+from orchestrator.core.plan.types import Plan, PlanSettings
 from orchestrator.planning.writing import spell
 
 _ABSENT: tuple[object, ...] = (None, [], {}, "")

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from orchestrator.core.names import key_of
+from orchestrator.core.plan.names import key_of
 from orchestrator.core.remote import Fault
 from orchestrator.errors import NotFoundError, UserError
 from orchestrator.planning.problems import did_you_mean
 from orchestrator.services.base import ServiceError
-from orchestrator.services.powerbi_catalog import Catalog, DataSource, Item, RefreshSchedule, Workspace
+from orchestrator.services.powerbi.catalog import Catalog, DataSource, Item, RefreshSchedule, Workspace
 
 T = TypeVar("T")
 _THREADS = 4

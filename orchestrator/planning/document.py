@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from orchestrator.planning.files import MEGABYTE
+from orchestrator.parsing.files import MEGABYTE
 from orchestrator.planning.problems import Findings, KeyPath
 
 PLAN_SIZE_MAX = 8 * MEGABYTE

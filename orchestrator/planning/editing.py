@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from orchestrator.core.names import checked_name, key_of
+from orchestrator.core.plan.names import checked_name, key_of
 from orchestrator.errors import NotFoundError, UserError
 from orchestrator.planning.document import Node, parse, typed_scalar
 from orchestrator.planning.loader import is_removed

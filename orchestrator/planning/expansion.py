@@ -8,8 +8,8 @@ from pathlib import Path
 from orchestrator.errors import UserError
 from orchestrator.planning.document import Node, check_expanded_size, typed_scalar
 from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
-from orchestrator.planning.sheets import SUFFIXES, header_key, read_table
 from orchestrator.planning.writing import spell
+from orchestrator.tools.spreadsheets.sheets import SUFFIXES, header_key, read_table
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?")
 _SECRET = re.compile(

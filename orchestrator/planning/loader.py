@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from orchestrator.core.names import checked_name, key_of
-from orchestrator.core.plan import (
+from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.core.plan.types import (
     Job,
     JobRules,
     Model,
@@ -21,10 +21,10 @@ from orchestrator.core.plan import (
     Rules,
     Target,
 )
+from orchestrator.parsing.files import MEGABYTE, decode, read_bytes
 from orchestrator.planning.checks import Checks, Entry, Section, input_names
 from orchestrator.planning.document import PLAN_SIZE_MAX, Node, parse
 from orchestrator.planning.expansion import Expander
-from orchestrator.planning.files import MEGABYTE, decode, read_bytes
 from orchestrator.planning.problems import Findings, KeyPath, PlanError, did_you_mean
 from orchestrator.planning.validation import validate, values_for
 from orchestrator.planning.writing import split_revision

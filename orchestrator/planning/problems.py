@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from orchestrator.core.names import near_miss
+from orchestrator.core.plan.names import near_miss
 from orchestrator.errors import TooLargeError, UserError
 
 PROBLEMS_MAX = 100

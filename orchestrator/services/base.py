@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from zoneinfo import ZoneInfo
 
 from orchestrator.clock import Clock
-from orchestrator.core.events import Changes
-from orchestrator.core.plan import Address, Model, Scalar
+from orchestrator.core.loads.events import Changes
+from orchestrator.core.plan.types import Address, Model, Scalar
 from orchestrator.core.remote import Look, Problem, RemoteRun
 
 if TYPE_CHECKING:

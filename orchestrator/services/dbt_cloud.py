@@ -11,13 +11,13 @@ from urllib.parse import quote, unquote
 
 from pydantic import Field, PositiveInt
 
-from orchestrator.core.plan import Address, Scalar
+from orchestrator.core.plan.types import Address, Scalar
 from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
-from orchestrator.services.auth import SecretName, secret
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
-from orchestrator.services.clouds import service_url
-from orchestrator.services.http import Api, Reply, plain, segment, service_time
-from orchestrator.services.values import as_object, as_text, bad_parameter, listed_runs
+from orchestrator.services.transport.auth import SecretName, secret
+from orchestrator.services.transport.clouds import service_url
+from orchestrator.services.transport.http import Api, Reply, plain, segment, service_time
+from orchestrator.services.transport.values import as_object, as_text, bad_parameter, listed_runs
 
 DEFAULT_URL = "https://cloud.getdbt.com"
 RUNS_LISTED = 50

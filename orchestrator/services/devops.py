@@ -13,14 +13,14 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from orchestrator.core.names import Name, key_of
-from orchestrator.core.plan import Address
+from orchestrator.core.plan.names import Name, key_of
+from orchestrator.core.plan.types import Address
 from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
-from orchestrator.services.auth import SecretName, entra, secret
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
-from orchestrator.services.clouds import service_url
-from orchestrator.services.http import Api, Reply, plain, segment, service_time
-from orchestrator.services.values import as_object, as_text, listed_runs
+from orchestrator.services.transport.auth import SecretName, entra, secret
+from orchestrator.services.transport.clouds import service_url
+from orchestrator.services.transport.http import Api, Reply, plain, segment, service_time
+from orchestrator.services.transport.values import as_object, as_text, listed_runs
 
 DEFAULT_URL = "https://dev.azure.com"
 SCOPE = "499b84ac-1321-427f-aa17-267ca6975798/.default"

@@ -7,12 +7,12 @@ from orchestrator.services.base import Kind
 
 DEFAULT_KIND = "semantic_model"
 KINDS = {
-    "semantic_model": "semantic_model:SemanticModel",
-    "dataflow": "dataflow:Dataflow",
-    "fabric_item": "fabric:FabricItem",
+    "semantic_model": "powerbi.semantic_model:SemanticModel",
+    "dataflow": "powerbi.dataflow:Dataflow",
+    "fabric_item": "fabric.items:FabricItem",
     "dbt_cloud": "dbt_cloud:DbtCloudJob",
     "devops_pipeline": "devops:DevOpsPipeline",
-    "webhook": "webhook:Webhook",
+    "webhook": "webhook.calls:Webhook",
 }
 
 

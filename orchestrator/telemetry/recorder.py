@@ -13,14 +13,14 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from orchestrator.app import App
-from orchestrator.core.admission import Places
-from orchestrator.core.alert import Alert
+from orchestrator.core.admit.admission import Places
+from orchestrator.core.alerting.alert import Alert
+from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.verdict import Status
 from orchestrator.core.draft import Draft
-from orchestrator.core.graph import TWIN, is_exclusive
 from orchestrator.core.history import Record
-from orchestrator.core.outlook import Outlook
+from orchestrator.core.plan.graph import TWIN, is_exclusive
 from orchestrator.core.state import RunStatus, TargetState
-from orchestrator.core.verdict import Status
 from orchestrator.engine.poison import PoisonMessage
 
 SCOPE = "orchestrator"

@@ -9,8 +9,8 @@ from flask import Flask, Response, current_app, g, request
 
 from orchestrator.app import App
 from orchestrator.core.controls import job_named, pool_named, running_as, target_named
-from orchestrator.core.graph import Graph
-from orchestrator.core.plan import Address
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.types import Address
 from orchestrator.web.callers import (
     ANONYMOUS,
     RIGHTS,

@@ -12,7 +12,7 @@ from enum import StrEnum
 from typing import Literal
 from urllib.parse import quote, unquote
 
-from orchestrator.core.names import key_of
+from orchestrator.core.plan.names import key_of
 from orchestrator.errors import UserError
 
 log = logging.getLogger("orchestrator")

@@ -6,7 +6,7 @@ from flask import jsonify, make_response, redirect, render_template, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound, RequestEntityTooLarge
 from werkzeug.wrappers import Response
 
-from orchestrator.engine.rows import NewerFormatError
+from orchestrator.engine.store.rows import NewerFormatError
 from orchestrator.errors import ConflictError, NotFoundError, TooLargeError, UserError
 from orchestrator.intake.reading import SignatureError
 from orchestrator.services.base import ServiceError

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from orchestrator.demo.morning import morning
-from orchestrator.serving import Server
+from orchestrator.tools.demo.morning import morning
+from orchestrator.tools.serve import Server
 
 _QUIET = [
     "--disable-background-networking",

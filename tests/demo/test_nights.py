@@ -9,8 +9,8 @@ from datetime import datetime
 
 import pytest
 
-from orchestrator.core.admission import Places
-from orchestrator.demo import company
+from orchestrator.core.admit.admission import Places
+from orchestrator.tools.demo import company
 
 
 def most_at_once(runs):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.core.lifecycle import MOVES
+from orchestrator.core.runs.lifecycle import MOVES
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "examples").rglob("*.md")])

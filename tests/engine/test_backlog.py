@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from orchestrator.app import App
-from orchestrator.engine.backlog import DOUBT_IN_FUNCTIONS
-from orchestrator.engine.handlers import Delivery
+from orchestrator.engine.workers.backlog import DOUBT_IN_FUNCTIONS
+from orchestrator.engine.workers.handlers import Delivery
 from orchestrator.storage.azure import AzureStorage
 from orchestrator.storage.base import EVENTS_QUEUE, Backlog, StorageError
 from orchestrator.storage.memory import MemoryQueue

@@ -3,9 +3,9 @@
 from contextlib import closing, suppress
 from datetime import timedelta
 
-from orchestrator.simulator.clock import VirtualClock
 from orchestrator.storage.azure import AzureStorage
 from orchestrator.storage.sqlite import SqliteStorage
+from orchestrator.tools.simulator.clock import VirtualClock
 from tests.support.faults import Killed, Mortal
 from tests.support.world import MONDAY, World
 

@@ -1,7 +1,7 @@
 import json
 import random
 
-from orchestrator.engine.handlers import Delivery
+from orchestrator.engine.workers.handlers import Delivery
 from orchestrator.intake.reading import read_request, to_messages
 from tests.support.run_results import large_project, node, results
 

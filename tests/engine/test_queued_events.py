@@ -1,6 +1,6 @@
 import json
 
-from orchestrator.engine.handlers import Delivery
+from orchestrator.engine.workers.handlers import Delivery
 from tests.support.world import World
 
 

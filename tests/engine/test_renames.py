@@ -7,14 +7,14 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
-from orchestrator.backup import backup, restore
 from orchestrator.core.remote import RemoteRun, RemoteStatus
-from orchestrator.engine import rows
-from orchestrator.engine.sweeper import Sweeper
+from orchestrator.engine.store import rows
+from orchestrator.engine.store.sweeper import Sweeper
 from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.loader import load_plan
 from orchestrator.storage.base import StorageError
 from orchestrator.storage.memory import MemoryStorage
+from orchestrator.tools.backup import backup, restore
 from tests.rules.test_kinds import MAKERS
 from tests.support.board import Visitor
 from tests.support.world import World

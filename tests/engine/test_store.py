@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from orchestrator.app import App
-from orchestrator.engine import rows, sweeper
+from orchestrator.engine.store import rows, sweeper
 from orchestrator.errors import UserError
 from orchestrator.intake.reading import read_request
 from orchestrator.storage.base import StorageError, Write, WriteConflictError

@@ -3,26 +3,18 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from orchestrator.core import (
-    blockers,
-    concerns,
-    endings,
-    failures,
-    inputs,
-    jobs,
-    open_runs,
-    outcomes,
-    outlook,
-    readiness,
-    retry,
-    rewind,
-    starting,
-    timings,
-)
-from orchestrator.core.lineage import Lineage, Timing
-from orchestrator.core.verdict import QUEUE
-from orchestrator.engine import backlog, journal, ledger
-from orchestrator.intake import microsoft
+from orchestrator.core import rewind
+from orchestrator.core.admit import blockers
+from orchestrator.core.alerting import incidents
+from orchestrator.core.assess import cache, inputs, readiness
+from orchestrator.core.assess.verdict import QUEUE
+from orchestrator.core.loads import failures, open_runs, outcomes, recording
+from orchestrator.core.plan import timings
+from orchestrator.core.plan.inheritance import Lineage, Timing
+from orchestrator.core.runs import endings, retry, starting
+from orchestrator.engine.store import journal, ledger
+from orchestrator.engine.workers import backlog
+from orchestrator.intake.dialects import microsoft
 from orchestrator.storage.base import Expect
 
 
@@ -31,7 +23,7 @@ def start_while_an_input_runs(patch):
 
 
 def forget_the_places_in_use(patch):
-    patch.setattr("orchestrator.core.admission.pools_held", lambda view, key, run: set())
+    patch.setattr("orchestrator.core.admit.admission.pools_held", lambda view, key, run: set())
 
 
 def post_again_after_a_lost_reply(patch):
@@ -45,7 +37,7 @@ def never_spoil_a_refresh(patch):
 
 
 def never_alert(patch):
-    patch.setattr(concerns, "settle", lambda draft, outlook: outlook.unsettled.clear())
+    patch.setattr(incidents, "settle", lambda draft, outlook: cache.unsettled.clear())
 
 
 def commit_without_the_etag(patch):
@@ -61,7 +53,7 @@ def call_a_failure_a_success(patch):
 
 
 def never_send_a_nudge_again(patch):
-    patch.setattr("orchestrator.engine.timer.NUDGE_TICKS", timedelta(days=9) // timedelta(seconds=1))
+    patch.setattr("orchestrator.engine.workers.timer.NUDGE_TICKS", timedelta(days=9) // timedelta(seconds=1))
 
 
 def let_a_later_run_end_the_earlier(patch):
@@ -78,8 +70,8 @@ def mend_a_failure_by_a_run_that_began_before_it(patch):
 
 
 def take_a_part_for_the_whole_run(patch):
-    meant = jobs._as_meant
-    patch.setattr(jobs, "_as_meant", lambda *args: meant(*args).model_copy(update={"part": None}))
+    meant = recording._as_meant
+    patch.setattr(recording, "_as_meant", lambda *args: meant(*args).model_copy(update={"part": None}))
 
 
 def take_a_partial_run_for_a_whole_one(patch):
@@ -116,8 +108,8 @@ def let_a_backfill_replace_todays_load(patch):
 
 
 def tell_only_a_causes_first_owners(patch):
-    alert = concerns._alert
-    patch.setattr(concerns, "_alert", lambda *args: None if args[-1] else alert(*args))
+    alert = incidents._alert
+    patch.setattr(incidents, "_alert", lambda *args: None if args[-1] else alert(*args))
 
 
 def take_all_pools_for_one_cause(patch):
@@ -126,7 +118,7 @@ def take_all_pools_for_one_cause(patch):
 
 
 def forget_the_run_of_a_removed_target(patch):
-    patch.setattr(outlook.Outlook, "_note_removed", lambda self, key, now: None)
+    patch.setattr(cache.Outlook, "_note_removed", lambda self, key, now: None)
 
 
 def restart_a_schedule_when_its_deadline_is_edited(patch):

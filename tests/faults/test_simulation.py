@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from orchestrator.cli.main import main
-from orchestrator.simulator.faults import checker
-from orchestrator.simulator.faults.night import play
-from orchestrator.simulator.faults.story import story
+from orchestrator.tools.simulator.faults import checker
+from orchestrator.tools.simulator.faults.night import play
+from orchestrator.tools.simulator.faults.story import story
 from tests.faults import sabotage
 
 NIGHTS = 80
@@ -91,4 +91,4 @@ def test_the_checker_shares_no_code_with_the_engine():
         modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
         ours = {module for module in modules if module.startswith("orchestrator")}
         assert ours
-        assert all(module.startswith("orchestrator.simulator.") for module in ours)
+        assert all(module.startswith("orchestrator.tools.simulator.") for module in ours)

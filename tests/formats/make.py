@@ -6,12 +6,12 @@ from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
-from orchestrator.backup import backup
-from orchestrator.engine.handlers import Delivery
-from orchestrator.engine.rows import FORMAT
-from orchestrator.simulator.clock import VirtualClock
+from orchestrator.engine.store.rows import FORMAT
+from orchestrator.engine.workers.handlers import Delivery
 from orchestrator.storage.base import EVENTS_QUEUE, REFRESH_QUEUE
 from orchestrator.storage.sqlite import FILE_NAME, SqliteStorage
+from orchestrator.tools.backup import backup
+from orchestrator.tools.simulator.clock import VirtualClock
 from tests.support.world import MONDAY, World
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.backup import restore
-from orchestrator.engine import rows
+from orchestrator.engine.store import rows
 from orchestrator.planning.loader import load_plan
 from orchestrator.storage.azure import AzureStorage
 from orchestrator.storage.memory import MemoryStorage
 from orchestrator.storage.sqlite import SqliteStorage
+from orchestrator.tools.backup import restore
 from tests.support.world import World
 
 FOLDER = Path(__file__).parent / "1"

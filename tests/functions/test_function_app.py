@@ -16,8 +16,8 @@ from azure.functions.http import HttpResponseConverter
 from azure.functions.queue import QueueMessage
 
 from orchestrator import telemetry
-from orchestrator.simulator.world import Simulator
 from orchestrator.storage.azure import AzureStorage
+from orchestrator.tools.simulator.world import Simulator
 from tests.support.serve import plan_text, until
 
 ROOT = Path(__file__).parents[2]
@@ -199,7 +199,7 @@ assert not sockets
 handlers["on_job_event"](QueueMessage(id="1", body='{"job": "Load", "status": "ok"}'))
 handlers["poll_refreshes"](None)
 assert sockets
-heavy = {"flask", "yaml", "click", "rich", "openpyxl", "orchestrator.web", "orchestrator.simulator"}
+heavy = {"flask", "yaml", "click", "rich", "openpyxl", "orchestrator.web", "orchestrator.tools.simulator"}
 print(sorted(heavy & sys.modules.keys()))
 """
 

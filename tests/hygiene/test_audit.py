@@ -5,11 +5,11 @@ import pytest
 from click.testing import CliRunner
 
 from orchestrator.cli.main import main
-from orchestrator.core.events import PastRun
-from orchestrator.hygiene import auditor as auditing
-from orchestrator.hygiene.auditor import Auditor
-from orchestrator.serving import Server
-from orchestrator.simulator.world import Glitch
+from orchestrator.core.loads.events import PastRun
+from orchestrator.diagnostics.hygiene import auditor as auditing
+from orchestrator.diagnostics.hygiene.auditor import Auditor
+from orchestrator.tools.serve import Server
+from orchestrator.tools.simulator.world import Glitch
 from tests.support.board import Visitor
 from tests.support.world import MONDAY, World
 

@@ -11,8 +11,8 @@ import pytest
 from cronsim import CronSim
 
 from orchestrator import telemetry
-from orchestrator.core.alert import AlertEvent
-from orchestrator.services.clouds import CLOUDS
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.services.transport.clouds import CLOUDS
 from orchestrator.settings import Settings
 from orchestrator.storage.azure import SETTING, SIDE_TABLE, STATE_TABLE
 from orchestrator.storage.base import DEQUEUE_COUNT_MAX, EVENTS_QUEUE, POISON_SUFFIX, REFRESH_QUEUE

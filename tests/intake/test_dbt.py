@@ -5,7 +5,7 @@ from base64 import b64encode
 import pytest
 
 from orchestrator.errors import UserError
-from orchestrator.intake.dbt_command import options_of, selection_of
+from orchestrator.intake.dialects.dbt_command import options_of, selection_of
 from orchestrator.intake.reading import read_message, to_messages
 from orchestrator.storage.limits import MESSAGE_BYTES_MAX
 from tests.intake.helpers import DONE, NOW, one, read

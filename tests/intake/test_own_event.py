@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.intake import limits
 from orchestrator.intake.reading import event_schema
+from orchestrator.parsing import limits
 from tests.intake.helpers import DONE, one, own, read
 
 END = datetime(2026, 3, 2, 2, 42, 10, tzinfo=UTC)

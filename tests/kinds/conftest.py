@@ -7,8 +7,8 @@ import pytest
 from orchestrator.planning.loader import load_plan
 from orchestrator.services.base import Handle, ServiceError, Work
 from orchestrator.services.kinds import kind_class
-from orchestrator.simulator.clock import VirtualClock
-from orchestrator.simulator.world import Simulator
+from orchestrator.tools.simulator.clock import VirtualClock
+from orchestrator.tools.simulator.world import Simulator
 
 
 class Driver:

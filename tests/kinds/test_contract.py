@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.services.base import Context, Handle, ServiceError
-from orchestrator.simulator.base import Response
+from orchestrator.tools.simulator.base import Response
 
 MAKERS = {
     "pipeline": lambda sim: sim.fabric.add_item("Load"),

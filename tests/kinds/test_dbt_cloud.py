@@ -7,7 +7,7 @@ import pytest
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.errors import UserError
 from orchestrator.services.base import Handle, ServiceError
-from orchestrator.simulator.base import Response
+from orchestrator.tools.simulator.base import Response
 
 
 @pytest.fixture

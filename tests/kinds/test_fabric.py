@@ -5,8 +5,8 @@ import pytest
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
-from orchestrator.services.fabric_jobs import DATAFLOW, FabricJobs, Item
-from orchestrator.simulator.base import Response
+from orchestrator.services.fabric.jobs import DATAFLOW, FabricJobs, Item
+from orchestrator.tools.simulator.base import Response
 
 PARAMETERS = {"region": "EMEA", "year": 2026, "full": True}
 

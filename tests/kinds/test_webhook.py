@@ -7,8 +7,8 @@ import pytest
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.services.base import Context, ServiceError
-from orchestrator.services.webhook import BadTokenError, callback_token, read_callback
-from orchestrator.simulator.base import Response
+from orchestrator.services.webhook.calls import BadTokenError, callback_token, read_callback
+from orchestrator.tools.simulator.base import Response
 
 SECRET = "s3cr3t-0123456789"
 NAME = "ORCHESTRATOR_SECRET_HOOK"

@@ -6,15 +6,15 @@ import pytest
 from click.testing import CliRunner
 
 from orchestrator.app import App
-from orchestrator.backup import QUIET_FOR, backup, restore, verify
 from orchestrator.cli.main import main
 from orchestrator.cli.stores import _account_settings
-from orchestrator.engine.rows import NewerFormatError
+from orchestrator.engine.store.rows import NewerFormatError
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.storage.azure import AzureStorage
 from orchestrator.storage.base import EVENTS_QUEUE, StorageError
 from orchestrator.storage.memory import MemoryStorage
 from orchestrator.storage.sqlite import SqliteStorage
+from orchestrator.tools.backup import QUIET_FOR, backup, restore, verify
 from tests.support.world import World
 
 

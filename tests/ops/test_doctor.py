@@ -8,13 +8,13 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from orchestrator import doctor
 from orchestrator.cli.main import main
-from orchestrator.doctor import reach
-from orchestrator.serving import Server
-from orchestrator.simulator.base import Response
-from orchestrator.simulator.server import Server as SimulatorServer
+from orchestrator.diagnostics import doctor
+from orchestrator.diagnostics.doctor import reach
 from orchestrator.storage.base import StorageError
+from orchestrator.tools.serve import Server
+from orchestrator.tools.simulator.base import Response
+from orchestrator.tools.simulator.server import Server as SimulatorServer
 from tests.support.world import World
 
 TEAMS = {"channels": {"Team": {"type": "teams", "url": "ORCHESTRATOR_SECRET_TEAMS"}}}

@@ -19,15 +19,15 @@ from datetime import timedelta
 from pathlib import Path
 
 from orchestrator.clock import system_clock
-from orchestrator.simulator.server import Server
-from orchestrator.simulator.world import Simulator
 from orchestrator.storage.azure import AzureStorage
+from orchestrator.tools.simulator.server import Server
+from orchestrator.tools.simulator.world import Simulator
 from tests.support.azurite import Azurite
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = "azure-functions-runtime==1.3.0"
 KEY = "0" * 36
-HEAVY = {"flask", "yaml", "click", "rich", "openpyxl", "opentelemetry", "orchestrator.simulator"}
+HEAVY = {"flask", "yaml", "click", "rich", "openpyxl", "opentelemetry", "orchestrator.tools.simulator"}
 
 
 def build(scratch, python):

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.core.remote import Fault
 from orchestrator.services.base import Context, ServiceError, Work
-from orchestrator.services.partitions import ChangeRules, choose
+from orchestrator.services.powerbi.partitions import ChangeRules, choose
 
 NOW = datetime(2026, 3, 2, 5, tzinfo=UTC)
 

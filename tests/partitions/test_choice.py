@@ -1,9 +1,9 @@
 import pytest
 
-from orchestrator.core.events import ChangedPartition, Changes
-from orchestrator.core.plan import Rules
+from orchestrator.core.loads.events import ChangedPartition, Changes
+from orchestrator.core.plan.types import Rules
 from orchestrator.services.base import Load, NothingToDo
-from orchestrator.services.partitions import ChangeRules, Selection
+from orchestrator.services.powerbi.partitions import ChangeRules, Selection
 
 RULES = {"tables": "Sales", "dimensions": ["Customer"]}
 POLICY = {"policy": {"archive": "3 years", "refresh": "1 month"}}

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from orchestrator.core.events import Changes
-from orchestrator.core.plan import Rules
+from orchestrator.core.loads.events import Changes
+from orchestrator.core.plan.types import Rules
 from orchestrator.core.remote import Fault
 from orchestrator.services.base import Load, NothingToDo, ServiceError
-from orchestrator.services.partitions import ChangeRules, Selection
-from orchestrator.services.partitions.control_table import ControlTable
+from orchestrator.services.powerbi.partitions import ChangeRules, Selection
+from orchestrator.services.powerbi.partitions.control_table import ControlTable
 
 SETTING = "ORCHESTRATOR_SECRET_DWH"
 SELECT = "select table_name, partition_name, row_count from changed where "

@@ -1,9 +1,9 @@
 import pytest
 
-from orchestrator.core.events import ChangedFile, Changes
+from orchestrator.core.loads.events import ChangedFile, Changes
 from orchestrator.services.base import Load, NothingToDo
-from orchestrator.services.partitions import ChangeRules, Selection
-from orchestrator.services.partitions.files import FileRules
+from orchestrator.services.powerbi.partitions import ChangeRules, Selection
+from orchestrator.services.powerbi.partitions.files import FileRules
 
 
 def rules(refresh="1 day", **files):

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from orchestrator.services.partitions.policy import Grain, Period, Policy, period_named
+from orchestrator.services.powerbi.partitions.policy import Grain, Period, Policy, period_named
 
 
 def names(today, archive, refresh, **more):

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from orchestrator.cli.main import main
-from orchestrator.core.events import PastRun
-from orchestrator.planning.importing import import_tables
+from orchestrator.core.loads.events import PastRun
+from orchestrator.tools.table_import.importing import import_tables
 from tests.support.plan_files import model, write_tables
 
 PLAN = "# España\ntargets:\n" + model("A", 1, 'after: "${JOB:-Load}"')
@@ -97,7 +97,7 @@ def test_revisions_and_rollback(run, api):
 
 
 def test_import_prints_the_plan_alone_and_stores_only_when_asked(run, api, tmp_path, monkeypatch):
-    monkeypatch.setattr("orchestrator.cli.plan._RUNS_A_CALL", 10)
+    monkeypatch.setattr("orchestrator.cli.commands.plan._RUNS_A_CALL", 10)
     expected = import_tables(
         write_tables(tmp_path), timezone="Asia/Tokyo", shadow=True, limits={"[DWH] Load": 2}
     )

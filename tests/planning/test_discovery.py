@@ -5,9 +5,9 @@ from orchestrator.cli.main import main
 from orchestrator.errors import UserError
 from orchestrator.planning.discovery import survey
 from orchestrator.planning.loader import load_plan
-from orchestrator.planning.starter import starter_plan
-from orchestrator.services.powerbi_catalog import Catalog
-from orchestrator.simulator.world import Simulator
+from orchestrator.services.powerbi.catalog import Catalog
+from orchestrator.tools.plan_files.sample_plan import starter_plan
+from orchestrator.tools.simulator.world import Simulator
 
 GATEWAY = "99999999-0000-4000-8000-000000000000"
 

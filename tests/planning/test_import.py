@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 
 from orchestrator.errors import UserError
-from orchestrator.planning.importing import import_tables, parse_limits
 from orchestrator.planning.loader import load_plan
+from orchestrator.tools.table_import.importing import import_tables, parse_limits
 from tests.support.plan_files import WORKSPACE, guid, write_tables
 
 

@@ -2,7 +2,7 @@ from datetime import date, time, timedelta
 
 import pytest
 
-from orchestrator.core.plan import Plan
+from orchestrator.core.plan.types import Plan
 from orchestrator.errors import TooLargeError
 from orchestrator.planning.loader import PlanError, load_plan, load_plan_file
 from tests.support.plan_files import WORKSPACE, guid, model

@@ -4,9 +4,9 @@ import openpyxl
 import pytest
 
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.planning import sheets
-from orchestrator.planning.dates import AmbiguousDateError, date_reader, parse_date
-from orchestrator.planning.sheets import Row, read_table
+from orchestrator.tools.spreadsheets import sheets
+from orchestrator.tools.spreadsheets.dates import AmbiguousDateError, date_reader, parse_date
+from orchestrator.tools.spreadsheets.sheets import Row, read_table
 
 CLEAN = "job name,result,message\nLogística,OK,\nCRM,ERROR,late\n"
 ROWS = [

@@ -8,10 +8,10 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from orchestrator.planning.diff import describe_changes
-from orchestrator.planning.graph import mermaid
-from orchestrator.planning.importing import import_tables
 from orchestrator.planning.loader import PlanError, load_plan
-from orchestrator.planning.schema import plan_schema
+from orchestrator.tools.plan_files.mermaid import mermaid
+from orchestrator.tools.plan_files.schema import plan_schema
+from orchestrator.tools.table_import.importing import import_tables
 from tests.support.plan_files import guid, model, write_tables
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "schemas" / "plan.json"

@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.simulator.clock import VirtualClock
-from orchestrator.simulator.world import Simulator
+from orchestrator.tools.simulator.clock import VirtualClock
+from orchestrator.tools.simulator.world import Simulator
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
-from orchestrator.services import powerbi_catalog
-from orchestrator.services.powerbi_catalog import Catalog, Link
+from orchestrator.services.powerbi import catalog as powerbi_catalog
+from orchestrator.services.powerbi.catalog import Catalog, Link
 from tests.support.powerbi import problem_of
 
 

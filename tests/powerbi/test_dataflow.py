@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.services.base import Handle, Load, NothingToDo, Order
-from orchestrator.services.dataflow import Dataflow
+from orchestrator.services.powerbi.dataflow import Dataflow
 from tests.support.powerbi import HOUR, Driver, problem_of
 
 

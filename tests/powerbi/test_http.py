@@ -13,16 +13,16 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
 
 from orchestrator.core.remote import Fault, RemoteStatus
-from orchestrator.services import http
-from orchestrator.services.auth import EntraToken, azure_credential, entra, secret
 from orchestrator.services.base import Context, ServiceError
-from orchestrator.services.clouds import cloud_of
-from orchestrator.services.http import Api, service_time
-from orchestrator.services.powerbi_catalog import powerbi_api
-from orchestrator.services.powerbi_errors import error_parts, failure
-from orchestrator.services.semantic_model import SemanticModel
-from orchestrator.simulator.clock import VirtualClock
-from orchestrator.simulator.world import Glitch
+from orchestrator.services.powerbi.catalog import powerbi_api
+from orchestrator.services.powerbi.errors import error_parts, failure
+from orchestrator.services.powerbi.semantic_model import SemanticModel
+from orchestrator.services.transport import http
+from orchestrator.services.transport.auth import EntraToken, azure_credential, entra, secret
+from orchestrator.services.transport.clouds import cloud_of
+from orchestrator.services.transport.http import Api, service_time
+from orchestrator.tools.simulator.clock import VirtualClock
+from orchestrator.tools.simulator.world import Glitch
 from tests.support.powerbi import HOUR, MINUTE, model, problem_of
 
 URL = "http://127.0.0.1"
@@ -183,7 +183,9 @@ def test_the_kinds_load_nothing_that_would_slow_a_cold_start():
     code = "import sys; from orchestrator.services import dataflow, semantic_model; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "httpx" in loaded.split()
-    assert not {"click", "rich", "yaml", "azure.identity", "orchestrator.simulator"} & set(loaded.split())
+    assert not {"click", "rich", "yaml", "azure.identity", "orchestrator.tools.simulator"} & set(
+        loaded.split()
+    )
 
 
 def test_a_password_in_a_service_s_error_is_masked():

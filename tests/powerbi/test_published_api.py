@@ -9,9 +9,9 @@ from jsonschema import Draft4Validator
 
 from orchestrator.core.remote import RemoteStatus
 from orchestrator.services.base import Handle
-from orchestrator.services.dataflow import Dataflow
-from orchestrator.services.powerbi_catalog import Catalog, Item
-from orchestrator.simulator.base import Response
+from orchestrator.services.powerbi.catalog import Catalog, Item
+from orchestrator.services.powerbi.dataflow import Dataflow
+from orchestrator.tools.simulator.base import Response
 from tests.support.powerbi import HOUR, Driver, model
 
 MODEL = "/v1.0/myorg/groups/{groupId}/datasets/{datasetId}"

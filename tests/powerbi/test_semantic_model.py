@@ -3,13 +3,13 @@ from datetime import date, timedelta
 import pytest
 from pydantic import ValidationError
 
-from orchestrator.core.events import Changes
+from orchestrator.core.loads.events import Changes
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.planning.loader import PlanError, load_plan
 from orchestrator.services.base import Handle, Load, NothingToDo
-from orchestrator.services.semantic_model import SemanticModel
-from orchestrator.simulator.base import Response
-from orchestrator.simulator.world import Glitch
+from orchestrator.services.powerbi.semantic_model import SemanticModel
+from orchestrator.tools.simulator.base import Response
+from orchestrator.tools.simulator.world import Glitch
 from tests.support.powerbi import HOUR, MINUTE, Driver, model, problem_of
 
 W, M = "11111111-aaaa-4111-8111-111111111111", "22222222-bbbb-4222-8222-222222222222"

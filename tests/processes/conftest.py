@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator.simulator.world import Simulator
+from orchestrator.tools.simulator.world import Simulator
 
 
 class MovableClock:

@@ -17,12 +17,12 @@ from orchestrator.cli.main import main
 from orchestrator.clock import system_clock
 from orchestrator.errors import UserError
 from orchestrator.planning.loader import load_plan
-from orchestrator.serving import Server, workers
-from orchestrator.serving.plan_file import store_plan_file
-from orchestrator.serving.server import check_host
 from orchestrator.storage.base import EVENTS_QUEUE, StorageError
 from orchestrator.storage.memory import MemoryStorage
 from orchestrator.storage.sqlite import FILE_NAME, SqliteStorage
+from orchestrator.tools.serve import Server, workers
+from orchestrator.tools.serve.plan_file import store_plan_file
+from orchestrator.tools.serve.server import check_host
 from tests.support.serve import Serve, plan_text, until
 
 DONE = {"job": "Load", "status": "succeeded", "run_id": "1"}

@@ -6,8 +6,9 @@ from itertools import cycle
 import pytest
 
 from orchestrator.app import App
-from orchestrator.core import breaker, retry
-from orchestrator.simulator.world import Glitch
+from orchestrator.core.admit import breaker
+from orchestrator.core.runs import retry
+from orchestrator.tools.simulator.world import Glitch
 
 
 def on_starts(world, *glitches):
@@ -100,7 +101,7 @@ def test_the_probes_of_a_tripped_pool_are_bounded(premium):
 
 
 def test_even_the_wait_for_a_paused_capacity_ends(premium, monkeypatch):
-    monkeypatch.setattr("orchestrator.core.retry.WAITS_MAX", 4)
+    monkeypatch.setattr("orchestrator.core.runs.retry.WAITS_MAX", 4)
     premium.model("Sales", after="dwh")
     premium.workspace.capacity.pause()
     premium.succeeded("dwh").at("06:00")

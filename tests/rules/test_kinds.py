@@ -9,9 +9,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from orchestrator import core
-from orchestrator.core.names import key_of
+from orchestrator.core.plan.names import key_of
 from orchestrator.core.remote import RemoteRun, RemoteStatus
-from orchestrator.simulator.world import Glitch
+from orchestrator.tools.simulator.world import Glitch
 from tests.support.world import World
 
 MAKERS = {
@@ -210,7 +210,7 @@ def test_no_list_of_changes_never_turns_into_a_full_refresh(premium, fields):
     assert (premium.posts, premium.alerts) == ([], [("refresh_failed", "Sales")])
 
 
-CORE = sorted(Path(core.__file__).parent.glob("*.py"))
+CORE = sorted(Path(core.__file__).parent.rglob("*.py"))
 PURE = {
     *("abc", "bisect", "collections", "dataclasses", "datetime", "difflib", "enum", "functools", "graphlib"),
     *(

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from orchestrator.core import lookahead
-from orchestrator.core.lookahead import Running, Waiting, cost, improved
-from orchestrator.core.spans import typical
+from orchestrator.core.admit import lookahead
+from orchestrator.core.admit.lookahead import Running, Waiting, cost, improved
+from orchestrator.core.loads.job_runs import typical
 
 
 def three(world, lengths=(15, 18, 36), **longest):

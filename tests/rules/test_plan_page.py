@@ -7,7 +7,7 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
-from orchestrator.core.plan import Input, Job, Plan, Pool, Rules, Schedule
+from orchestrator.core.plan.types import Input, Job, Plan, Pool, Rules, Schedule
 from orchestrator.planning.loader import FileSettings, load_plan
 
 PAGE = (Path(__file__).parents[2] / "docs" / "plan.md").read_text("utf-8")

@@ -4,7 +4,7 @@ from datetime import datetime
 from types import SimpleNamespace
 
 from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
-from orchestrator.engine.watched import news_of
+from orchestrator.engine.workers.watched import news_of
 
 RUNNING, GOOD, FAILED = RemoteStatus.RUNNING, RemoteStatus.SUCCEEDED, RemoteStatus.FAILED
 

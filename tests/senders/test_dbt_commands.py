@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from orchestrator.cli.main import main
-from orchestrator.intake.dbt_command import selection_of
-from orchestrator.intake.limits import BODY_BYTES_MAX
+from orchestrator.intake.dialects.dbt_command import selection_of
 from orchestrator.intake.reading import read_message
+from orchestrator.parsing.limits import BODY_BYTES_MAX
 from orchestrator.storage.limits import MESSAGE_BYTES_MAX
 from tests.support.run_results import large_project, node, results
 

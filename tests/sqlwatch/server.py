@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from orchestrator.client import Client
-from orchestrator.sqlwatch.database import connected
-from orchestrator.sqlwatch.watcher import Watcher
+from orchestrator.tools.sqlwatch.database import connected
+from orchestrator.tools.sqlwatch.watcher import Watcher
 
 MADRID = ZoneInfo("Europe/Madrid")
 SCHEMA = """

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.client import ClientError
 from orchestrator.errors import UserError
-from orchestrator.sqlwatch.agent import Agent
+from orchestrator.tools.sqlwatch.agent import Agent
 from tests.sqlwatch.server import MADRID, story, utc
 
 DWH, AGENT = "[DWH] Final", Agent(MADRID)

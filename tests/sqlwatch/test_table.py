@@ -8,10 +8,10 @@ from click.testing import CliRunner
 from orchestrator.cli.main import main
 from orchestrator.client import ClientError
 from orchestrator.errors import UserError
-from orchestrator.sqlwatch.agent import Agent
-from orchestrator.sqlwatch.database import connected, quoted_column, quoted_table
-from orchestrator.sqlwatch.table import ExecutionsTable, Layout
-from orchestrator.sqlwatch.writeback import Writer
+from orchestrator.tools.sqlwatch.agent import Agent
+from orchestrator.tools.sqlwatch.database import connected, quoted_column, quoted_table
+from orchestrator.tools.sqlwatch.table import ExecutionsTable, Layout
+from orchestrator.tools.sqlwatch.writeback import Writer
 from tests.sqlwatch.server import MADRID, story, utc
 
 LAYOUT = Layout.of("dbo.Executions", {}, {})
@@ -189,7 +189,7 @@ def test_the_command_outlives_a_failure(server, api, watch_sql, monkeypatch):
         if len(waits) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("orchestrator.cli.watch_sql.time.sleep", sleep)
+    monkeypatch.setattr("orchestrator.cli.commands.watch_sql.time.sleep", sleep)
     watch_sql("--table", "Executions", "--column", "job=[job name]")
     assert (api.story, waits) == ([("Load", "succeeded"), ("watch-sql", "succeeded")], [15, 15])
 

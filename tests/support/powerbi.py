@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from orchestrator.services.base import Handle, ServiceError, Work
-from orchestrator.services.dataflow import Dataflow
-from orchestrator.services.semantic_model import SemanticModel
+from orchestrator.services.powerbi.dataflow import Dataflow
+from orchestrator.services.powerbi.semantic_model import SemanticModel
 
 MINUTE = timedelta(minutes=1)
 HOUR = timedelta(hours=1)

@@ -9,9 +9,9 @@ import yaml
 from orchestrator.app import App
 from orchestrator.intake.reading import read_request
 from orchestrator.planning.loader import load_plan
-from orchestrator.simulator.clock import VirtualClock
-from orchestrator.simulator.world import Simulator
 from orchestrator.storage.memory import MemoryStorage
+from orchestrator.tools.simulator.clock import VirtualClock
+from orchestrator.tools.simulator.world import Simulator
 
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
 

@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from orchestrator.cli.main import main
-from orchestrator.serving import Server
+from orchestrator.tools.serve import Server
 from tests.web.helpers import client_of, morning
 
 

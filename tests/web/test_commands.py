@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from orchestrator.cli import operate
+from orchestrator.cli.commands import operate
 from orchestrator.planning.loader import load_plan
-from orchestrator.simulator.world import Glitch
 from orchestrator.storage.base import EVENTS_QUEUE
+from orchestrator.tools.simulator.world import Glitch
 from tests.support.plan_files import write_tables
 
 

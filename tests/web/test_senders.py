@@ -9,8 +9,8 @@ from openlineage.client import OpenLineageClient
 from openlineage.client.event_v2 import Job, Run, RunEvent, RunState
 from openlineage.client.transport.http import HttpConfig, HttpTransport
 
-from orchestrator.serving import Server
 from orchestrator.storage.base import EVENTS_QUEUE
+from orchestrator.tools.serve import Server
 from tests.support.world import World
 from tests.web.helpers import KEYS, client_of, key
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from orchestrator import doctor
+from orchestrator.diagnostics import doctor
 from orchestrator.web.access import check_everything, engine
 from orchestrator.web.api.routing import Body, route
 from orchestrator.web.callers import Right

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from flask import Response, request
 from pydantic import Field
 
-from orchestrator.core.events import JobEvent
-from orchestrator.core.names import key_of
+from orchestrator.core.loads.events import JobEvent
+from orchestrator.core.plan.names import key_of
 from orchestrator.errors import UserError
-from orchestrator.intake.limits import REASONS_MAX
 from orchestrator.intake.reading import DBT_SECRET_SETTING, dbt_signature_ok, options_handshake, read_request
-from orchestrator.services.webhook import BadTokenError, read_callback
+from orchestrator.parsing.limits import REASONS_MAX
+from orchestrator.services.webhook.calls import BadTokenError, read_callback
 from orchestrator.web.access import check_job, engine
 from orchestrator.web.api.routing import Query, allow_large_body, json_reply, route
 from orchestrator.web.callers import ForbiddenError, Right, is_unresolved

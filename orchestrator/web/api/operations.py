@@ -8,15 +8,15 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from orchestrator.core.controls import target_named
-from orchestrator.core.events import JobStatus
-from orchestrator.core.names import Name
-from orchestrator.core.plan import Scalar
-from orchestrator.core.spelling import Duration
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.plan.names import Name
+from orchestrator.core.plan.notation import Duration
+from orchestrator.core.plan.types import Scalar
 from orchestrator.engine.operations import HOLD_DEFAULT, HoldStatus
 from orchestrator.engine.poison import PoisonMessage
 from orchestrator.engine.views import TargetView
 from orchestrator.errors import UserError
-from orchestrator.intake.limits import PARAMETERS_MAX, TEXT_LENGTH_MAX
+from orchestrator.parsing.limits import PARAMETERS_MAX, TEXT_LENGTH_MAX
 from orchestrator.storage.base import MESSAGE_BYTES_MAX
 from orchestrator.web.access import caller, check_everything, check_job, check_pool, check_targets, engine
 from orchestrator.web.api.routing import Body, Note, Query, route

@@ -6,12 +6,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from orchestrator.core.events import PastRun
-from orchestrator.core.plan import Plan
-from orchestrator.core.voice import counted
-from orchestrator.engine.rows import Revision
+from orchestrator.core.formatting import counted
+from orchestrator.core.loads.events import PastRun
+from orchestrator.core.plan.types import Plan
+from orchestrator.engine.store.rows import Revision
 from orchestrator.errors import NotFoundError
-from orchestrator.intake.text import clean_message
+from orchestrator.parsing.text import clean_message
 from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.document import PLAN_SIZE_MAX
 from orchestrator.planning.loader import load_plan

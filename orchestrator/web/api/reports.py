@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 from flask import Response
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from orchestrator.core.assess.verdict import Status
 from orchestrator.core.controls import pool_named, target_named
 from orchestrator.core.history import Activity, Record
-from orchestrator.core.names import Name, key_of
+from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.state import Pause
-from orchestrator.core.verdict import Status
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.engine.shadow import gains
 from orchestrator.engine.views import JobView, PoolView, TargetView

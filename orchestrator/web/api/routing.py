@@ -13,10 +13,10 @@ from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 from flask import Blueprint, Response, request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from orchestrator.core.names import near_miss
+from orchestrator.core.plan.names import near_miss
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.intake.body import parse_body
-from orchestrator.intake.limits import BODY_BYTES_MAX
+from orchestrator.parsing.body import parse_body
+from orchestrator.parsing.limits import BODY_BYTES_MAX
 from orchestrator.web.access import needs
 from orchestrator.web.callers import Right
 

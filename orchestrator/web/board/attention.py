@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orchestrator.core.alert import AlertEvent
-from orchestrator.core.verdict import Cause, Status
-from orchestrator.core.voice import Voice, counted, listing, sentence
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.assess.verdict import Cause, Status
+from orchestrator.core.formatting import Voice, counted, listing, sentence
+from orchestrator.diagnostics.hygiene.from_history import is_dead
 from orchestrator.engine.views import JobView, Overview, PoolView, TargetView
-from orchestrator.hygiene.from_history import is_dead
 
 _OWN_TROUBLES: dict[str, str] = {
     AlertEvent.REFRESH_LOST: "The run of {} is lost",

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.core.names import checked_name, key_of
-from orchestrator.core.voice import listing
+from orchestrator.core.formatting import listing
+from orchestrator.core.plan.names import checked_name, key_of
 from orchestrator.engine.plans import Plans
-from orchestrator.engine.rows import Revision
+from orchestrator.engine.store.rows import Revision
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.planning import editing
 from orchestrator.planning.editing import Section

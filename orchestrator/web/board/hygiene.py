@@ -4,9 +4,9 @@ from flask import current_app, request
 from pydantic import AwareDatetime, Field
 from werkzeug.wrappers import Response
 
+from orchestrator.diagnostics.hygiene.auditor import TARGETS_AT_A_TIME, Audit, Auditor, Round
+from orchestrator.diagnostics.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, Check
 from orchestrator.errors import UserError
-from orchestrator.hygiene.auditor import TARGETS_AT_A_TIME, Audit, Auditor, Round
-from orchestrator.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, Check
 from orchestrator.web.access import Right, caller, check_targets, engine, may_operate, needs
 from orchestrator.web.api.routing import Body, route
 from orchestrator.web.board.page import blueprint, done, graph, page

@@ -6,14 +6,14 @@ from typing import Any
 from flask import request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.graph import Graph
-from orchestrator.core.names import key_of
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.names import key_of
 from orchestrator.errors import ConflictError, NotFoundError, UserError
 from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
 from orchestrator.planning.loader import PlanError, load_plan
 from orchestrator.services.kinds import DEFAULT_KIND
-from orchestrator.services.powerbi_catalog import Catalog, Item, Workspace
+from orchestrator.services.powerbi.catalog import Catalog, Item, Workspace
 from orchestrator.web.access import Right, caller, engine, needs
 from orchestrator.web.board.editor import Editor, EntryChangedError
 from orchestrator.web.board.fields import FIELDS, FieldErrors, Typed, as_typed, tidied

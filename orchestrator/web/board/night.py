@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from orchestrator.core.graph import Graph
 from orchestrator.core.history import Record
-from orchestrator.core.names import key_of
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.names import key_of
 
 HAND_OVER = timedelta(minutes=2)  # A start this soon after another run's end took the place that it freed.
 _TICKS = tuple(timedelta(minutes=minutes) for minutes in (5, 10, 15, 30, 60, 120, 180, 240, 360))

@@ -8,12 +8,12 @@ from urllib.parse import parse_qsl, quote, urlencode
 from flask import Blueprint, make_response, redirect, render_template, request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.graph import Graph, Node
-from orchestrator.core.voice import Voice, counted, length
+from orchestrator.core.formatting import Voice, counted, length
+from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.engine.services import spec_of
 from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
-from orchestrator.services.powerbi_locator import Located
+from orchestrator.services.powerbi.locator import Located
 from orchestrator.web import errors
 from orchestrator.web.access import ForbiddenError, caller, engine
 from orchestrator.web.callers import Right

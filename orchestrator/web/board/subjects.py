@@ -6,11 +6,11 @@ from flask import current_app, redirect, request
 from werkzeug.wrappers import Response
 
 from orchestrator.core.controls import job_named, target_named
-from orchestrator.core.names import key_of
+from orchestrator.core.plan.names import key_of
 from orchestrator.engine.services import spec_of
 from orchestrator.engine.views import Overview, TargetView
 from orchestrator.errors import NotFoundError
-from orchestrator.services.powerbi_locator import Located, Locator
+from orchestrator.services.powerbi.locator import Located, Locator
 from orchestrator.web.access import ForbiddenError, Right, caller, check_job, engine, may_operate, needs
 from orchestrator.web.board.attention import Item, attention, is_late
 from orchestrator.web.board.manage import reading_of

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
-from orchestrator.core.names import key_of
-from orchestrator.core.verdict import Status
-from orchestrator.core.voice import Voice, counted
+from orchestrator.core.assess.verdict import Status
+from orchestrator.core.formatting import Voice, counted
+from orchestrator.core.plan.names import key_of
 from orchestrator.engine.views import TargetView
 
 STATES = (

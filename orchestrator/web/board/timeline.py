@@ -6,7 +6,7 @@ from itertools import islice
 from flask import request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.calendar import DAY
+from orchestrator.core.plan.calendar import DAY
 from orchestrator.errors import UserError
 from orchestrator.web.access import Right, engine, needs
 from orchestrator.web.board import night

@@ -3,7 +3,7 @@
 from flask import make_response, request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.voice import Voice
+from orchestrator.core.formatting import Voice
 from orchestrator.web.access import Right, engine, may_operate, needs
 from orchestrator.web.board.attention import Item, attention, is_late
 from orchestrator.web.board.page import blueprint, graph, page, settings_link, stamp

@@ -1,0 +1,47 @@
+"""`refreshctl audit`: what has gone stale in the plan."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import click
+
+from orchestrator.cli.documents import counted, tell
+from orchestrator.cli.remote import Remote, remote_options
+from orchestrator.diagnostics.hygiene.findings import TITLES
+
+
+@click.command()
+@click.option("--ask", is_flag=True, help="Ask Power BI and the other services first; needs an operator.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if anything is found.")
+@remote_options
+def audit(remote: Remote, ask: bool, strict: bool) -> None:
+    """List dead inputs, lost models, schedules left on, and the like."""
+    if ask:
+        _ask(remote)
+    reply = remote.get("/api/audit")
+    remote.show(reply, lambda: tell(_lines(reply), err=False))
+    if strict and reply["findings"]:
+        raise SystemExit(1)
+
+
+def _ask(remote: Remote) -> None:
+    reply = remote.post("/api/audit")
+    while reply["left"] and reply["asked"] and not reply["stopped"]:
+        tell([f"{counted(reply['left'], 'target')} left to ask about."])
+        reply = remote.post("/api/audit", {"began": reply["began"]})
+    if reply["left"]:
+        tell([f"Stopped with {counted(reply['left'], 'target')} left. {reply['stopped'] or ''}".strip()])
+
+
+def _lines(reply: dict[str, Any]) -> Iterator[str]:
+    for check, findings in groupby(reply["findings"], key=lambda finding: finding["check"]):
+        yield TITLES.get(check, check)
+        for finding in findings:
+            yield f"  {finding['subject']}: {finding['message']}"
+            if finding["advice"]:
+                yield f"    {finding['advice']}"
+        yield ""
+    yield f"{counted(len(reply['findings']), 'finding')}."
+    if unasked := reply["askable"] - reply["asked"]:
+        yield f"The services have not been asked about {counted(unasked, 'target')}; add --ask."

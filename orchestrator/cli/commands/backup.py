@@ -1,0 +1,50 @@
+"""`refreshctl backup` and `refreshctl restore`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from orchestrator.cli.stores import open_store, store_options
+from orchestrator.clock import system_clock
+from orchestrator.errors import UserError
+from orchestrator.tools import backup as backups
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@store_options
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def backup(file: Path, data: Path | None, storage: str | None, force: bool) -> None:
+    """Save the plan, its revisions, the state and the history.
+
+    The app may keep running. FILE is compressed if its name ends in .gz.
+    """
+    if file.exists() and not force:
+        raise UserError(f"{file} exists. Choose another name, or give --force.")
+    with closing(open_store(data, storage)) as store:
+        summary = backups.backup(store, file, system_clock())
+    click.echo(f"Saved {_contents(summary)} to {file}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@store_options
+@click.option("--check", is_flag=True, help="Only check that FILE is whole; no store is needed.")
+def restore(file: Path, data: Path | None, storage: str | None, check: bool) -> None:
+    """Load a backup into an empty store that no app is using.
+
+    If it is interrupted, run it again.
+    """
+    if check:
+        click.echo(f"{file} is whole: {_contents(backups.verify(file))}.")
+        return
+    with closing(open_store(data, storage, create=True)) as store:
+        summary = backups.restore(store, file, system_clock())
+    click.echo(f"Restored {_contents(summary)}.")
+    click.echo("Make sure that the app it came from is stopped before you start this one.")
+
+
+def _contents(summary: backups.Summary) -> str:
+    plan = f"plan revision {summary.revision}" if summary.revision else "no plan"
+    return f"{summary.rows:,} rows ({plan}, as of {summary.taken_at:%Y-%m-%d %H:%M} UTC)"

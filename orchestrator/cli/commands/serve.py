@@ -1,0 +1,62 @@
+"""`refreshctl serve`: the whole orchestrator in one process."""
+
+import logging
+import os
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from orchestrator.cli.documents import tell
+
+
+@click.command()
+@click.option(
+    "--plan", "file", type=click.Path(dir_okay=False, path_type=Path), help="Stored if it has changed."
+)
+@click.option("--data", type=click.Path(file_okay=False, path_type=Path), help="The folder for SQLite.")
+@click.option(
+    "--storage",
+    envvar="ORCHESTRATOR_STORAGE",
+    show_envvar=True,
+    metavar="CONNECTION",
+    help="Use this Azure Storage account instead of SQLite.",
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=7071, show_default=True, help="0 takes a free one."
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other than loopback needs a key.")
+def serve(file: Path | None, data: Path | None, storage: str | None, port: int, host: str) -> None:
+    """Run the API, the board, the queues and the timer here."""
+    # Imported here so that `refreshctl --help` does not load the server.
+    from orchestrator.app import open_storage
+    from orchestrator.planning.loader import load_plan_file
+    from orchestrator.services.transport.clouds import cloud_of, service_url
+    from orchestrator.storage.sqlite import check_writable
+    from orchestrator.tools.serve.plan_file import store_plan_file
+    from orchestrator.tools.serve.server import Server, check_host
+
+    if data and click.get_current_context().get_parameter_source("storage") is ParameterSource.ENVIRONMENT:
+        storage = None  # A trial in a scratch folder must not store its plan in the shell's real account.
+    if not (data or storage):
+        raise click.UsageError("give --data DIR to keep the state in SQLite, or --storage CONNECTION")
+    check_host(host, os.environ)
+    if data and not storage:
+        check_writable(data)
+    service_url(os.environ, "POWERBI", cloud_of(os.environ).powerbi)  # Refused now, and not at night.
+    loaded = load_plan_file(file, os.environ) if file else None
+    tell(f"Warning: {warning}" for warning in (loaded.warnings if loaded else ()))
+    # Only our own lines: httpx logs whole URLs, and a webhook's URL is a secret.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("orchestrator").setLevel(logging.INFO)
+
+    server = Server(open_storage(folder=data, connection=storage), host=host, port=port)
+    try:
+        if loaded:
+            tell([store_plan_file(server.app.plans, loaded)])
+        elif server.app.plans.current()[0] is None:
+            tell(["No plan is stored yet. Give --plan FILE, or run `refreshctl plan apply FILE`."])
+        server.start()
+        server.wait(announce=f"Serving on {server.url}")
+    finally:
+        server.stop()

@@ -1,0 +1,1 @@
+"""Which ready targets start: the order, the pools and the breaker."""

@@ -1,0 +1,98 @@
+"""What keeps a ready target from starting. `assess` can only say "the queue": the answer is admission's."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from orchestrator.core import reasons
+from orchestrator.core.admit.admission import Admission, pools_held
+from orchestrator.core.alerting.target_symptoms import service_of, trouble_with
+from orchestrator.core.assess.verdict import QUEUE, Cause, View
+from orchestrator.core.plan.graph import Node, is_exclusive
+from orchestrator.core.state import Run, RunStatus
+
+_NO_PLACE = (reasons.PoolFull, reasons.TakingTurns, reasons.PlaceKept)
+
+
+class Blockers:
+    def __init__(self, view: View, admission: Admission) -> None:
+        self._view = view
+        self._blocked = admission.blocked
+        self._fronts: dict[str, str] = {}
+        self._causes: dict[str, Cause] = {}
+        self._holders: dict[str, dict[str, Run]] = defaultdict(dict)
+        for key, run in sorted(view.state.active.items()):
+            for pool in pools_held(view, key, run):
+                self._holders[pool][key] = run
+
+    def cause(self, key: str) -> Cause:
+        """For a target that is queued, or that waits for one that is."""
+        front = self._front(key)
+        if front not in self._causes:
+            self._causes[front] = self._own_cause(self._view.graph.nodes[front])
+        return self._causes[front]
+
+    def admitted_at(self, key: str) -> datetime | None:
+        """When it, or the target that it waits for, got the places that no worker has yet claimed."""
+        run = self._view.state.active.get(self._front(key))
+        return run.since if run and run.status is RunStatus.ADMITTED else None
+
+    def _front(self, key: str) -> str:
+        """The target that is itself queued: this one, or one upstream."""
+        path = []
+        while key not in self._fronts and (upstream := self._queued_input(key)):
+            path.append(key)
+            key = upstream
+        front = self._fronts.get(key, key)
+        self._fronts |= dict.fromkeys([*path, key], front)
+        return front
+
+    def _queued_input(self, key: str) -> str | None:
+        verdicts = self._view.verdicts
+        if not isinstance(verdicts[key].reason, reasons.AwaitingInputs):
+            return None
+        inputs = (edge.key for edge in self._view.graph.nodes[key].edges if edge.is_target)
+        return next((one for one in inputs if verdicts[one].root == QUEUE), None)
+
+    def _own_cause(self, node: Node) -> Cause:
+        graph, reason = self._view.graph, self._blocked.get(node.key)
+        if isinstance(self._view.verdicts[node.key].reason, reasons.Paused):
+            return QUEUE
+        match reason:
+            case None:  # It is being started, so what held it up is ending.
+                return self._alerted(node) or QUEUE
+            case reasons.Throttled():
+                return service_of(node)
+            case reasons.Held() | reasons.PoolLoading() if graph.key(reason.job) in graph.jobs:
+                return Cause("job", graph.key(reason.job), reason.job)
+        pool = self._pool_in(node, reason)
+        if pool is None or not isinstance(reason, _NO_PLACE):
+            return pool or QUEUE
+        holders = self._holders[pool.key]
+        broken = [key for key, run in holders.items() if trouble_with(run, self._view.now)]
+        if broken and len(broken) == len(holders):
+            return Cause("target", broken[0], self._view.state.targets[broken[0]].name)
+        # The backlog that an alerted cause leaves behind is no new cause, while the pool works it off.
+        earlier = self._alerted(node, pool)
+        since = self._view.state.concerns[earlier.id].at if earlier else None
+        moving = since and any(run.since >= since for run in holders.values())
+        return earlier if earlier and moving else pool
+
+    def _pools(self, node: Node) -> list[Cause]:
+        return [Cause("pool", key, self._view.graph.pools[key].name) for key in node.pools]
+
+    def _pool_in(self, node: Node, reason: reasons.Reason) -> Cause | None:
+        pools = self._pools(node)
+        if isinstance(reason, reasons.TakingTurns):
+            return next((pool for pool in pools if is_exclusive(pool.key) and pool.name == reason.name), None)
+        name = getattr(reason, "pool", None)
+        return next((pool for pool in pools if pool.name == name), None)
+
+    def _alerted(self, node: Node, *first: Cause) -> Cause | None:
+        """A cause with an open alert that may have held this target up: it was waiting by then."""
+        state = self._view.verdicts[node.key].state
+        since = state.due_since or (state.wanted.at if state.wanted else self._view.now)
+        for cause in (*first, *self._pools(node), service_of(node), QUEUE):
+            concern = self._view.state.concerns.get(cause.id)
+            if concern and since <= concern.at:
+                return cause
+        return None

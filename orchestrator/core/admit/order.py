@@ -1,0 +1,125 @@
+"""The order in which ready targets are offered places."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from orchestrator.core.admit import lookahead
+from orchestrator.core.assess.verdict import Verdict, View
+from orchestrator.core.loads.job_runs import expected_duration
+from orchestrator.core.plan.graph import Node
+from orchestrator.core.state import TargetState
+
+# A target goes ahead of shorter ones once it would end this long after its pool's work, were that spread
+# evenly. Less ends the night sooner and lengthens the mean wait; `python -m bench nights` shows both.
+OVERHANG = timedelta(minutes=8)
+# Past this wait a target goes first within its priority, and ahead of any that has had a turn meanwhile.
+# Not ahead of every priority: a wait may be for `not_before` or a pause, which should not undo the order.
+STARVED_AFTER = timedelta(hours=3)
+# A deadline counts once waiting for the whole pool to drain would leave less than this to spare.
+DEADLINE_MARGIN = timedelta(minutes=10)
+_URGENT, _STARVED, _LONG, _SHORT = range(4)  # The order within a priority.
+
+
+def waiting_since(verdict: Verdict, now: datetime) -> datetime:
+    state = verdict.state
+    if state.request:
+        return state.request.at
+    return max(filter(None, [state.owed.since if state.owed else None, verdict.landed_at]), default=now)
+
+
+def ordered(
+    view: View, keys: Iterable[str], running: Sequence[lookahead.Running], limits: Mapping[str, int]
+) -> Iterator[Node]:
+    """Requests, untried before failed, priority; then deadlines at risk, long runs, short runs.
+
+    Shortest first gives the least mean wait, but leaves the long runs to end the night late. So a run is
+    moved up once it would otherwise go on well after its pool has drained, and a short queue is then
+    played forward to find better. `keys` must hold every ready target of the pools that they are in;
+    `running` and `limits` are those pools'. In a long queue, a class is sorted only once it is reached.
+    """
+    graph, state, now = view.graph, view.state, view.now
+    states = {key: view.verdicts[key].state for key in keys}
+    starved = _starved_since(view, states)
+    classes: dict[tuple[bool, bool, bool, int], list[Node]] = defaultdict(list)
+    length: dict[str, float] = {}
+    work: dict[str, int] = defaultdict(int)  # Whole seconds, so that the sum is the same in any order.
+    for key, own in states.items():
+        node = graph.nodes[key]
+        had_turn = bool(starved and own.started_at and own.started_at > starved and not own.request)
+        classes[not own.request, had_turn, own.setback is not None, node.target.priority].append(node)
+        length[key] = expected_duration(state, node).total_seconds()
+        for pool in node.pools:
+            work[pool] += int(length[key])
+    for run in running:
+        for pool in run.pools:
+            work[pool] += run.seconds_left
+    drains = {pool: seconds / graph.pools[pool].pool.limit for pool, seconds in work.items()}
+    chains = _Chains(view)
+
+    def place(node: Node) -> tuple[int, float, str]:
+        verdict = view.verdicts[node.key]
+        drain = max(map(drains.__getitem__, node.pools), default=0.0)
+        behind, end_by = chains.behind(node)
+        own, since = length[node.key], waiting_since(verdict, now)
+        spare = (end_by - now).total_seconds() - own if end_by else None
+        if verdict.state.request:
+            return _URGENT, since.timestamp(), node.key
+        if spare is not None and spare < drain + DEADLINE_MARGIN.total_seconds():
+            return _URGENT, spare, node.key
+        if now - since > STARVED_AFTER:
+            return _STARVED, since.timestamp(), node.key
+        if own + behind >= drain + OVERHANG.total_seconds():
+            return _LONG, -(own + behind), node.key
+        return _SHORT, own, node.key
+
+    if not (limits and lookahead.is_short([graph.nodes[key].pools for key in states])):
+        for rank in sorted(classes):
+            yield from sorted(classes[rank], key=place)
+        return
+    line = sorted((rank, place(node)) for rank, nodes in classes.items() for node in nodes)
+    queue = []
+    for rank, (tier, _, key) in line:
+        node, peers = graph.nodes[key], rank if tier >= _LONG else None
+        queue.append(lookahead.Waiting(key, node.pools, int(length[key]), int(chains.behind(node)[0]), peers))
+    yield from (graph.nodes[one.key] for one in lookahead.improved(queue, running, limits))
+
+
+def _starved_since(view: View, states: dict[str, TargetState]) -> datetime | None:
+    """Since when the target that has gone longest without a turn has done so, if that is too long."""
+    limit, times = view.now - STARVED_AFTER, []
+    for key, own in states.items():
+        verdict = view.verdicts[key]
+        if (verdict.landed_at or limit) <= limit:  # Only spares work: no wait begins before the inputs land.
+            since = waiting_since(verdict, view.now)
+            times.append(max(since, own.started_at or since))
+    return min((at for at in times if at < limit), default=None)
+
+
+class _Chains:
+    """For a target: the seconds of work that follow it, and when it must end for every deadline to hold."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.known: dict[str, tuple[float, datetime | None]] = {}
+
+    def behind(self, node: Node) -> tuple[float, datetime | None]:
+        graph = self.view.graph
+        if node.key not in graph.dependants:
+            return 0.0, self.view.verdicts[node.key].deadline_at
+        todo = [node.key]
+        while todo:  # Not recursive: a chain may be longer than Python's stack.
+            key = todo[-1]
+            dependants = graph.dependants.get(key, ())
+            if unknown := [other for other in dependants if other not in self.known]:
+                todo += unknown
+                continue
+            longest, end_by = 0.0, self.view.verdicts[key].deadline_at
+            for other in dependants:
+                takes = expected_duration(self.view.state, graph.nodes[other])
+                after, its_end = self.known[other]
+                longest = max(longest, after + takes.total_seconds())
+                if its_end:
+                    end_by = min(end_by or its_end, its_end - takes)
+            self.known[todo.pop()] = longest, end_by
+        return self.known[node.key]

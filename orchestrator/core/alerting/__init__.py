@@ -1,0 +1,1 @@
+"""Finding the causes of trouble, and raising and ending alerts."""

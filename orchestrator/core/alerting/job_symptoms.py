@@ -1,0 +1,111 @@
+"""Lost signals: a job that failed, hangs, is overdue or has gone silent."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.assess.verdict import Cause, Trouble
+from orchestrator.core.formatting import Voice, listing
+from orchestrator.core.loads.failures import broken_tables, failures_of
+from orchestrator.core.loads.job_runs import DURATION_ASSUMED, usual
+from orchestrator.core.loads.open_runs import (
+    HABIT_DAYS,
+    LATE_MARGIN,
+    given_up_at,
+    hung_after,
+    running_since,
+    succeeded_since,
+)
+from orchestrator.core.plan.calendar import DAY, is_expected, last_expected
+from orchestrator.core.plan.graph import JobNode
+from orchestrator.core.state import JobState
+
+
+@dataclass(frozen=True, slots=True)
+class JobVerdict:
+    trouble: Trouble | None
+    at: datetime | None  # The time that the trouble is about.
+    wake_at: datetime
+    has_dead_runs: bool = False  # `decide` should stop waiting for some of its open runs.
+    broken: tuple[str, ...] = ()  # Tables.
+    overtaken: bool = False  # A later run has succeeded, and only the one that hangs holds reports back.
+
+    def text(self, say: Voice) -> str | None:
+        if self.trouble is None or self.at is None:
+            return None
+        name = self.trouble.cause.name
+        if self.trouble.event is AlertEvent.JOB_FAILED:
+            broken = f", leaving {listing(self.broken)} broken" if self.broken else ""
+            return f"{name} failed {say.at(self.at)}{broken}"
+        if self.trouble.event is AlertEvent.JOB_HUNG and self.overtaken:
+            return (
+                f"A run of {name} started {say.at(self.at)} and has not reported its end, though a later "
+                "one has succeeded. If it is over, say so with `refreshctl mark`"
+            )
+        if self.trouble.event is AlertEvent.JOB_HUNG:
+            return f"{name} started {say.at(self.at)} and has not reported its end"
+        return f"{name} is overdue: it was expected by {say.time(self.at)}"
+
+
+def habit(node: JobNode, job: JobState, day: date) -> list[datetime]:
+    """When it would end on this day if it did as on each recent one. Empty when it has no such habit."""
+    past = {other: seconds for other, seconds in job.finishes.items() if other < day}
+    if len(past) < HABIT_DAYS or not is_expected(node.job, day):
+        return []
+    week_ago = day - 7 * DAY
+    # A job with no `days` in the plan may still rest at weekends: go by the same weekday where we know it.
+    usual_day = week_ago in past if min(past) <= week_ago else last_expected(node.job, day - DAY) in past
+    start = node.calendar.start(day)
+    return sorted(start + timedelta(seconds=seconds) for seconds in past.values()) if usual_day else []
+
+
+def _expected_by(node: JobNode, job: JobState, day: date) -> datetime | None:
+    if node.job.expected_by:
+        return node.calendar.at(day, node.job.expected_by) if is_expected(node.job, day) else None
+    ends = habit(node, job, day)
+    # The second latest, so that one bad night does not blunt the alert for two weeks.
+    return ends[-2] + LATE_MARGIN if ends else None
+
+
+def _overtaken_from(job: JobState) -> datetime | None:
+    """When every open run is past its usual time, if another run has succeeded since they all began."""
+    began = max(running_since(span) for span in job.recent if span.ended_at is None)
+    later = succeeded_since(job, began)
+    return began + (usual(job) or DURATION_ASSUMED) if later and not job.failures else None
+
+
+def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict:
+    job = job or JobState(name=node.name)
+    cause, day = Cause("job", node.key, node.name), node.calendar.day_of(now)
+    latest, span, failures = job.latest, job.open_span, failures_of(job)
+    # Each check: from when it is a trouble, the trouble, and the time to tell people.
+    checks: list[tuple[datetime, Trouble, datetime]] = []
+    overtaken_from = _overtaken_from(job) if span else None
+    if span:
+        hung_from = running_since(span) + hung_after(node.job, job)
+        hung = Trouble(cause, AlertEvent.JOB_HUNG, span.id + ("+" if overtaken_from else ""))
+        checks.append((min(hung_from, overtaken_from or hung_from), hung, span.began_at))
+    if failures:
+        failed_at = failures[-1].at
+        retrying = any(one.ended_at is None and one.began_at >= failed_at for one in job.recent)
+        failed_day = max(node.calendar.day_of(failed_at), latest.day if latest else failures[-1].day)
+        running = span and span.id == failures[-1].span and span.parts  # A failed part may be retried.
+        if not (retrying or running) and failed_day >= last_expected(node.job, day - DAY):
+            checks.append((now, Trouble(cause, AlertEvent.JOB_FAILED, str(failed_day)), failed_at))
+    done = (latest and latest.day >= day) or (job.success and job.success.day >= day)
+    if not done and (by := _expected_by(node, job, day)) and by > node.added_at:
+        checks.insert(bool(span), (by, Trouble(cause, AlertEvent.JOB_OVERDUE, str(day)), by))
+    if node.job.silence:
+        by = max(job.heard_at or node.added_at, node.added_at) + node.job.silence
+        checks.append((by, Trouble(cause, AlertEvent.JOB_OVERDUE, by.isoformat()), by))
+    dead_from = [at for _, at in given_up_at(node.job, job)] if span else []
+    coming = (since for since in [*dead_from, *(since for since, _, _ in checks)] if since > now)
+    trouble, at = next(((trouble, at) for since, trouble, at in checks if since <= now), (None, None))
+    return JobVerdict(
+        trouble,
+        at,
+        wake_at=min([node.calendar.end(day), *coming]),
+        has_dead_runs=any(since <= now for since in dead_from),
+        broken=tuple(broken_tables(failures)),
+        overtaken=overtaken_from is not None,
+    )

@@ -1,0 +1,92 @@
+"""Alerts that are sent once for an occasion: a deadline at risk, the morning digest, poison messages."""
+
+from collections import Counter
+from datetime import datetime, time, timedelta
+
+from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.alerting.incidents import TARGETS_NAMED
+from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.verdict import Status
+from orchestrator.core.draft import Draft
+from orchestrator.core.forecast import Forecast
+from orchestrator.core.formatting import Voice, counted, listing
+from orchestrator.core.history import record_id
+from orchestrator.core.plan.graph import Node
+
+WARN_WITHIN = timedelta(hours=3)  # Further ahead, the forecast leans too much on the jobs' habits.
+DIGEST_STALE_AFTER = timedelta(hours=2)
+_DIGEST_LINES = 10
+
+
+def _notify(draft: Draft, event: AlertEvent, subject: str, title: str, text: str, nodes: list[Node]) -> None:
+    draft.alert(
+        Alert(
+            id=record_id(draft.now, event, subject),
+            event=event,
+            at=draft.now,
+            subject=subject,
+            title=title,
+            text=text,
+            targets=tuple(node.name for node in nodes[:TARGETS_NAMED]),
+            target_count=len(nodes),
+            owners=tuple(dict.fromkeys(owner for node in nodes for owner in node.target.owners)),
+        )
+    )
+
+
+def near_deadlines(outlook: Outlook) -> list[tuple[Node, datetime]]:
+    """The targets whose deadline is coming, and that have not been warned of."""
+    now, found = outlook.view.now, []
+    for node in outlook.graph.with_deadline:
+        at = outlook.verdicts[node.key].deadline_at
+        if at and now < at <= now + WARN_WITHIN and outlook.state.notices.get(f"risk:{node.key}") != str(at):
+            found.append((node, at))
+    return found
+
+
+def warn_of_deadlines(draft: Draft, outlook: Outlook, forecast: Forecast) -> None:
+    late = [
+        (node, deadline, forecast.targets[node.key].ends_at)
+        for node, deadline in near_deadlines(outlook)
+        if node.key in forecast.targets and forecast.targets[node.key].ends_at > deadline
+    ]
+    if not late:
+        return
+    # One commit holds only so many, and the rest wait for the next forecast: each owner's first go first.
+    firsts = {node.target.owners: node.key for node, _, _ in reversed(late)}
+    late = sorted(late, key=lambda one: firsts[one[0].target.owners] != one[0].key)[: draft.rows_max // 2]
+    say, nodes = Voice(draft.graph.plan.zone, draft.now), [node for node, _, _ in late]
+    for node, deadline, _ in late:
+        draft.put("notices", f"risk:{node.key}", str(deadline))
+    lines = [f"{node.name}: due {say.at(due)}, expected {say.at(end)}." for node, due, end in late]
+    title = f"{listing([node.name for node in nodes])} may miss a deadline"
+    _notify(draft, AlertEvent.DEADLINE_AT_RISK, nodes[0].name, title, "\n".join(lines[:_DIGEST_LINES]), nodes)
+
+
+def send_digest(draft: Draft, outlook: Outlook, at: time) -> None:
+    calendar = draft.graph.calendar
+    day = calendar.day_of(draft.now)
+    due = calendar.at(day, at)
+    if not due <= draft.now < due + DIGEST_STALE_AFTER or draft.state.notices.get("digest") == str(day):
+        return
+    draft.put("notices", "digest", str(day))
+    say = Voice(draft.graph.plan.zone, draft.now)
+    nodes = [node for node in draft.graph.targets() if not node.target.manual]
+    states = Counter(outlook.verdicts[node.key].status for node in nodes)
+    behind = [node for node in nodes if outlook.verdicts[node.key].status is not Status.FRESH]
+    behind.sort(key=lambda node: outlook.verdicts[node.key].status is not Status.FAILED)
+    lines = [f"{node.name}: {outlook.verdict(node.key).reason.text(say)}" for node in behind[:_DIGEST_LINES]]
+    others = ", ".join(f"{count} {status}" for status, count in states.items() if status is not Status.FRESH)
+    title = f"{states[Status.FRESH]} of {counted(len(nodes), 'report')} fresh" + (
+        f"; {others}" if others else ""
+    )
+    _notify(draft, AlertEvent.DIGEST, "Morning digest", title, "\n".join(lines), behind)
+
+
+def tell_of_poison(draft: Draft, queue: str, error: str) -> None:
+    """At most once an hour for each queue: a broken sender can send thousands."""
+    hour = draft.now.strftime("%Y-%m-%dT%H")
+    if draft.state.notices.get(f"poison:{queue}") != hour:
+        draft.put("notices", f"poison:{queue}", hour)
+        text = f"{error}\nIt is kept: see `refreshctl poison`, which can also replay it."
+        _notify(draft, AlertEvent.POISON, queue, f"A message on {queue} could not be handled", text, [])

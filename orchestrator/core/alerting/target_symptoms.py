@@ -1,0 +1,97 @@
+"""What about a target is worth an alert, and whose fault it is."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+
+from orchestrator.core import reasons
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.assess.verdict import QUEUE, Cause, Trouble
+from orchestrator.core.plan.graph import Node
+from orchestrator.core.remote import Fault
+from orchestrator.core.runs.retry import paused_capacity
+from orchestrator.core.state import Run, RunStatus, TargetState
+
+STOPS = (reasons.GaveUp, reasons.Cancelled, reasons.SpoiledTwice)
+# When these make a target give up, they would have done so to any other of the service.
+_OUTAGES = (Fault.UNAVAILABLE, Fault.THROTTLED, Fault.CAPACITY_FULL)
+
+
+def itself(node: Node) -> Cause:
+    return Cause("target", node.key, node.name)
+
+
+def service_of(node: Node) -> Cause:
+    return Cause("service", node.target.address.service, "The service")
+
+
+def _put_off_by_service(state: TargetState) -> Fault | None:
+    """It stands through each further try, or every one of them would look like a recovery."""
+    fault = state.deferral.problem.fault if state.deferral else None
+    wanted = state.due_since or state.wanted or state.active
+    return fault if wanted and fault not in (Fault.BUSY, Fault.QUOTA) else None
+
+
+def blamed(node: Node, state: TargetState, root: Cause) -> Cause:
+    """The root of a wait: the service, when nothing else holds the target and the service put it off."""
+    if root not in (itself(node), QUEUE):
+        return root
+    if _put_off_by_service(state):
+        return _capacity(node, state) or service_of(node)
+    setback = None if state.active or root == QUEUE else state.setback
+    return service_of(node) if setback and setback.final and setback.problem.fault in _OUTAGES else root
+
+
+def _capacity(node: Node, state: TargetState) -> Cause | None:
+    """The paused capacity that it waits for. Each is a cause of its own."""
+    capacity, service = paused_capacity(state.deferral), service_of(node)
+    if capacity is None or not _put_off_by_service(state):
+        return None
+    return service._replace(key=f"{service.key}/{capacity}") if capacity else service
+
+
+def trouble_with(run: Run, now: datetime) -> AlertEvent | None:
+    if run.status is RunStatus.LOST:
+        return AlertEvent.REFRESH_LOST
+    return AlertEvent.REFRESH_TIMEOUT if run.is_overdue(now) else None
+
+
+def stuck_at(node: Node, state: TargetState) -> datetime | None:
+    """When it will have waited too long, if it is waiting."""
+    run = state.active
+    trying = run and run.status is RunStatus.STARTING and _put_off_by_service(state)
+    if run and run.status is not RunStatus.ADMITTED and not trying:
+        return None
+    waits = [at for at in (state.due_since, state.wanted.at if state.wanted else None) if at]
+    return min(waits) + node.target.max_wait if waits else None
+
+
+def troubles_of(
+    node: Node,
+    state: TargetState,
+    reason: reasons.Reason,
+    root: Cause,
+    *,
+    day: date,
+    deadline_at: datetime | None,
+    now: datetime,
+) -> Iterator[Trouble]:
+    run, own = state.active, itself(node)
+    stopped_by = blamed(node, state, own) if isinstance(reason, reasons.GaveUp) else own
+    if run and (event := trouble_with(run, now)):
+        yield Trouble(own, event, run.id)
+    elif not run:
+        match reason:
+            case reasons.GaveUp() if state.setback:
+                yield Trouble(stopped_by, AlertEvent.REFRESH_FAILED, str(state.setback.day))
+            case reasons.SpoiledTwice():
+                yield Trouble(own, AlertEvent.SPOILED, str(day))
+            case reasons.QuotaSpent() if reason.used >= reason.quota:
+                yield Trouble(own, AlertEvent.QUOTA, str(day))
+            case reasons.Deferred() if reason.problem.fault is Fault.QUOTA:
+                yield Trouble(own, AlertEvent.QUOTA, str(day))
+    if capacity := _capacity(node, state):
+        yield Trouble(capacity, AlertEvent.CAPACITY_PAUSED)
+    if (limit := stuck_at(node, state)) and limit <= now:
+        yield Trouble(stopped_by if isinstance(reason, STOPS) else root, AlertEvent.STUCK)
+    if deadline_at and deadline_at <= now:
+        yield Trouble(root, AlertEvent.DEADLINE_MISSED, deadline_at.isoformat())

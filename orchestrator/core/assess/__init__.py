@@ -1,0 +1,1 @@
+"""Whether one target is due and ready, and if not, why."""

@@ -1,0 +1,226 @@
+"""Every verdict, kept up to date by assessing only what a change or the clock touches."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timedelta
+from heapq import heapify, heappop, heappush
+
+from orchestrator.core.admit.admission import Admission, admit
+from orchestrator.core.admit.blockers import Blockers
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.alerting.job_symptoms import JobVerdict, assess_job
+from orchestrator.core.alerting.target_symptoms import trouble_with
+from orchestrator.core.assess.readiness import assess
+from orchestrator.core.assess.verdict import QUEUE, Cause, Trouble, Verdict, View
+from orchestrator.core.plan.graph import TWIN, Graph
+from orchestrator.core.state import EVERYTHING, Pause, RunStatus, State
+
+# Before the key of a target that has left the plan, which a job may have taken since.
+_REMOVED = "\0removed\0"
+_UNCLAIMED = "\0unclaimed\0"  # Before the key of a target whose admitted run waits for a worker.
+_CLAIMED_WITHIN = timedelta(minutes=2)  # Until then, a target that has just got its places is not stuck.
+
+
+class Outlook:
+    """A cache, and nothing more: a new one on the same state gives the same verdicts."""
+
+    def __init__(self, graph: Graph, state: State) -> None:
+        self.graph = graph
+        self.state = state
+        self.now: datetime | None = None
+        self.verdicts: dict[str, Verdict] = {}
+        self.job_verdicts: dict[str, JobVerdict] = {}
+        self.ready: set[str] = set()  # Ready, with no run yet.
+        self.chores: set[str] = set()  # Targets that pass without a run, or whose admission is void.
+        self.with_dead_runs: set[str] = set()  # Jobs with an open run that is to be given up.
+        self.unsaved: set[str] = set()  # Targets whose verdict holds a state that is not yet stored.
+        self.troubles: dict[str, dict[str, tuple[Trouble, ...]]] = defaultdict(dict)  # By cause, by key.
+        self.unsettled: set[str] = set(state.concerns)  # Causes whose troubles may have changed.
+        self._dirty = set(graph.nodes)
+        self._dirty_jobs = set(graph.jobs)
+        self._removed = state.active.keys() - graph.nodes.keys()  # Out of the plan, with a run under way.
+        self._queued: dict[str, tuple[Trouble, ...]] = {}  # The troubles of targets that blame the queue.
+        self._blamed_by: Admission | None = None
+        self._wakes: list[tuple[datetime, str]] = []
+        self._wake_of: dict[str, datetime] = {}
+        self._trouble_of: dict[str, tuple[Trouble, ...]] = {}
+        self._pauses: dict[str, Pause | None] = {key: pool.pause for key, pool in state.pools.items()}
+        self._admission: Admission | None = None
+        state.touched.clear()
+        for key in state.pools:
+            self._note_trip(key)
+
+    @property
+    def view(self) -> View:
+        assert self.now is not None
+        return View(self.graph, self.state, self.verdicts, self.now)
+
+    def update(self, now: datetime) -> None:
+        if self.now and now < self.now:
+            self._dirty.update(self.graph.nodes)
+            self._dirty_jobs.update(self.graph.jobs)
+        self.now = now
+        self._take_changes()
+        while self._wakes and self._wakes[0][0] <= now:
+            at, key = heappop(self._wakes)
+            if self._wake_of.get(key) == at:
+                del self._wake_of[key]
+                if key.startswith(_UNCLAIMED):
+                    self._blamed_by = None
+                elif not key.startswith(_REMOVED):
+                    (self._dirty if key in self.graph.nodes else self._dirty_jobs).add(key)
+        if self._dirty or (self._admission and self._admission.wake_at and self._admission.wake_at <= now):
+            self._admission = None
+        for key in self._dirty_jobs:
+            verdict = self.job_verdicts[key] = assess_job(self.graph.jobs[key], self.state.jobs.get(key), now)
+            (self.with_dead_runs.add if verdict.has_dead_runs else self.with_dead_runs.discard)(key)
+            self._note(key, verdict.wake_at, (verdict.trouble,) if verdict.trouble else (), f"job:{key}")
+        self._dirty_jobs.clear()
+        self._assess_dirty()
+        for key in list(self._removed):
+            self._note_removed(key, now)
+
+    def _take_changes(self) -> None:
+        graph = self.graph
+        for section, key in self.state.touched:
+            if section == "targets" and key not in graph.nodes:
+                self._removed.add(key)
+            if section in ("jobs", "targets"):
+                self._dirty.update(graph.dependants.get(key, ()))
+                if key in graph.nodes:
+                    # A twin goes by the real target's durations.
+                    self._dirty.update(one for one in (key, TWIN + key) if one in graph.nodes)
+                elif key in graph.jobs:
+                    self._dirty_jobs.add(key)
+            elif section == "pools":
+                self._note_trip(key)
+                pause = self.state.pools[key].pause if key in self.state.pools else None
+                if pause != self._pauses.get(key):
+                    self._pauses[key] = pause
+                    self._dirty.update(node.key for node in graph.nodes.values() if key in node.pools)
+            elif section == "gates" and key == EVERYTHING:
+                self._dirty.update(graph.nodes)
+            elif section == "concerns":
+                self.unsettled.add(key)
+                self._blamed_by = None
+                # An alert can restart `max_wait`, for its subject and for those that wait for it.
+                subject = key.partition(":")[2]
+                self._dirty.update(graph.dependants.get(subject, ()), graph.nodes.keys() & {subject})
+            if section in ("jobs", "targets", "pools", "gates"):
+                self._admission = None
+        self.state.touched.clear()
+
+    def _assess_dirty(self) -> None:
+        view, rank = self.view, self.graph.rank
+        queue = [(rank[key], key) for key in self._dirty]
+        heapify(queue)
+        while queue:
+            _, key = heappop(queue)
+            old, verdict = self.verdicts.get(key), assess(view, self.graph.nodes[key])
+            self.verdicts[key] = verdict
+            self._index(key, verdict)
+            for other in self.graph.dependants.get(key, ()) if verdict != old else ():
+                if other not in self._dirty:
+                    self._dirty.add(other)
+                    heappush(queue, (rank[other], other))
+        self._dirty.clear()
+
+    def _index(self, key: str, verdict: Verdict) -> None:
+        run, stored = verdict.state.active, self.state.targets.get(key)
+        void = bool(run and run.status is RunStatus.ADMITTED and not verdict.ready)
+        unsaved = verdict.state is not stored and bool(stored or verdict.state.due_since)
+        for members, belongs in (
+            (self.ready, verdict.ready and not run),
+            (self.chores, void or verdict.passes),
+            (self.unsaved, unsaved),
+        ):
+            (members.add if belongs else members.discard)(key)
+        troubles = verdict.troubles
+        if self._queued.pop(key, None):
+            pools = (f"pool:{pool}" for pool in self.graph.nodes[key].pools)
+            self.unsettled.update(pool for pool in pools if pool in self.state.concerns)
+        if any(trouble.cause == QUEUE for trouble in troubles):
+            self._queued[key], troubles = troubles, self._trouble_of.get(key, ())  # Until `blame_queued`.
+        self._note(key, verdict.wake_at, troubles, f"target:{key}")
+
+    def blame_queued(self) -> None:
+        """File each trouble that blames the queue under the pool, job, run or service that is in the way."""
+        if not self._queued or self._blamed_by is self.admission:
+            return
+        self._blamed_by = self.admission
+        blockers = Blockers(self.view, self.admission)
+        for key, troubles in self._queued.items():
+            cause, admitted_at = blockers.cause(key), blockers.admitted_at(key)
+            claimed_by = admitted_at + _CLAIMED_WITHIN if admitted_at else None
+            filed = [one._replace(cause=cause) if one.cause == QUEUE else one for one in troubles]
+            unalerted = cause.id not in self.state.concerns
+            if claimed_by and claimed_by > self.view.now and unalerted:
+                self._wake(_UNCLAIMED + key, claimed_by)
+                filed = [one for one in filed if one.event is not AlertEvent.STUCK]
+            self._set_troubles(key, tuple(filed))
+
+    def is_late_in(self, pool: str) -> bool:
+        """Whether a target that is stuck or past its deadline still waits for a place in this pool."""
+        return any(key in self.ready and pool in self.graph.nodes[key].pools for key in self._queued)
+
+    def _note_removed(self, key: str, now: datetime) -> None:
+        """Its run keeps its places, so it alerts like any other when it is lost or past its timeout."""
+        run, troubles = self.state.active.get(key), list[Trouble]()
+        if run is None:
+            self._removed.discard(key)
+        elif event := trouble_with(run, now):
+            troubles.append(Trouble(Cause("target", key, self.state.targets[key].name), event, run.id))
+        if run and run.timeout_at and not run.is_overdue(now):
+            self._wake(_REMOVED + key, run.timeout_at)
+        if run is None and f"target:{key}" in self.state.concerns:
+            self.unsettled.add(f"target:{key}")
+        self._set_troubles(_REMOVED + key, tuple(troubles))
+
+    def _wake(self, key: str, at: datetime) -> None:
+        if self._wake_of.get(key) != at:
+            self._wake_of[key] = at
+            heappush(self._wakes, (at, key))
+
+    def _note(self, key: str, wake_at: datetime, troubles: tuple[Trouble, ...], cause_id: str) -> None:
+        self._wake(key, wake_at)
+        if cause_id in self.state.concerns:
+            self.unsettled.add(cause_id)
+        self._set_troubles(key, troubles)
+
+    def _note_trip(self, key: str) -> None:
+        pool, node = self.state.pools.get(key), self.graph.pools.get(key)
+        tripped = (Trouble(Cause("pool", key, node.name), AlertEvent.POOL_TRIPPED),) if node else ()
+        self._set_troubles(f"\0{key}", tripped if pool and pool.trip else ())
+
+    def _set_troubles(self, key: str, troubles: tuple[Trouble, ...]) -> None:
+        old = self._trouble_of.get(key, ())
+        if troubles == old:
+            return
+        self._trouble_of[key] = troubles
+        for trouble in (*old, *troubles):
+            cause = trouble.cause.id
+            self.unsettled.add(cause)
+            if mine := tuple(other for other in troubles if other.cause.id == cause):
+                self.troubles[cause][key] = mine
+            else:
+                self.troubles[cause].pop(key, None)
+
+    @property
+    def admission(self) -> Admission:
+        if self._admission is None:
+            self._admission = admit(self.view, self.ready)
+        return self._admission
+
+    def verdict(self, key: str) -> Verdict:
+        """The verdict as people should see it: for a ready target, the reason is its pool's."""
+        verdict = self.verdicts[key]
+        blocked = self.admission.blocked.get(key)
+        return replace(verdict, reason=blocked) if blocked else verdict
+
+    def next_wake(self, others: Iterable[datetime] = ()) -> datetime | None:
+        """The first time at which a decision could change with no news."""
+        while self._wakes and self._wake_of.get(self._wakes[0][1]) != self._wakes[0][0]:
+            heappop(self._wakes)
+        times = [self._wakes[0][0] if self._wakes else None, self.admission.wake_at, *others]
+        return min(filter(None, times), default=None)

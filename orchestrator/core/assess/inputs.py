@@ -1,0 +1,336 @@
+"""Whether a target's inputs have landed, and for which day."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from itertools import islice
+
+from orchestrator.core.assess.verdict import Cause, Verdict, View
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.loads.failures import broken_tables
+from orchestrator.core.loads.job_runs import source_of
+from orchestrator.core.loads.parts import tally
+from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
+from orchestrator.core.plan.graph import Edge, Node
+from orchestrator.core.plan.types import Condition, Scalar
+from orchestrator.core.reasons import Lack, Missing
+from orchestrator.core.state import Basis, Marks, Outcome, Request, Source, TargetState
+
+_MEETS: dict[Condition, tuple[JobStatus, ...]] = {
+    "success": (JobStatus.SUCCEEDED,),
+    "failure": (JobStatus.FAILED, JobStatus.CANCELLED),
+    "skip": (JobStatus.SKIPPED,),
+    "completion": (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED, JobStatus.SKIPPED),
+}
+_NO_SOURCE = Source(name="")
+_TABLES_NAMED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Input:
+    edge: Edge
+    source: Source
+    upstream: Verdict | None
+    outcome: Outcome | None  # Its last outcome of the kind that the target waits for.
+
+    @property
+    def cause(self) -> Cause:
+        return self.upstream.root if self.upstream else Cause("job", self.edge.key, self.edge.name)
+
+
+@dataclass(slots=True)
+class Standing:
+    """The inputs, judged for one day."""
+
+    day: date
+    missing: list[Missing] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
+    without: list[str] = field(default_factory=list)
+    ruled_out: Edge | None = None  # An input ended in a way that leaves this branch untaken.
+
+
+class Inputs:
+    def __init__(self, view: View, node: Node) -> None:
+        self.view = view
+        self.node = node
+        self.wakes: list[datetime] = []
+        self.groups = [[self._read(edge) for edge in group] for group in node.groups]
+        self.all = [one for group in self.groups for one in group]
+        self.calendar = view.graph.calendar
+        days = []
+        for calendar in {view.graph.calendar_of(edge.key) for edge in node.edges} or {self.calendar}:
+            days.append(calendar.day_of(view.now))
+            self.wakes.append(calendar.end(days[-1]))
+        # A job with its own `day_starts`, or a stated business date, can be a day ahead of the plan.
+        self.today = max([min(days), *(one.outcome.day for one in self.all if one.outcome)])
+        self.wakes += [
+            one.outcome.ended_at + one.edge.rule.max_age
+            for one in self.all
+            if one.outcome and one.edge.rule.max_age
+        ]
+
+    def _read(self, edge: Edge) -> _Input:
+        upstream = self.view.verdicts[edge.key] if edge.is_target else None
+        source = source_of(self.view.state, edge) or _NO_SOURCE
+        outcome = source.success if edge.rule.when == "success" else source.latest
+        if outcome and outcome.status not in _MEETS[edge.rule.when]:
+            outcome = None
+        if outcome and outcome.repeats and edge.rule.when == "failure":
+            outcome = replace(outcome, serial=outcome.repeats)  # It is no new failure.
+        return _Input(edge, source, upstream, outcome)
+
+    def unseen(self, saw: Marks) -> list[str]:
+        """The inputs with news that came after these marks. A correction counts once all have landed."""
+        corrections = self._corrections(saw)
+        return [one.edge.name for one in self.all if self._is_unseen(one, saw) or one.edge.key in corrections]
+
+    @staticmethod
+    def _is_unseen(one: _Input, saw: Marks) -> bool:
+        return bool(one.outcome and one.outcome.serial > saw.get(one.edge.key, 0))
+
+    def _corrections(self, saw: Marks) -> dict[str, Outcome]:
+        found = {
+            one.edge.key: correction
+            for one in self.all
+            if (correction := one.source.correction) and correction.serial > saw.get(one.edge.key, 0)
+            if JobStatus.SUCCEEDED in _MEETS[one.edge.rule.when]
+        }
+        failed = (one.source.failures for one in self.all if one.edge.key in found)
+        return found if found and self.landed() and not any(failed) else {}
+
+    def corrected(self, basis: Basis, saw: Marks) -> Basis:
+        """A refresh that only corrections have made due takes their parameters, and a late load's day."""
+        corrections = sorted(self._corrections(saw).values(), key=lambda each: each.ended_at)
+        days = {one.outcome.late_day for one in self.all if one.outcome and self._is_unseen(one, saw)}
+        if None in days or not corrections:
+            # A target that refreshed only for such a load passes its day on.
+            return replace(basis, late_day=days.pop()) if len(days) == 1 and None not in days else basis
+        for correction in corrections:
+            basis = replace(basis, parameters=basis.parameters | correction.parameters)
+        if all(one.late for one in corrections):
+            return replace(basis, late_day=corrections[-1].day)
+        # A weekly input's own day may be long past, and a correction is passed on as today's.
+        return replace(basis, late_day=self.today if self.today > basis.day else None)
+
+    def _of_the_day(self, one: _Input, outcome: Outcome | None, day: date) -> bool:
+        if outcome is None:
+            return False
+        if one.edge.rule.max_age:
+            return self.view.now < outcome.ended_at + one.edge.rule.max_age
+        if one.upstream:
+            served = outcome.status is JobStatus.SUCCEEDED and one.upstream.served
+            return outcome.day >= day or (served and one.upstream.today >= day)
+        return outcome.day >= last_expected(self.view.graph.jobs[one.edge.key].job, day)
+
+    def landed(self) -> bool:
+        """Whether every input has delivered for today, whatever it has done since."""
+        required = [group for group in self.groups if not group[0].edge.rule.optional]
+        return all(
+            any(self._of_the_day(one, one.outcome, self.today) for one in group)
+            for group in (required or [self.all] * bool(self.all))
+        )
+
+    def stale(self) -> list[str]:
+        """The targets upstream whose staleness passes to this one."""
+        names: list[str] = []
+        for group in self.groups:
+            bad = [one.edge.name for one in group if self._passes_staleness(one)]
+            if len(bad) == len(group):
+                names += bad
+        return names
+
+    @staticmethod
+    def _passes_staleness(one: _Input) -> bool:
+        rule = one.edge.rule
+        if not one.upstream or rule.when != "success" or rule.optional:
+            return False
+        good = one.upstream.state.good
+        return bool(good and good.spoiled_by) if rule.max_age else not one.upstream.fresh
+
+    def _running(self, one: _Input) -> Missing | None:
+        if one.upstream is None:
+            span = one.source.open_span
+            return Missing(one.edge.name, Lack.RUNNING, span.began_at, parts=tally(span)) if span else None
+        if one.upstream.state.active:
+            return Missing(one.edge.name, Lack.RUNNING, one.upstream.state.active.since)
+        return self._pending(one) if one.upstream.moving else None
+
+    @staticmethod
+    def _pending(one: _Input) -> Missing:
+        root, failed_at = one.cause, one.upstream.root_failed_at if one.upstream else None
+        if root.key == one.edge.key and failed_at:
+            return Missing(one.edge.name, Lack.RETRYING, failed_at)
+        behind = root.name if root.type in ("job", "target", "pool") and root.key != one.edge.key else None
+        return Missing(one.edge.name, Lack.PENDING, failed_at if behind else None, behind=behind)
+
+    def _lack(self, one: _Input, day: date | None) -> Missing | None:
+        """What keeps an input that is not running from meeting its condition. No day means any age."""
+        name, latest = one.edge.name, one.source.latest
+        if day and one.upstream and one.upstream.busy:
+            return self._pending(one)
+        if one.edge.rule.when == "success" and (failures := one.source.failures):
+            cancelled = latest and latest.status is JobStatus.CANCELLED
+            lack = Lack.CANCELLED if cancelled else Lack.FAILED
+            return Missing(
+                name, lack, failures[-1].at, tables=tuple(islice(broken_tables(failures), _TABLES_NAMED))
+            )
+        if latest is None and one.source.correction:
+            return Missing(name, Lack.OLD, one.source.correction.ended_at)
+        if latest is None:
+            return self._pending(one) if one.upstream else Missing(name, Lack.NEVER)
+        loaded = one.outcome and day and self._of_the_day(one, one.outcome, day)
+        if loaded and latest.status is JobStatus.SKIPPED and one.source.failures is not None:
+            return None  # A job's run that loaded nothing takes nothing away.
+        if latest.status not in _MEETS[one.edge.rule.when]:
+            if one.edge.rule.when == "success":
+                harmless = day is None and latest.status is JobStatus.SKIPPED and one.outcome
+                return None if harmless else Missing(name, Lack(latest.status.value), latest.ended_at)
+            ended = day and self._of_the_day(one, latest, day)
+            return Missing(name, Lack.OTHERWISE if ended else Lack.OLD, latest.ended_at)
+        if one.upstream and latest.status is JobStatus.SUCCEEDED:
+            good = one.upstream.state.good
+            if good is None or good.spoiled_by:
+                return self._pending(one)
+        if day and not self._of_the_day(one, latest, day):
+            return self._pending(one) if one.upstream else Missing(name, Lack.OLD, latest.ended_at)
+        return None
+
+    def for_day(self, day: date) -> Standing:
+        standing = Standing(day)
+        for group in self.groups:
+            running = [(one, missing) for one in group if (missing := self._running(one))]
+            lacking = running or [(one, missing) for one in group if (missing := self._lack(one, day))]
+            if not running and len(lacking) < len(group):
+                continue
+            optional = group[0].edge.rule.optional
+            if optional and not running:
+                cut_off = self.calendar.at(day, optional)
+                if self.view.now >= cut_off:
+                    standing.without.append(group[0].edge.name)
+                    continue
+                self.wakes.append(cut_off)
+                one, missing = lacking[0]
+                lacking = [(one, replace(missing, until=cut_off))]
+            if all(missing.lack is Lack.OTHERWISE for _, missing in lacking):
+                standing.ruled_out = group[0].edge
+            self._add(standing, lacking)
+        return standing
+
+    def for_request(self) -> Standing:
+        """A person takes each input's last success of any age, but not one that is running or half loaded."""
+        standing = Standing(self.today)
+        for group in self.groups:
+            lacking = [(one, missing) for one in group if (missing := self._running(one))]
+            if not lacking and all(one.edge.rule.when == "success" for one in group):
+                lacking = [(one, missing) for one in group if (missing := self._lack(one, None))]
+                if len(lacking) < len(group) or group[0].edge.rule.optional:
+                    continue
+            self._add(standing, lacking)
+        return standing
+
+    @staticmethod
+    def _add(standing: Standing, lacking: list[tuple[_Input, Missing]]) -> None:
+        for one, missing in lacking:
+            # A failure explains more than an input that is merely late, so it leads.
+            place = 0 if missing.lack in (Lack.FAILED, Lack.CANCELLED) else len(standing.missing)
+            standing.missing.insert(place, missing)
+            standing.causes.insert(place, one.cause)
+
+    def best(self, state: TargetState) -> Standing:
+        """The standing for today, or else for an earlier day whose work is still owed."""
+        standing = self.for_day(self.today)
+        if standing.missing and not standing.ruled_out:
+            for day in self._earlier_days(state):
+                earlier = self.for_day(day)
+                if not earlier.missing:
+                    return earlier
+        return standing
+
+    def _earlier_days(self, state: TargetState) -> list[date]:
+        days = {state.owed.day} if state.owed else set()
+        for one in self.all:
+            news = one.outcome
+            if news is None or not news.serial or news.day >= self.today:
+                continue
+            # Only just after the news: by then `owed` is stored for each target that it completes.
+            recent = news.owed and self.view.now < news.recorded_at + BOUNDARY_GRACE
+            if recent and not any(self._missed(group, news) for group in self.groups):
+                days.add(news.day)
+                self.wakes.append(news.recorded_at + BOUNDARY_GRACE)
+        return sorted((day for day in days if day < self.today), reverse=True)
+
+    def _missed(self, group: list[_Input], news: Outcome) -> bool:
+        """Whether a needed job loaded too late for this news's day, which only an outage makes us ask."""
+        too_late = max(self.calendar.end(news.day), news.ended_at) + BOUNDARY_GRACE
+        one = group[0]
+        job, rule = self.view.state.jobs.get(one.edge.key), one.edge.rule
+        if len(group) > 1 or one.upstream or rule.optional or rule.max_age or rule.when != "success":
+            return False
+        day = last_expected(self.view.graph.jobs[one.edge.key].job, news.day)
+        return bool(job and job.success and job.success.ended_at >= too_late and day not in job.finishes)
+
+    def owed_days(self, state: TargetState) -> list[date]:
+        """The days, newest first, for which every input has delivered, even if one is running again."""
+        return [
+            day
+            for day in (self.today, *self._earlier_days(state))
+            if all(self._delivered(group, day) for group in self.groups)
+        ]
+
+    def _delivered(self, group: list[_Input], day: date) -> bool:
+        optional = group[0].edge.rule.optional
+        if optional and self.view.now >= self.calendar.at(day, optional):
+            return True
+        return any(self._of_the_day(one, one.outcome, day) for one in group)
+
+    def basis(self, standing: Standing, *, met: bool) -> Basis:
+        """What a refresh would see. It belongs to its inputs' day; if they are not all in, to the oldest."""
+        outcomes = sorted((one.outcome for one in self.all if one.outcome), key=lambda each: each.ended_at)
+        used = [
+            max(found, key=lambda each: each.ended_at)
+            for group in self.groups
+            if (found := [one.outcome for one in group if one.outcome])
+            and group[0].edge.name not in standing.without
+        ]
+        days = [outcome.day for outcome in (outcomes if met else used)]
+        parameters: dict[str, Scalar] = {}
+        for outcome in outcomes:
+            parameters |= outcome.parameters
+        return Basis(
+            day=min(standing.day, (max if met else min)(days, default=standing.day)),
+            saw={one.edge.key: one.source.serial for one in self.all},
+            as_of=min((outcome.as_of for outcome in used), default=None),
+            without=tuple(standing.without),
+            parameters=parameters,
+            traceparent=outcomes[-1].traceparent if outcomes else None,
+        )
+
+    def ended_at(self) -> datetime | None:
+        """When the last run of any input ended."""
+        ends = (end for one in self.all for end in (one.source.latest, one.source.correction) if end)
+        return max((end.ended_at for end in ends), default=None)
+
+    def reprieves(self, unseen: list[str], request: Request | None) -> Iterator[datetime]:
+        """Times from which `max_wait` counts afresh, because the wait before them is accounted for."""
+        concerns = self.view.state.concerns
+        own = concerns.get(f"target:{self.node.key}")
+        if own and request:
+            yield request.at
+        for one in self.all:
+            alerted = filter(
+                None, [own, concerns.get(f"{'target' if one.upstream else 'job'}:{one.edge.key}")]
+            )
+            if one.outcome and any(one.outcome.recorded_at >= concern.at for concern in alerted):
+                yield one.outcome.recorded_at  # It or the target had alerted, and this is a new chance.
+            elif one.upstream and one.upstream.state.due_since and one.edge.name not in unseen:
+                yield one.upstream.state.due_since  # It has yet to deliver, and answers for its own wait.
+
+    def busy(self) -> bool:
+        return self.moving() or any(
+            len(group) == 1 and not one.edge.rule.optional and one.upstream and one.upstream.busy
+            for group in self.groups
+            for one in group
+        )
+
+    def moving(self) -> bool:
+        return any(self._running(one) for one in self.all)

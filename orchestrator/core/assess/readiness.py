@@ -1,0 +1,352 @@
+"""`assess`: one target's verdict, its reason, and when to look again."""
+
+from dataclasses import replace
+from datetime import date, datetime
+from typing import Literal
+
+from orchestrator.core import reasons
+from orchestrator.core.alerting.target_symptoms import STOPS, blamed, itself, stuck_at, troubles_of
+from orchestrator.core.assess.inputs import Inputs, Standing
+from orchestrator.core.assess.verdict import QUEUE, Cause, Status, Verdict, View
+from orchestrator.core.assess.waits import timed_waits
+from orchestrator.core.loads.job_runs import known_duration, source_of, spoiler
+from orchestrator.core.plan.calendar import SECOND
+from orchestrator.core.plan.graph import Node
+from orchestrator.core.reasons import Lack, Reason
+from orchestrator.core.runs import retry
+from orchestrator.core.state import EVERYTHING, Good, Marks, Owed, Run, RunStatus, TargetState
+
+PASSED = "passed:"
+_FAILURES = (*STOPS, reasons.CoolingDown)
+
+
+def assess(view: View, node: Node) -> Verdict:
+    return _Assessment(view, node).verdict()
+
+
+def review(view: View, node: Node, state: TargetState) -> TargetState:
+    """Take back what later news, or a change of plan, shows to be untrue."""
+    ref = node.target.address.ref
+    if state.name != node.name:
+        state = replace(state, name=node.name)
+    if (job := view.state.jobs.get(node.key)) and job.serial > state.serial:
+        state = replace(state, serial=job.serial)  # It used to be a job, and dependants hold those marks.
+    if state.setback and state.setback.ref != ref:
+        state = replace(state, setback=None)
+    good = state.good
+    # A pass stands for a refresh only while the target stays deactivated.
+    if good and good.ref != ref and not (node.target.deactivated and good.ref == PASSED + ref):
+        return replace(state, good=None, spoiled=0, daily_quota=None, quota_times=())
+    if good and not good.spoiled_by:
+        if marks := _marks_of_new_inputs(view, node, good):
+            good = replace(good, basis=replace(good.basis, saw=good.basis.saw | marks))
+            state = replace(state, good=good)
+        by = spoiler(view.state, node, good.basis.saw, good.began_at, good.ended_at)
+        if by:
+            return replace(state, good=replace(good, spoiled_by=by), spoiled=1)
+    return state
+
+
+def _marks_of_new_inputs(view: View, node: Node, good: Good) -> Marks:
+    """Inputs that the plan has added since, and whose last load was in before the refresh began."""
+    if node.target.parameters or node.target.address.reads_loads:
+        return {}  # What it does depends on what each load says, and it was not told of these.
+    return {
+        edge.key: source.serial
+        for edge in node.edges
+        if edge.key not in good.basis.saw and (source := source_of(view.state, edge)) and not source.failures
+        if (load := source.success) and load.serial == source.serial and load.recorded_at < good.began_at
+    }
+
+
+def hold_of(view: View, job_key: str, target_key: str) -> reasons.Held | None:
+    job, node = view.state.jobs.get(job_key), view.graph.jobs.get(job_key)
+    if not (job and node and job.hold and job.hold.until > view.now):
+        return None
+    if target_key in job.hold.allow or target_key in node.lets_through:
+        return None
+    return reasons.Held(node.name, job.hold.until)
+
+
+def _failure_in(reason: Reason) -> datetime | None:
+    if isinstance(reason, reasons.CoolingDown | reasons.GaveUp):
+        return reason.at
+    first = reason.missing[0] if isinstance(reason, reasons.AwaitingInputs) else None
+    return first.at if first and first.lack in (Lack.FAILED, Lack.RETRYING, Lack.PENDING) else None
+
+
+class _Assessment:
+    def __init__(self, view: View, node: Node) -> None:
+        self.view, self.node, self.now = view, node, view.now
+        self.target = node.target
+        self.calendar = view.graph.calendar
+        self.itself = itself(node)
+        self.root = self.itself
+        self.inputs = inputs = Inputs(view, node)
+        self.wakes = inputs.wakes
+        self.state = state = review(
+            view, node, view.state.targets.get(node.key) or TargetState(name=node.name)
+        )
+        good = state.good
+        self.sound = good if good and not good.spoiled_by else None
+        self.fire = self._fire()
+        self.standing = standing = inputs.best(state)
+        self.met = not standing.missing
+        self.basis = inputs.basis(standing, met=self.met)
+        if self.fire and self.met:
+            self.basis = replace(self.basis, day=self.calendar.day_of(self.fire))
+        self.unseen = inputs.unseen(good.saw if good else {})
+        self.basis = inputs.corrected(self.basis, good.saw if good else {})
+        self.repeat = bool(self.sound) and self._has_refreshed_for(self._day_sought())
+        self.due = self._is_due()
+        if self.due and self.met and self.basis.day == standing.day:
+            self.basis = replace(self.basis, owed=True)
+        self._latch()
+        setback = state.setback
+        self.request = state.wanted
+        self.new_load = bool(
+            setback and (self.fire > setback.at if self.fire else inputs.unseen(setback.saw))
+        )
+
+    def _fire(self) -> datetime | None:
+        """The schedule's last call since the target entered the plan."""
+        if not self.target.schedule:
+            return None
+        if upcoming := self.calendar.next_fire(self.target.schedule, self.now):
+            self.wakes.append(upcoming)
+        return self.view.graph.last_call(self.node, self.now)
+
+    def _day_sought(self) -> date:
+        """The day of the refresh that its inputs are heading for."""
+        if self.met or self.target.schedule:
+            return self.calendar.day_of(self.fire) if self.fire else self.basis.day
+        return self.inputs.basis(self.standing, met=True).day
+
+    def _has_refreshed_for(self, day: date) -> bool:
+        sound, moved_at = self.sound, self.view.graph.lineage.days_moved_at
+        if sound is None or sound.basis.day < day:
+            return False
+        # Before the plan's days were moved, the same date may have stood for the night before.
+        return not (moved_at and sound.began_at < min(moved_at, self.calendar.start(day)))
+
+    def _is_due(self) -> bool:
+        if self.target.manual or self.standing.ruled_out:
+            return False
+        if self.repeat and self.target.cadence == "daily":
+            return False
+        if self.target.schedule:
+            return bool(self.fire and not (self.sound and self.sound.began_at >= self.fire))
+        return bool(self.unseen or (self.state.good and not self.sound))
+
+    def _latch(self) -> None:
+        """Note since when it is due, and for which day it is owed. Neither can be worked out later."""
+        state = self.state
+        due_since, owed = None, None
+        if self.due:
+            due_since, owed = (
+                max([state.due_since or self.now, *self.inputs.reprieves(self.unseen, state.request)]),
+                state.owed,
+            )
+            days = self.inputs.owed_days(state)
+            if days and (owed is None or days[0] > owed.day):
+                owed = Owed(day=days[0], since=self.now)
+        if (due_since, owed) != (state.due_since, state.owed):
+            self.state = replace(state, due_since=due_since, owed=owed)
+
+    def _is_served(self) -> bool:
+        if not self.sound or self.due or not self.inputs.landed():
+            return False
+        if not self.target.schedule:
+            return True
+        last = self.calendar.last_fire(self.target.schedule, self.calendar.end(self.inputs.today) - SECOND)
+        return last is None or self.sound.began_at >= self.calendar.start(self.calendar.day_of(last))
+
+    def _awaiting(self, standing: Standing, *, manual: bool = False) -> Reason:
+        self.root = standing.causes[0]
+        return reasons.AwaitingInputs(tuple(standing.missing), manual)
+
+    def _pause(self) -> Reason | None:
+        state = self.view.state
+        if self.state.pause:
+            return reasons.Paused("It", self.state.pause)
+        if (gate := state.gates.get(EVERYTHING)) and gate.pause:
+            self.root = QUEUE
+            return reasons.Paused("Everything", gate.pause)
+        for key in self.node.pools:
+            if (pool := state.pools.get(key)) and pool.pause:
+                self.root = Cause("pool", key, self.view.graph.pools[key].name)
+                return reasons.Paused(f"Pool {self.root.name}", pool.pause)
+        return None
+
+    def _obstacle(self) -> Reason | None:
+        """What holds back a target that is due or requested, pools apart."""
+        state, target, request = self.state, self.target, self.request
+        if not state.request:
+            stop = retry.stop_reason(target, state, self.basis.day, new_load=self.new_load)
+            if stop:
+                return stop
+        if request:
+            standing = self.inputs.for_request()
+            if standing.missing and not request.force:
+                return self._awaiting(standing, manual=True)
+            allowed = Lack.RUNNING if target.overlap == "allow" else None
+            unsound = [one.name for one in standing.missing if one.lack is not allowed]
+            self.basis = replace(
+                self.basis,
+                unsound=unsound[0] if unsound else None,
+                parameters=self.basis.parameters | request.parameters,
+            )
+        elif self.standing.missing:
+            return self._awaiting(self.standing)
+        if target.deactivated:
+            return None
+        if self.node.watch_only:
+            return reasons.Shadowed()
+        for edge in self.node.edges:
+            if held := hold_of(self.view, edge.key, self.node.key):
+                self.root = Cause("job", edge.key, edge.name)
+                self.wakes.append(held.until)
+                return held
+        waits = timed_waits(
+            target,
+            state,
+            self.calendar,
+            self.now,
+            day=self.basis.day,
+            inputs_ended_at=self.inputs.ended_at(),
+            repeat=self.repeat,
+            new_load=self.new_load,
+        )
+        self.wakes += waits.wakes
+        if (until := waits.planned_until) and state.due_since and state.due_since < until:
+            self.state = replace(state, due_since=until)
+        return waits.longest
+
+    def _at_rest(self, *, served: bool, fresh: bool) -> tuple[Status, Reason]:
+        """The state of a target that is neither due nor requested."""
+        target, good, sound, setback = self.target, self.state.good, self.sound, self.state.setback
+        stop = retry.stop_reason(target, self.state, setback.day, new_load=False) if setback else None
+        # A request that failed is not hidden behind the refresh before it.
+        if fresh and sound and not isinstance(stop, reasons.GaveUp):
+            as_of = sound.as_of or sound.began_at
+            adopted, skipped = sound.origin == "outside", sound.origin == "ours" and not sound.remote_id
+            return Status.FRESH, reasons.Fresh(sound.ended_at, as_of, sound.basis.without, adopted, skipped)
+        if edge := self.standing.ruled_out:
+            return Status.WAITING, reasons.BranchNotTaken(edge.name, edge.rule.when)
+        if stop:
+            return Status.FAILED, stop
+        if good and good.spoiled_by:
+            return Status.OUTDATED, reasons.Spoiled(good.spoiled_by)
+        if sound and self.unseen and (served or target.manual):
+            rule = "it runs only on request" if target.manual else "it refreshes once a day"
+            if target.schedule:
+                rule = "it waits for its schedule"
+            return Status.OUTDATED, reasons.Outdated(tuple(self.unseen), rule)
+        if target.manual:
+            return Status.WAITING, reasons.OnRequest()
+        if served and not self.standing.missing:
+            return Status.OUTDATED, reasons.StaleUpstream(tuple(self.inputs.stale()))
+        if target.schedule:
+            return Status.WAITING, reasons.Scheduled(self.calendar.next_fire(target.schedule, self.now))
+        standing = self.inputs.for_day(self.inputs.today)
+        return Status.WAITING, self._awaiting(standing) if standing.missing else reasons.NoNewLoad()
+
+    def _in_flight(self, run: Run) -> tuple[Status, Reason]:
+        self.root = QUEUE if run.status is RunStatus.ADMITTED else self.itself
+        if run.status is RunStatus.ADMITTED:
+            behind = self.node.key in self.view.state.queue_waits
+            return Status.QUEUED, reasons.AwaitingEvents() if behind else reasons.Starting()
+        if run.status is RunStatus.LOST:
+            return Status.FAILED, reasons.Lost(run.since)
+        if run.status is RunStatus.STARTING:
+            return Status.RUNNING, reasons.Confirming(run.since)
+        stopping = f"{run.cancel_by} asked to cancel it" if run.cancel_by else None
+        if run.is_overdue(self.now):
+            stopping = stopping or "It is past its timeout"
+        usual = known_duration(self.view.state, self.node)
+        return Status.RUNNING, reasons.Running(run.since, usual, run.origin == "outside", stopping)
+
+    def verdict(self) -> Verdict:
+        target, run = self.target, self.state.active
+        served = self._is_served()
+        fresh = served and not self.unseen and not self.inputs.stale()
+        wanted = self.due or self.request is not None
+        obstacle = self._obstacle() if wanted else None
+        stopped = isinstance(obstacle, STOPS)
+        if not wanted:
+            status, reason = self._at_rest(served=served, fresh=fresh)
+        elif obstacle is None:
+            status, reason, self.root = Status.QUEUED, reasons.Starting(), QUEUE
+        else:
+            status, reason = Status.FAILED if isinstance(obstacle, _FAILURES) else Status.WAITING, obstacle
+        pause = self._pause()
+        if pause:
+            status, reason = Status.PAUSED, pause
+        elif target.deactivated:
+            status, reason = Status.PAUSED, reasons.Deactivated(target.deactivated)
+        ready = wanted and obstacle is None and pause is None
+        if run:
+            status, reason = self._in_flight(run)
+            if run.timeout_at:
+                self.wakes.append(run.timeout_at)
+        passes = None if run else self._passes(ready=ready)
+        if self.state.queue_wait and not (passes or (run and run.status is RunStatus.ADMITTED)):
+            self.state = replace(self.state, queue_wait=None)
+        deadline_at = self._deadline_at(served=served)
+        node, state, day = self.node, self.state, self.basis.day
+        root = blamed(node, state, self.root)
+        self.wakes += filter(None, [stuck_at(node, state)])
+        troubles = troubles_of(
+            node, state, obstacle or reason, root, day=day, deadline_at=deadline_at, now=self.now
+        )
+        requested = self.request and not (stopped or pause or isinstance(obstacle, reasons.AwaitingInputs))
+        moving = bool(run or ready or requested) or self.inputs.moving()
+        return Verdict(
+            status=status,
+            reason=reason,
+            root=root,
+            root_failed_at=_failure_in(reason),
+            state=self.state,
+            basis=self.basis,
+            today=self.inputs.today,
+            landed_at=self._landed_at(),
+            due=self.due,
+            ready=ready and not target.deactivated,
+            new_load=self.new_load,
+            fresh=fresh,
+            served=served,
+            busy=moving or (wanted and not stopped) or (self.inputs.busy() and not stopped),
+            moving=moving,
+            passes=None if node.key in self.view.state.queue_waits else passes,
+            deadline_at=deadline_at,
+            wake_at=min(at for at in self.wakes if at > self.now),
+            troubles=() if target.shadow else tuple(troubles),
+        )
+
+    def _landed_at(self) -> datetime | None:
+        ends = [at for at in (self.inputs.ended_at(), self.fire) if at]
+        return max(ends) + self.target.settle if ends and self.met else None
+
+    def _passes(self, *, ready: bool) -> Literal["succeeded", "skipped"] | None:
+        if self.standing.ruled_out and not self.request:
+            # Told to its dependants once, so that those which wait for a skip or a completion go on.
+            waited_for = self.node.key in self.view.graph.dependants
+            return "skipped" if waited_for and self.state.passed != self.basis.saw else None
+        return self.target.deactivated if ready else None
+
+    def _deadline_at(self, *, served: bool) -> datetime | None:
+        """Today's deadline, while it has yet to be met."""
+        if not self.target.deadline or served or self.target.deactivated or self.standing.ruled_out:
+            return None
+        if self.sound and self.sound.basis.day >= self.inputs.today:
+            return None
+        at = self.calendar.at(self.inputs.today, self.target.deadline)
+        self.wakes.append(at)
+        since = self.node.timing.deadline_since or self.node.added_at
+        return at if at > since and not self.target.manual else None
+
+
+def is_same_sight(first: Verdict, second: Verdict) -> bool:
+    """Whether nothing was reported of the inputs, and nothing asked for, between two verdicts."""
+    seen = [(one.basis.saw, one.basis.day, one.state.request) for one in (first, second)]
+    return seen[0] == seen[1]

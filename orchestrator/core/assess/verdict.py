@@ -1,0 +1,76 @@
+"""What `assess` says of a target. It is computed from the state, and never stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.reasons import Reason
+from orchestrator.core.state import Basis, State, TargetState
+
+
+class Status(StrEnum):
+    WAITING = "waiting"
+    QUEUED = "queued"
+    RUNNING = "running"
+    FRESH = "fresh"
+    OUTDATED = "outdated"
+    FAILED = "failed"
+    PAUSED = "paused"
+
+
+class Cause(NamedTuple):
+    """What is at the root of a wait."""
+
+    type: Literal["job", "target", "pool", "service", "queue"]
+    key: str
+    name: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.type}:{self.key}"
+
+
+QUEUE = Cause("queue", "", "The queue")
+
+
+class Trouble(NamedTuple):
+    cause: Cause
+    event: AlertEvent
+    occasion: str = ""  # The same event alerts again on another occasion.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    status: Status
+    reason: Reason
+    root: Cause
+    root_failed_at: datetime | None  # When the root failed, if that is what holds it up.
+    state: TargetState  # The stored state, with what `review` adds to it.
+    basis: Basis  # What a refresh claimed now would see.
+    today: date
+    landed_at: datetime | None  # When its inputs were done, if they all are.
+    due: bool
+    ready: bool  # Nothing holds it back but pools and throttling.
+    new_load: bool  # A load, or a call of its schedule, has come since its last failure.
+    fresh: bool
+    served: bool  # It has had its refresh for today, though a later load may have outdated it.
+    busy: bool  # It, or something upstream, is due or running.
+    moving: bool  # It, or something upstream, is running or about to.
+    passes: Literal["succeeded", "skipped"] | None  # It should end at once, without a run.
+    deadline_at: datetime | None
+    wake_at: datetime  # The verdict holds until then, unless the state changes.
+    troubles: tuple[Trouble, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """All that `assess` may read. `verdicts` must hold every target upstream of the one assessed."""
+
+    graph: Graph
+    state: State
+    verdicts: Mapping[str, Verdict]
+    now: datetime

@@ -1,0 +1,1 @@
+"""What jobs have reported: their runs, parts and tables."""

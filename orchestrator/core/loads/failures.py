@@ -1,0 +1,253 @@
+"""What a job's failed runs have left broken, and which later runs mend it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+
+from orchestrator.core.formatting import listing
+from orchestrator.core.loads.events import JobEvent, JobStatus, TableStatus
+from orchestrator.core.loads.pairing import SAME_RUN
+from orchestrator.core.loads.tables import TableIndex, table_key
+from orchestrator.core.state import Build, Failure, JobState, Span
+
+FAILURES_KEPT = 8  # Older ones are merged, and none is dropped.
+NAME_BYTES_KEPT = 500_000  # Of table names in one job's row.
+MESSAGE_KEPT = 300
+BAD = (JobStatus.FAILED, JobStatus.CANCELLED)
+# A failure with no time of its own is stamped on arrival, which can be just after its retry began.
+_DELIVERY = timedelta(seconds=10)
+
+
+def failures_of(job: JobState) -> tuple[Failure, ...]:
+    """A row of the first release says only how the latest run ended."""
+    latest = job.latest
+    if job.failures is not None or not (latest and latest.serial and latest.status in BAD):
+        return job.failures or ()
+    return (
+        Failure(
+            serial=latest.serial, at=latest.ended_at, day=latest.day, message=latest.message, unnamed=True
+        ),
+    )
+
+
+def broken_tables(failures: tuple[Failure, ...]) -> Iterator[str]:
+    """Those that failed come before those that were skipped for it."""
+    yield from (name for one in failures for name in one.tables)
+    yield from (name for one in failures for name in one.skipped)
+
+
+def still_broken(failures: tuple[Failure, ...]) -> str:
+    """Why a job has not succeeded, although its latest run has."""
+    if names := list(broken_tables(failures)):
+        return f"The run succeeded, but has not mended {listing(names)}."[:MESSAGE_KEPT]
+    return (
+        "The run succeeded, but it was partial or began before the failure. Run all of the job, or mark it."
+    )
+
+
+def take(job: JobState, span: Span, event: JobEvent, day: date, at: datetime) -> JobState:
+    """Bring the failures and the builds up to date with one event of this run."""
+    failures = failures_of(job)
+    if built := _named(event, TableStatus.SUCCEEDED):
+        build = Build(tables=built, span=span.id, began_at=span.began_at, at=at)
+        job = replace(job, builds=_with_build(job.builds, build))
+        clear = _unambiguous(built, failures)
+        failures = tuple(
+            _without(one, clear) if _follows(span, one, at) and day >= one.day else one for one in failures
+        )
+    if failure := _failure(job, span, event, day, at):
+        failures = _with_failure(failures, _as_it_stands(failure, job))
+    if span.ended_at:
+        skipped = TableIndex(_named(event, TableStatus.SKIPPED) if event.status not in BAD else ())
+        failures = tuple(
+            one
+            if _left_out(job, span, one) or any(map(skipped.matches, broken_tables((one,))))
+            else _after_run(one, span, failures)
+            for one in failures
+        )
+    return _within_budget(replace(job, failures=tuple(filter(_is_left, failures))))
+
+
+def _named(event: JobEvent, status: TableStatus) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(table_key(one.name) for one in event.tables or () if one.status is status))
+
+
+def _failure(job: JobState, span: Span, event: JobEvent, day: date, at: datetime) -> Failure | None:
+    failed = _named(event, TableStatus.FAILED)
+    if not (failed or event.status in BAD):
+        return None
+    skipped = _named(event, TableStatus.SKIPPED)
+    cut_short = event.status is JobStatus.CANCELLED
+    return Failure(
+        serial=job.serial,
+        at=at,
+        day=day,
+        message=event.message[:MESSAGE_KEPT],
+        span=span.id,
+        run_id=span.run_id,
+        at_stated=at != event.received_at,
+        # A run that died before it could say what it selected is taken to have been the job's usual one.
+        selection=job.selection if span.selection is None else span.selection,
+        tables=failed,
+        skipped=skipped,
+        # A piece of a large event may hold only skipped tables, and another piece the one that failed.
+        unnamed=cut_short or event.other_failure or not (failed or (skipped and event.part is not None)),
+        resumable=event.tables is not None and not cut_short,
+    )
+
+
+def _is_same_run(span: Span, failure: Failure) -> bool:
+    retried = span.run_id is not None and span.run_id == failure.run_id
+    return span.id == failure.span or (retried and span.began_at < failure.at + SAME_RUN)
+
+
+def _follows(span: Span, failure: Failure, at: datetime) -> bool:
+    """Whether what this run did at `at` came after the failure, and not alongside it."""
+    if _is_same_run(span, failure):
+        return at >= failure.at
+    if 0 < span.start_serial < failure.serial:
+        return span.began_at > failure.at
+    return span.began_at + (timedelta() if failure.at_stated else _DELIVERY) >= failure.at
+
+
+def is_whole(span: Span) -> bool:
+    return not (span.partial or span.retry or span.selection)
+
+
+def _left_out(job: JobState, span: Span, failure: Failure) -> bool:
+    """Whether a table failed during this run, whose end speaks only for the tables that it lists."""
+    if failure.span != span.id or failure.unnamed or span.parts or span.marked or span.ended_at is None:
+        return False
+    return any(build.span == span.id and build.at == span.ended_at for build in job.builds)
+
+
+def _after_run(failure: Failure, span: Span, failures: tuple[Failure, ...]) -> Failure:
+    """What is left of a failure once this run has ended."""
+    assert span.ended_at is not None
+    succeeded = span.status is JobStatus.SUCCEEDED
+    if span.marked and succeeded:
+        return _mended(failure)
+    if not _follows(span, failure, span.ended_at) or (span.day and span.day < failure.day):
+        return failure
+    repeats = not (span.partial or span.retry) and span.selection == failure.selection
+    covers = is_whole(span) or repeats
+    if succeeded and covers:
+        return _mended(failure)
+    finishes = covers or (span.retry and failure.resumable)
+    if succeeded and (finishes or _is_same_run(span, failure)):
+        return replace(failure, unnamed=False)
+    # A run that did all this work again, and listed what failed this time, answers for it from here on.
+    listed = any(one.span == span.id and one.resumable for one in failures)
+    if finishes and listed and failure.span != span.id and (span.retry or span.selection is not None):
+        return replace(failure, unnamed=False)
+    return failure
+
+
+def _as_it_stands(failure: Failure, job: JobState) -> Failure:
+    """A failure can arrive after the runs that mended it."""
+    for span in job.recent:
+        later_success = span.status is JobStatus.SUCCEEDED and span.ended_at and span.ended_at > failure.at
+        if later_success and not _left_out(job, span, failure):
+            failure = _after_run(failure, replace(span, start_serial=0), ())
+    later = [
+        build
+        for build in job.builds
+        if (build.at if build.span == failure.span else build.began_at) > failure.at
+    ]
+    return _without(failure, [name for build in later for name in build.tables])
+
+
+def _mended(failure: Failure) -> Failure:
+    return replace(failure, tables=(), skipped=(), unnamed=False)
+
+
+def _is_left(failure: Failure) -> bool:
+    return bool(failure.unnamed or failure.tables or failure.skipped)
+
+
+def _unambiguous(built: Iterable[str], failures: tuple[Failure, ...]) -> list[str]:
+    """Leave out a name that is short for several broken tables, whichever runs broke them."""
+    index = TableIndex(broken_tables(failures))
+    found = ((name, index.matches(name)) for name in built)
+    return [name for name, all_ in found if name in all_ or sum(len(one) > len(name) for one in all_) < 2]
+
+
+def _without(failure: Failure, built: Iterable[str]) -> Failure:
+    """A name that could be either of two broken tables mends neither."""
+    index = TableIndex([*failure.tables, *failure.skipped])
+    found = ((name, index.matches(name)) for name in built)
+    return _less(failure, {one for name, all_ in found for one in all_ if one == name or len(all_) == 1})
+
+
+def _less(failure: Failure, names: set[str]) -> Failure:
+    return replace(
+        failure,
+        tables=tuple(name for name in failure.tables if name not in names),
+        skipped=tuple(name for name in failure.skipped if name not in names),
+    )
+
+
+def _merged(first: Failure, second: Failure) -> Failure:
+    """One failure that is at least as hard to mend as each of the two."""
+    newer = max(second, first, key=lambda one: one.at)
+    one_run = first.span == second.span
+    failed = dict.fromkeys([*first.tables, *second.tables])
+    return replace(
+        newer,
+        serial=max(first.serial, second.serial),
+        day=max(first.day, second.day),
+        message=newer.message or first.message or second.message,
+        span=newer.span if one_run else "",
+        run_id=newer.run_id if one_run else None,
+        selection=first.selection if first.selection == second.selection else None,
+        tables=tuple(failed),
+        skipped=tuple(
+            name for name in dict.fromkeys([*first.skipped, *second.skipped]) if name not in failed
+        ),
+        unnamed=first.unnamed or second.unnamed,
+        resumable=first.resumable and second.resumable,
+    )
+
+
+def _with_failure(failures: tuple[Failure, ...], new: Failure) -> tuple[Failure, ...]:
+    for old in failures:
+        if old.span == new.span:
+            new = _merged(old, new)
+    names = {*new.tables, *new.skipped}
+    # A table stands under its latest failure only.
+    others = (
+        _less(old, names) if old.at <= new.at and old.day <= new.day else old
+        for old in failures
+        if old.span != new.span
+    )
+    ordered = sorted(filter(_is_left, [*others, new]), key=lambda one: one.at)
+    if len(ordered) > FAILURES_KEPT:
+        ordered[:2] = [_merged(ordered[0], ordered[1])]
+    return tuple(ordered)
+
+
+def _with_build(builds: tuple[Build, ...], new: Build) -> tuple[Build, ...]:
+    def newest_only(ordered: list[Build]) -> Iterator[Build]:
+        taken: set[str] = set()
+        for build in ordered:
+            if tables := tuple(name for name in build.tables if name not in taken):
+                yield replace(build, tables=tables)
+            taken.update(tables)
+
+    return tuple(newest_only(sorted([*builds, new], key=lambda build: build.at)[::-1]))[::-1]
+
+
+def _size(names: Iterable[str]) -> int:
+    return 200 + sum(len(name.encode(errors="replace")) + 3 for name in names)
+
+
+def _within_budget(job: JobState) -> JobState:
+    """Forget names only towards the safe side: broken tables that do not fit need a whole run."""
+    left, failures = NAME_BYTES_KEPT, []
+    for one in job.failures or ():
+        if _size([*one.tables, *one.skipped]) > left:
+            one = replace(one, tables=one.tables[:20], skipped=(), unnamed=True, resumable=False)
+        left -= _size([*one.tables, *one.skipped])
+        failures.append(one)
+    builds = [build for build in reversed(job.builds) if (left := left - _size(build.tables)) >= 0]
+    return replace(job, failures=tuple(failures), builds=tuple(reversed(builds)))

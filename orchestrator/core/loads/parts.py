@@ -1,0 +1,99 @@
+"""A run that has copies, such as a mapped Airflow task. It ends when every copy has."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from orchestrator.core.history import digest
+from orchestrator.core.loads import pairing
+from orchestrator.core.loads.events import JobEvent, JobStatus
+from orchestrator.core.state import JobState, Part, Span
+
+_LABEL_KEPT = 16  # A longer label is stored as the start of its hash.
+_BAD = (JobStatus.FAILED, JobStatus.CANCELLED)
+_WORST_FIRST = (*_BAD, JobStatus.SUCCEEDED, JobStatus.SKIPPED)
+
+
+def take(job: JobState, event: JobEvent, started_at: datetime | None, stated: datetime | None) -> Span | None:
+    """The run with this part's report in it, or None when the report is a repeat or out of date."""
+    assert event.part is not None
+    label = event.part if len(event.part) <= _LABEL_KEPT else digest(event.part)[:_LABEL_KEPT]
+    if event.status is JobStatus.STARTED:
+        stated = started_at
+    new = Part(event.status, stated or event.received_at)
+    runs = pairing.likeliest_first(job, event)
+    span = next((span for span in runs if _belongs(span, event, label, new.at)), None)
+    span = span or pairing.opened(job, event, started_at or stated)
+    old = span.parts.get(label)
+    if old and not _is_later(new, old, event, stated=stated is not None):
+        return None
+    parts = {**span.parts, label: new}
+    complete = span.ended_at is not None and not span.superseded
+    expected = 0 if complete else max(span.parts_expected, event.parts or 0)
+    if span.parts and not span.parts_expected:
+        expected = 0  # It has ended once, and only the parts that run again report.
+    span = replace(
+        span,
+        serial=job.serial + 1,
+        status=JobStatus.STARTED,
+        started_at=min(span.began_at, started_at or new.at),
+        ended_at=None,
+        run_id=span.run_id or event.run_id,
+        superseded=False,
+        heard_at=event.received_at if complete else span.heard_at,
+        parts=parts,
+        parts_expected=expected,
+    )
+    statuses = {part.status for part in parts.values()}
+    if JobStatus.STARTED in statuses or len(parts) < expected:
+        return span
+    return replace(
+        span,
+        status=min(statuses, key=_WORST_FIRST.index),
+        ended_at=max(part.at for part in parts.values()),
+        parts_expected=0,
+    )
+
+
+def _belongs(span: Span, event: JobEvent, label: str, at: datetime) -> bool:
+    same_id = pairing.same_id(span, event)
+    if span.ended_at is None or (span.superseded and same_id):
+        return same_id or (span.run_id is None and (event.run_id is None or not span.parts))
+    if span.run_id != event.run_id or not span.parts:
+        return False
+    retried = label in span.parts and span.parts[label].status in _BAD
+    if same_id:
+        return retried or at < span.ended_at + pairing.SAME_RUN
+    return retried or at < span.ended_at
+
+
+def _is_later(new: Part, old: Part, event: JobEvent, *, stated: bool) -> bool:
+    if new.status is old.status and (event.tables or event.changes is not None):
+        return new.at >= old.at  # It names work that must not be lost.
+    if stated:
+        return new.at > old.at or (new.at == old.at and old.status is JobStatus.STARTED is not new.status)
+    # With no time of its own, a start that follows its part's success is taken to have been overtaken.
+    overtaken = new.status is JobStatus.STARTED and old.status not in _BAD
+    return new.at >= old.at.replace(microsecond=0) and new.status is not old.status and not overtaken
+
+
+def with_failed_parts(span: Span) -> Span:
+    """A run that reports its own success has still failed if one of its parts has."""
+    bad = next((part.status for part in span.parts.values() if part.status in _BAD), None)
+    return replace(span, status=bad) if bad and span.status is JobStatus.SUCCEEDED else span
+
+
+def tally(span: Span) -> tuple[int, int] | None:
+    """How many of an open run's parts have ended, and how many it waits for, if it has said."""
+    ended = sum(part.status is not JobStatus.STARTED for part in span.parts.values())
+    return (ended, max(span.parts_expected, len(span.parts))) if span.parts_expected else None
+
+
+def summarized(span: Span) -> Span:
+    """An ended run with only the parts that a retry of one of them needs to know about."""
+    one_of_each = {part.status: label for label, part in span.parts.items()}
+    parts = {
+        label: part
+        for label, part in span.parts.items()
+        if part.status in _BAD or one_of_each[part.status] == label
+    }
+    return replace(span, parts=parts)

@@ -1,0 +1,35 @@
+"""Names of warehouse tables. Case and quotes do not count, and a name matches by its last parts."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from orchestrator.core.plan.names import key_of
+
+_NO_QUOTES = str.maketrans("", "", "\"`'[]")
+
+
+def table_key(name: str) -> str:
+    """The form in which a table's name is stored and compared: `"WH"."Marts"."Sales"` is `wh.marts.sales`."""
+    parts = (part.strip() for part in key_of(name).translate(_NO_QUOTES).split("."))
+    return ".".join(filter(None, parts)) or key_of(name)
+
+
+def _endings(key: str) -> list[str]:
+    """`a.b.c` gives `b.c` and `c`."""
+    return [key[place + 1 :] for place, character in enumerate(key) if character == "."]
+
+
+class TableIndex:
+    """Finds the tables that a name stands for, in a time that does not grow with their number."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._keys = dict.fromkeys(keys)
+        self._by_ending: dict[str, list[str]] = defaultdict(list)
+        for key in self._keys:
+            for ending in _endings(key):
+                self._by_ending[ending].append(key)
+
+    def matches(self, key: str) -> list[str]:
+        """The tables with this name, and those whose name is a longer or a shorter form of it."""
+        shorter = (one for one in (key, *_endings(key)) if one in self._keys)
+        return [*shorter, *self._by_ending.get(key, ())]

@@ -1,0 +1,1 @@
+"""The plan's types, names and calendars, and the graph made from them."""

@@ -1,0 +1,241 @@
+"""The plan, indexed by key: who waits for whom, and who is in which pool."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, time
+from graphlib import TopologicalSorter
+
+from orchestrator.core.plan.calendar import Calendar
+from orchestrator.core.plan.inheritance import Lineage, Timing
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.types import Input, Job, Plan, Pool, Target
+
+# A target in shadow mode is two nodes: the real one, which is only watched, and a twin that rehearses
+# its runs among twin pools. No name holds a control character, so these keys cannot meet a user's.
+TWIN = "\x01"
+_EXCLUSIVE = "\x02"
+SPARE = "\x03"  # Marks the key of a newcomer whose name is the key of something older.
+_ALWAYS = datetime.min.replace(tzinfo=UTC)
+_PLAIN_JOB = Job()
+_UNEDITED = Timing()
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    key: str
+    name: str
+    rule: Input
+    is_target: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    key: str
+    name: str
+    target: Target
+    groups: tuple[tuple[Edge, ...], ...]  # Each group needs one of its members.
+    edges: tuple[Edge, ...]
+    pools: tuple[str, ...]
+    added_at: datetime
+    timing: Timing = _UNEDITED
+
+    @property
+    def is_twin(self) -> bool:
+        return self.key.startswith(TWIN)
+
+    @property
+    def real_key(self) -> str:
+        return self.key.removeprefix(TWIN)
+
+    def follows(self, key: str) -> bool:
+        """Whether a success of this input is what it waits for, unlike in a failure branch."""
+        return any(edge.key == key and edge.rule.when in ("success", "completion") for edge in self.edges)
+
+    @property
+    def watch_only(self) -> bool:
+        return self.target.shadow and not self.is_twin
+
+
+@dataclass(frozen=True, slots=True)
+class JobNode:
+    key: str
+    name: str
+    job: Job
+    calendar: Calendar
+    added_at: datetime
+    lets_through: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True, slots=True)
+class PoolNode:
+    key: str
+    name: str
+    pool: Pool
+    jobs: tuple[str, ...]
+
+
+class Graph:
+    def __init__(
+        self, plan: Plan, added: Mapping[str, datetime] | None = None, lineage: Lineage | None = None
+    ) -> None:
+        """`added` says when each key entered the plan: nothing is owed for the time before."""
+        self.plan = plan
+        self.added = added or {}
+        self.lineage = lineage = lineage or Lineage()
+        edits = (at for one in lineage.timings.values() for at in (one.schedule_since, one.deadline_since))
+        self.edited_at = max([_ALWAYS, *self.added.values(), *filter(None, edits)])
+        self._calendars: dict[time, Calendar] = {}
+        self.calendar = self._calendar(plan.day_starts)
+        self.nodes: dict[str, Node] = {}
+        self.jobs: dict[str, JobNode] = {}
+        self.pools: dict[str, PoolNode] = {}
+        self.dependants: dict[str, list[str]] = defaultdict(list)
+        self._keys = {key_of(name): key_of(name) for name in plan.targets} | lineage.keys
+        self._names = {self._keys[key_of(name)]: name for name in plan.targets}
+        self._removed = {key_of(one.name): key for key, one in lineage.removed.items()}
+        for name, job in plan.jobs.items():
+            self._add_job(name, job)
+        self._add_targets()
+        self._add_twins()
+        for node in self.nodes.values():
+            for key in dict.fromkeys(edge.key for edge in node.edges):
+                self.dependants[key].append(node.key)
+        self.dependants = dict(self.dependants)
+        upstream = {n.key: [e.key for e in n.edges if e.is_target] for n in self.nodes.values()}
+        self.rank = {key: place for place, key in enumerate(TopologicalSorter(upstream).static_order())}
+        for job_node in self.jobs.values():
+            job_node.lets_through.update(self.upstream(map(self.key, job_node.job.waits_for)))
+        self.watched = [job for job in self.jobs.values() if job.job.watch]
+        self.with_deadline = [n for n in self.nodes.values() if n.target.deadline and not n.target.shadow]
+
+    def key(self, name: str) -> str:
+        """The key of the job or target that has this name, or that a job of this name would have."""
+        plain = key_of(name)
+        if plain in self._keys:
+            return self._keys[plain]
+        owner = self.target_name(plain)
+        return plain if owner is None or key_of(owner) == plain else plain + SPARE
+
+    def last_key(self, name: str) -> str:
+        """Like `key`, but a name that the plan lacks stands for the removed target that last had it."""
+        key = self.key(name)
+        return key if key in self.nodes or key in self.jobs else self._removed.get(key_of(name), key)
+
+    def pool_key(self, name: str) -> str:
+        plain = key_of(name)
+        key = self.lineage.pool_keys.get(plain, plain)
+        return key if key not in self.pools or key_of(self.pools[key].name) == plain else plain + SPARE
+
+    def target_name(self, key: str) -> str | None:
+        """What the target with this key is called, or was when it left the plan."""
+        removed = self.lineage.removed.get(key)
+        return removed.name if removed else self._names.get(key)
+
+    def last_call(self, node: Node, now: datetime) -> datetime | None:
+        """The last time that a schedule called for the target since it entered the plan."""
+        schedule, timing = node.target.schedule, node.timing
+        if schedule is None:
+            return None
+        fire = self.calendar.last_fire(schedule, now)
+        return fire if fire and fire >= (timing.schedule_since or node.added_at) else timing.called_at
+
+    def _calendar(self, day_starts: time) -> Calendar:
+        return self._calendars.setdefault(day_starts, Calendar(self.plan.zone, day_starts))
+
+    def _add_job(self, name: str, job: Job = _PLAIN_JOB) -> JobNode:
+        key = self.key(name)
+        if key not in self.jobs:
+            calendar = self._calendar(job.day_starts or self.plan.day_starts)
+            self.jobs[key] = JobNode(key, name, job, calendar, self.added.get(key, _ALWAYS))
+        return self.jobs[key]
+
+    def _edge(self, rule: Input) -> Edge:
+        name = rule.name or ""
+        key = self.key(name)
+        if key in self._names:
+            return Edge(key, self._names[key], rule, is_target=True)
+        job = self._add_job(name)
+        return Edge(job.key, job.name, rule, is_target=False)
+
+    def _add_targets(self) -> None:
+        implied: dict[str, list[str]] = defaultdict(list)  # Pools that an input brings with it.
+        for name, pool in self.plan.pools.items():
+            key = self.pool_key(name)
+            self.pools[key] = PoolNode(key, name, pool, tuple(map(self.key, pool.jobs)))
+            for job in pool.jobs:
+                implied[self.key(job)].append(key)
+                if self.key(job) not in self._names:
+                    self._add_job(job)
+        exclusive: dict[str, list[str]] = defaultdict(list)
+        for name, target in self.plan.targets.items():
+            for other in map(self.key, target.exclusive_with):
+                key = _EXCLUSIVE + other
+                self.pools[key] = PoolNode(key, self._names[other], Pool(limit=1, trip_after=0), ())
+                exclusive[other].append(key)
+                exclusive[self.key(name)].append(key)
+        for name, target in self.plan.targets.items():
+            key = self.key(name)
+            groups = tuple(tuple(map(self._edge, rule.members)) for rule in target.after)
+            edges = tuple(edge for group in groups for edge in group)
+            pools = [*map(self.pool_key, target.pools), *exclusive.get(key, ())]
+            pools += [pool for edge in edges for pool in implied.get(edge.key, ())]
+            added_at, timing = self.added.get(key, _ALWAYS), self.lineage.timings.get(key, _UNEDITED)
+            self.nodes[key] = Node(
+                key, name, target, groups, edges, tuple(dict.fromkeys(pools)), added_at, timing
+            )
+
+    def _add_twins(self) -> None:
+        shadowed = {key: node for key, node in self.nodes.items() if node.target.shadow}
+        for key, node in shadowed.items():
+            groups = tuple(
+                tuple(replace(edge, key=TWIN + edge.key) if edge.key in shadowed else edge for edge in group)
+                for group in node.groups
+            )
+            for pool in node.pools:
+                self.pools[TWIN + pool] = replace(self.pools[pool], key=TWIN + pool)
+            self.nodes[TWIN + key] = replace(
+                node,
+                key=TWIN + key,
+                groups=groups,
+                edges=tuple(edge for group in groups for edge in group),
+                pools=tuple(TWIN + pool for pool in node.pools),
+            )
+
+    def calendar_of(self, key: str) -> Calendar:
+        return self.jobs[key].calendar if key in self.jobs else self.calendar
+
+    def targets(self) -> list[Node]:
+        """The plan's own targets, without twins."""
+        return [node for node in self.nodes.values() if not node.is_twin]
+
+    def downstream(self, key: str, *, every_branch: bool = False) -> list[Node]:
+        """The real targets that a success of this job or target leads to, upstream ones first.
+
+        With `every_branch`, also those that its failure or its skip does.
+        """
+        found: set[str] = set()
+        todo = [key]
+        while todo:
+            source = todo.pop()
+            others = (other for other in self.dependants.get(source, ()) if other not in found)
+            new = [other for other in others if every_branch or self.nodes[other].follows(source)]
+            found.update(new)
+            todo += new
+        nodes = (self.nodes[other] for other in sorted(found, key=self.rank.__getitem__))
+        return [node for node in nodes if not node.is_twin]
+
+    def upstream(self, keys: Iterable[str]) -> set[str]:
+        """These targets and every target that they wait for."""
+        found: set[str] = set()
+        todo = [key for key in keys if key in self.nodes]
+        while todo:
+            if (key := todo.pop()) not in found:
+                found.add(key)
+                todo += [edge.key for edge in self.nodes[key].edges if edge.is_target]
+        return found
+
+
+def is_exclusive(pool_key: str) -> bool:
+    """Whether this is the pool of one that stands for `exclusive_with`."""
+    return _EXCLUSIVE in pool_key

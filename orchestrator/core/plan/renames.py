@@ -1,0 +1,122 @@
+"""Tell which targets and pools of a new plan are those of the old one, whatever they are called."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Mapping
+from itertools import count
+
+from orchestrator.core.history import digest
+from orchestrator.core.plan.graph import SPARE, TWIN, Graph
+from orchestrator.core.plan.inheritance import Lineage, Removed
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.types import Plan, Scalar
+from orchestrator.core.state import TargetState
+
+
+def work_of(ref: str, parameters: Mapping[str, Scalar]) -> str:
+    """Equal for two targets that start the same thing in the same way."""
+    return digest(ref, sorted(parameters.items()))
+
+
+def lineage_after(old: Graph, plan: Plan, states: Mapping[str, TargetState]) -> Lineage:
+    """The keys of the plan that follows `old`. `states` are the stored ones, by key."""
+    known = {
+        node.key: Removed(name=node.name, work=work_of(node.target.address.ref, node.target.parameters))
+        for node in old.targets()
+    }
+    keys = _target_keys(old, plan, known, states)
+    kept = set(keys.values())
+    lineage = Lineage(
+        keys=_unusual(keys),
+        removed={key: one for key, one in (old.lineage.removed | known).items() if key not in kept},
+    )
+    pool_keys = _pool_keys(old, Graph(plan, lineage=lineage))
+    return lineage.model_copy(update={"pool_keys": _unusual(pool_keys)})
+
+
+def _unusual(keys: dict[str, str]) -> dict[str, str]:
+    return {name: key for name, key in keys.items() if name != key}
+
+
+def _pair(keys: dict[str, str], new: Mapping[str, Hashable], old: Mapping[str, Hashable]) -> None:
+    """Give each name of `new` that has no key yet a free key of `old` that has the same value."""
+    taken, free = set(keys.values()), defaultdict(list)
+    for key, value in old.items():
+        if key not in taken:
+            free[value].append(key)
+    for name, value in new.items():
+        if name not in keys and free.get(value):
+            keys[name] = free[value].pop()
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    if name not in taken:
+        return name
+    return next(key for number in count(1) if (key := f"{name}{SPARE}{number}") not in taken)
+
+
+def _target_keys(
+    old: Graph, plan: Plan, known: dict[str, Removed], states: Mapping[str, TargetState]
+) -> dict[str, str]:
+    works = {key_of(name): work_of(one.address.ref, one.parameters) for name, one in plan.targets.items()}
+    # A job that took the name of a removed target took its key too.
+    busy = old.jobs.keys() & Graph(plan).jobs.keys()
+    removed = {key: one for key, one in old.lineage.removed.items() if key not in busy}
+    keys: dict[str, str] = {}
+    both = {key: (key_of(one.name), one.work) for key, one in known.items()}
+    _pair(keys, {name: (name, work) for name, work in works.items()}, both)
+    _pair(keys, works, {key: one.work for key, one in (removed | known).items()})
+    # The same name on a new address: a model that was published anew, or a URL that has moved.
+    _pair(keys, {name: name for name in works}, {key: name for key, (name, _) in both.items()})
+    taken = {*known, *old.lineage.removed}
+    # The first release kept no list of removed targets, so only their state says what they were.
+    strays = {
+        key: work_of(last.ref, {})
+        for key, state in states.items()
+        if key not in taken and key not in busy and not key.startswith(TWIN)
+        if (last := state.active.address if state.active else state.good or state.setback)
+    }
+    _pair(keys, works, strays)
+    taken.update(keys.values())
+    return {name: keys.get(name) or _unused(name, taken) for name in works}
+
+
+def _members(graph: Graph) -> dict[str, frozenset[str]]:
+    """The keys of each pool's targets, by the pool's key."""
+    members: dict[str, set[str]] = {graph.pool_key(name): set() for name in graph.plan.pools}
+    for node in graph.targets():
+        for pool in members.keys() & node.pools:
+            members[pool].add(node.key)
+    return {pool: frozenset(keys) for pool, keys in members.items()}
+
+
+def _pool_keys(old: Graph, new: Graph) -> dict[str, str]:
+    """A pool has no address, so its targets tell which it is. In `new`, each has the key of its name."""
+    before, after = _members(old), _members(new)
+    names = {key: key_of(old.pools[key].name) for key in before}
+    was = {key: (held, old.pools[key].pool.limit) for key, held in before.items()}
+    now = {name: (held, new.pools[name].pool.limit) for name, held in after.items()}
+    keys = {name: key for key, name in names.items() if now.get(name) == was[key]}
+    # A pool that stays behind empty was not renamed: its targets have moved out.
+    empty = {name for name, held in after.items() if not held}
+    _pair(keys, now, {key: one for key, one in was.items() if before[key] and names[key] not in empty})
+    _pair(keys, {name: name for name in after}, names)
+    gone = before.keys() - keys.values()
+    gone_from = defaultdict(list)
+    for key in sorted(gone):
+        for member in before[key]:
+            gone_from[member].append(key)
+    shared = Counter(
+        (name, key)
+        for name in after.keys() - keys
+        for member in after[name]
+        for key in gone_from.get(member, ())
+    )
+    for name, key in sorted(shared, key=lambda pair: (-shared[pair], pair)):
+        if name not in keys and key in gone:
+            keys[name] = key
+            gone.remove(key)
+    taken = set(keys.values())
+    earlier = {name: key for name, key in old.lineage.pool_keys.items() if key not in taken}
+    keys = earlier | keys
+    taken.update(earlier.values())
+    return keys | {name: _unused(name, taken) for name in after if name not in keys}

@@ -1,0 +1,207 @@
+"""The plan as the rules read it: defaults applied, `for_each` expanded, each kind's keys set apart."""
+
+from datetime import date, datetime, time, timedelta
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from orchestrator.core.plan.names import Name
+from orchestrator.core.plan.notation import EVERY_DAY, Days, Duration, Limit, TimeOfDay, Window
+
+Scalar = str | int | float | bool
+Condition = Literal["success", "failure", "completion", "skip"]
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMany = BeforeValidator(_listed)
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Input(Model):
+    """One entry of `after`: a name, a name with conditions, or an `any_of` group of those."""
+
+    name: Name | None = None
+    when: Condition = "success"
+    max_age: Limit | None = None
+    optional: TimeOfDay | None = Field(None, description="Wait until this time, then go on without it.")
+    any_of: tuple["Input", ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: object) -> object:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _name_or_group(self) -> Self:
+        if (self.name is None) == (not self.any_of):
+            raise ValueError("an input needs either `name` or `any_of`")
+        if self.any_of and (self.when != "success" or self.max_age or self.optional):
+            raise ValueError("put `when` and `max_age` on the members of `any_of`, not on the group")
+        if any(member.any_of or member.optional for member in self.any_of):
+            raise ValueError("a member of `any_of` cannot be a group or optional")
+        if self.optional and self.when != "success":
+            raise ValueError("an optional input waits for success; leave `when` out")
+        return self
+
+    @property
+    def members(self) -> tuple["Input", ...]:
+        return self.any_of or (self,)
+
+
+class Schedule(Model):
+    cron: str
+    start: date | None = None
+    end: date | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_cron(cls, value: object) -> object:
+        return {"cron": value} if isinstance(value, str) else value
+
+    @field_validator("cron")
+    @classmethod
+    def _valid_cron(cls, cron: str) -> str:
+        if len(cron.split()) != 5:
+            raise ValueError(f'{cron!r} is not five cron fields, such as "30 6 * * mon-fri"')
+        try:
+            CronSim(cron, datetime(2000, 1, 1))
+        except CronSimError as error:
+            raise ValueError(f"{cron!r} is not a cron expression: {error}") from None
+        return cron
+
+    @field_validator("start", "end")
+    @classmethod
+    def _within_reach(cls, day: date | None) -> date | None:
+        """People write 9999-12-31 for "no end", and a day cannot be added to that."""
+        return day and min(max(day, date(1971, 1, 1)), date(2999, 1, 1))
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.start and self.end and self.end < self.start:
+            raise ValueError("`end` is before `start`")
+        return self
+
+
+class Address(Model):
+    """Where a target lives. The rules pass `kind` and `spec` on without reading them."""
+
+    kind: str
+    spec: dict[str, Any] = {}
+    ref: str = Field(description="Equal for two addresses of the same thing in the same service.")
+    service: str = Field(description="Targets of one service share its throttling.")
+    has_history: bool = True
+    reads_loads: bool = Field(False, description="It needs the loads since its last good refresh.")
+
+
+class Options(Model):
+    """What `defaults` may set for every target."""
+
+    priority: int = Field(100, ge=0)
+    cadence: Literal["every_load", "daily"] = "every_load"
+    cooldown: Annotated[tuple[Duration, ...], OneOrMany, Field(min_length=1)] = (
+        timedelta(minutes=15),
+        timedelta(hours=4),
+    )
+    backoff: float = Field(1, ge=1, le=10, description="Multiplies the last cooldown at each further retry.")
+    attempts: int = Field(3, ge=1, le=100)
+    timeout: Limit = timedelta(hours=5)
+    max_wait: Limit = timedelta(hours=8)
+    overlap: Literal["spoil", "allow"] = "spoil"
+    not_before: TimeOfDay | None = None
+    deadline: TimeOfDay | None = None
+    settle: Duration = timedelta()
+    min_interval: Duration | None = None
+    adopt_within: Duration | None = None
+    blackout: Annotated[tuple[Window, ...], OneOrMany] = ()
+    working_day: Window | None = Field(None, description="Spread a daily quota's repeats over these hours.")
+    usual_duration: Duration | None = Field(None, description="Assumed until runs have been seen.")
+    shadow: bool = False
+    pools: Annotated[tuple[Name, ...], OneOrMany] = ()
+    owners: Annotated[tuple[Name, ...], OneOrMany] = ()
+    tags: Annotated[tuple[Name, ...], OneOrMany] = ()
+
+
+class Rules(Options):
+    """The keys that every kind of target has."""
+
+    after: Annotated[tuple[Input, ...], OneOrMany] = ()
+    schedule: Schedule | None = None
+    manual: bool = Field(False, description="Starts only on request.")
+    deactivated: Literal["succeeded", "skipped"] | None = None
+    exclusive_with: Annotated[tuple[Name, ...], OneOrMany] = ()
+    parameters: dict[str, Scalar] = Field({}, description="`{{name}}` takes a value passed from an input.")
+    description: str = Field("", max_length=1000)
+
+    @model_validator(mode="after")
+    def _can_start(self) -> Self:
+        if not (self.after or self.schedule or self.manual):
+            raise ValueError("a target needs `after`, a `schedule` or `manual: true`")
+        if self.manual and self.schedule:
+            raise ValueError("a target with `manual: true` cannot have a `schedule`")
+        return self
+
+
+class Target(Rules):
+    address: Address
+
+
+class JobRules(Model):
+    days: Days = EVERY_DAY
+    holidays: Annotated[tuple[date, ...], OneOrMany] = ()
+    day_starts: TimeOfDay | None = None
+    expected_by: TimeOfDay | None = None
+    timeout: Limit | None = Field(None, description="Alert when a run has not ended after this long.")
+    one_at_a_time: bool = Field(False, description="A new run shows that the one before it is over.")
+    silence: Limit | None = Field(None, description="Alert when nothing was reported for this long.")
+    waits_for: Annotated[tuple[Name, ...], OneOrMany] = Field(
+        (), description="Targets that the job itself waits for; its holds and its pools let them through."
+    )
+    owners: Annotated[tuple[Name, ...], OneOrMany] = ()
+
+
+class Job(JobRules):
+    watch: Address | None = Field(None, description="Read its runs from a service instead of from events.")
+
+
+class Pool(Model):
+    limit: int = Field(ge=1)
+    jobs: Annotated[tuple[Name, ...], OneOrMany] = ()
+    limit_during: dict[Window, Annotated[int, Field(ge=0)]] = {}
+    overtake: Duration = Field(timedelta(minutes=15), description="After this, places are kept for a target.")
+    trip_after: int = Field(3, ge=0, description="Like failures in a row that pause the pool; 0 is never.")
+
+
+class PlanSettings(Model):
+    timezone: str = "UTC"
+    day_starts: TimeOfDay = time(23)
+    retention: Limit = timedelta(days=400)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone; use an IANA name such as Europe/Madrid") from None
+        return name
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+
+class Plan(PlanSettings):
+    """Dictionaries are keyed by the names as written; `names.key_of` compares them."""
+
+    jobs: dict[Name, Job] = {}
+    pools: dict[Name, Pool] = {}
+    targets: dict[Name, Target] = {}
+    alerts: dict[str, Any] = Field({}, description="Read by `orchestrator.alerts` alone.")

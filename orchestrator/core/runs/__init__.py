@@ -1,0 +1,1 @@
+"""Our runs and other people's, from the claim to the end."""

@@ -1,0 +1,166 @@
+"""How a run of ours ends: success, failure, or put off at no cost."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from orchestrator.core.admit import breaker
+from orchestrator.core.draft import Draft
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.loads.job_runs import spoiler, with_duration
+from orchestrator.core.plan.calendar import SKEW
+from orchestrator.core.plan.types import Scalar
+from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.runs import retry
+from orchestrator.core.runs.lifecycle import cleared, published, record_of, remember, with_good, with_span
+from orchestrator.core.state import Deferral, Gate, Good, Run, RunStatus, Setback, TargetState
+
+ROWS_PER_ENDING = 24  # With a pool's victims, which one success can excuse.
+MESSAGE_KEPT = 1000
+
+
+def _active(draft: Draft, key: str) -> tuple[TargetState, Run]:
+    state = draft.state.targets[key]
+    assert state.active is not None
+    return state, state.active
+
+
+def _end_time(draft: Draft, run: Run, remote: RemoteRun | None) -> datetime:
+    ended_at = (remote and remote.ended_at) or draft.now
+    if remote and remote.ended_at and (remote.started_at or ended_at) < run.since - SKEW:
+        # Our clock is ahead of the service's. Its times would cut the run short, and so hide an overlap.
+        ended_at = run.since + (ended_at - remote.started_at) if remote.started_at else draft.now
+    return max(run.since, min(ended_at, draft.now))
+
+
+def end(draft: Draft, key: str, remote: RemoteRun) -> None:
+    """The service says that our run is over."""
+    state, run = _active(draft, key)
+    remote_id = run.remote_id or remote.id
+    draft.put(
+        "targets",
+        key,
+        replace(state, active=replace(run, remote_id=remote_id), ours=remember(state.ours, remote_id)),
+    )
+    if remote.status is RemoteStatus.SUCCEEDED:
+        succeed(draft, key, remote, result=remote.result)
+    elif remote.status is RemoteStatus.FAILED:
+        fail(draft, key, remote.problem or Problem(Fault.FAILED, "The service gave no reason."), remote)
+    elif run.cancel_by:
+        fail(draft, key, Problem(Fault.FAILED, f"Cancelled by {run.cancel_by}."), remote)
+    elif run.is_overdue(draft.now):
+        fail(draft, key, Problem(Fault.FAILED, "It was cancelled for passing its timeout."), remote)
+    else:
+        fail(draft, key, Problem(Fault.FAILED, "Someone cancelled it in the service."), remote)
+
+
+def succeed(
+    draft: Draft,
+    key: str,
+    remote: RemoteRun | None = None,
+    *,
+    message: str = "",
+    result: dict[str, Scalar] | None = None,
+) -> None:
+    """Without `remote`, nothing had to be done, and nothing was read."""
+    state, run = _active(draft, key)
+    ended_at = _end_time(draft, run, remote)
+    node = draft.graph.nodes.get(key)
+    spoiled_by = run.basis.unsound
+    if node and remote and not spoiled_by:
+        spoiled_by = spoiler(draft.state, node, run.basis.saw, run.since, ended_at)
+    good = Good(
+        ref=run.address.ref,
+        basis=run.basis,
+        began_at=run.since,
+        ended_at=ended_at,
+        origin=run.origin,
+        remote_id=run.remote_id,
+        spoiled_by=spoiled_by,
+    )
+    record = record_of(draft, key, state, run, "succeeded" if remote else "skipped")
+    draft.record(replace(record, ended_at=ended_at, spoiled_by=spoiled_by, message=message))
+    state = with_good(cleared(state, RunStatus.SUCCEEDED), good)
+    if remote:
+        took = with_duration(state, remote.started_at or run.since, remote.ended_at or ended_at)
+        state = replace(with_span(state, run, JobStatus.SUCCEEDED, ended_at), durations=took)
+    if not spoiled_by:
+        state = published(draft, key, state, JobStatus.SUCCEEDED, run.basis, ended_at, result=result)
+    elif state.spoiled >= retry.SPOILED_MAX:
+        state = published(draft, key, state, JobStatus.FAILED, run.basis, ended_at, message="Spoiled twice.")
+    draft.put("targets", key, state)
+    if remote:
+        breaker.note_success(draft, run)
+
+
+def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = None) -> None:
+    """With `remote`, the service had the run; without, it was refused or never sent."""
+    problem = replace(problem, message=problem.message[:MESSAGE_KEPT])
+    state, run = _active(draft, key)
+    spent = None
+    if retry.is_free(problem) and not run.cancel_by:
+        began = remote is not None or run.status in (RunStatus.RUNNING, RunStatus.LOST)
+        deferral = retry.deferral(state, problem, draft.now, ran=began)
+        if problem.fault is Fault.THROTTLED:
+            until = draft.now + problem.retry_after if problem.retry_after else deferral.until
+            throttle(draft, run.address.service, min(until, deferral.until))
+        spent = retry.past_bound(deferral)
+        if spent is None:
+            _defer(draft, key, deferral, remote, began=began)
+            return
+        problem = spent
+    ended_at = _end_time(draft, run, remote)
+    cancelled = bool(run.cancel_by or (remote and remote.status is RemoteStatus.CANCELLED))
+    status = JobStatus.CANCELLED if cancelled else JobStatus.FAILED
+    own_fault = breaker.is_own_fault(draft, run, state.setback, problem)
+    excuses = state.setback.excuses if state.setback and state.setback.day >= run.basis.day else 0
+    pools_fault = not (cancelled or own_fault) and breaker.note_failure(draft, key, run, problem)
+    excused = pools_fault and excuses < breaker.EXCUSES_MAX
+    setback = Setback(
+        at=ended_at,
+        problem=problem,
+        ref=run.address.ref,
+        day=run.basis.day,
+        saw=run.basis.saw,
+        attempts=retry.attempts_spent(state.setback, run.basis.day) + (not (excused or run.cancel_by)),
+        final=problem.fault is Fault.PERMANENT or run.cancel_by is not None or spent is not None,
+        excused=excused,
+        excuses=excuses + excused,
+        own_fault=own_fault,
+        cancelled_by=run.cancel_by,
+        remote_id=run.remote_id,
+    )
+    record = record_of(draft, key, state, run, status.value)
+    draft.record(replace(record, ended_at=ended_at, message=problem.message, advice=problem.advice))
+    ran = run.status is RunStatus.RUNNING or remote is not None
+    state = replace(cleared(state, RunStatus(status.value)), deferral=None)
+    if ran:
+        state = with_span(state, run, status, ended_at)
+    node = draft.graph.nodes.get(key)
+    if node is None or retry.is_last(node.target, setback):
+        state = published(draft, key, state, status, run.basis, ended_at, message=problem.message)
+    else:
+        setback = replace(setback, request=run.request)
+    draft.put("targets", key, replace(state, setback=setback))
+
+
+def _defer(draft: Draft, key: str, deferral: Deferral, remote: RemoteRun | None, *, began: bool) -> None:
+    state, run = _active(draft, key)
+    problem = deferral.problem
+    if began:
+        ended_at = _end_time(draft, run, remote)
+        record = record_of(draft, key, state, run, "failed")
+        draft.record(replace(record, ended_at=ended_at, message=problem.message, advice=problem.advice))
+        state = with_span(state, run, JobStatus.SKIPPED, ended_at)
+    retried = bool(state.setback and state.setback.request == run.request)
+    request = state.request or (None if retried else run.request)
+    draft.put("targets", key, replace(cleared(state, RunStatus.DEFERRED), deferral=deferral, request=request))
+
+
+def throttle(draft: Draft, service: str, until: datetime) -> None:
+    """Stop every instance from calling the service."""
+    gate = draft.state.gates.get(service)
+    draft.put("gates", service, Gate(until=max(until, (gate and gate.until) or until)))
+
+
+def withdraw(draft: Draft, key: str) -> None:
+    draft.put("targets", key, cleared(draft.state.targets[key], RunStatus.WITHDRAWN))

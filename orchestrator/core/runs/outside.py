@@ -1,0 +1,216 @@
+"""Runs that others started: they hold places, use quota, and may be adopted or flagged."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.assess.verdict import Verdict
+from orchestrator.core.draft import Draft
+from orchestrator.core.history import digest, record_id
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.loads.job_runs import spoiler, with_duration
+from orchestrator.core.plan.calendar import SKEW
+from orchestrator.core.plan.graph import Node
+from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.runs.lifecycle import published, record_of, remember, with_good, with_span
+from orchestrator.core.runs.retry import QUOTA_WINDOW, attempts_spent
+from orchestrator.core.runs.starting import LOST_AFTER
+from orchestrator.core.state import Basis, Good, Run, RunStatus, Setback, TargetState
+
+_QUOTA_TIMES_KEPT = 24
+Assess = Callable[[], Verdict]  # The target's verdict on the draft as it stands.
+
+
+def newest_success(look: Look) -> RemoteRun | None:
+    """The only run that can be adopted, and so the only one whose data needs checking."""
+    done = [run for run in look.runs if run.status is RemoteStatus.SUCCEEDED and run.whole and run.started_at]
+    return max(done, key=_start, default=None)
+
+
+def _start(remote: RemoteRun) -> datetime:
+    assert remote.started_at is not None
+    return remote.started_at
+
+
+def observe(draft: Draft, key: str, look: Look, assess: Assess) -> None:
+    """Take in the history of a target that has no run under way. An admitted one may be displaced."""
+    state = draft.target(key)
+    if look.daily_quota or state.daily_quota:
+        starts = (run.started_at or draft.now for run in look.runs if run.uses_quota)
+        used = sorted(at for at in starts if at + QUOTA_WINDOW > draft.now) if look.daily_quota else []
+        state = replace(state, daily_quota=look.daily_quota, quota_times=tuple(used[-_QUOTA_TIMES_KEPT:]))
+        draft.put("targets", key, state)
+    others = [run for run in look.runs if run.id not in state.ours]
+    # The history goes further back than our list of ids. What came before our newest run is settled.
+    settled = max(
+        (run.started_at for run in look.runs if run.id in state.ours and run.started_at), default=None
+    )
+    ended = [
+        run
+        for run in others
+        if run.status is not RemoteStatus.RUNNING
+        and run.started_at
+        and not (settled and run.started_at < settled)
+    ]
+    running = [run for run in others if run.status is RemoteStatus.RUNNING and run.id not in state.noted]
+    if newest := max(ended, key=_start, default=None):
+        _note(draft, key, newest)
+    if running:
+        _watch(draft, key, running[0], assess().basis)
+    elif newest:
+        success = newest_success(look)
+        if not (success in ended and success and _adopt(draft, key, success, assess())):
+            _cool_down(draft, key, newest, assess())
+
+
+def follow(draft: Draft, key: str, remote: RemoteRun | None, assess: Assess) -> None:
+    """Take in one poll of a run that we are watching."""
+    state = draft.state.targets[key]
+    run = state.active
+    assert run is not None
+    if remote is None and draft.now < (run.missing_since or draft.now) + LOST_AFTER:
+        watched = replace(run, missing_since=run.missing_since or draft.now)
+        draft.put("targets", key, replace(state, active=watched))
+    elif remote is None:
+        forget(draft, key)
+    elif remote.status is RemoteStatus.RUNNING:
+        draft.put("targets", key, replace(state, active=replace(run, missing_since=None)))
+    else:
+        remote = replace(remote, id=run.remote_id or remote.id, started_at=remote.started_at or run.since)
+        draft.put("targets", key, replace(state, active=None))
+        if key in draft.graph.nodes:
+            _note(draft, key, remote, run)
+            if not _adopt(draft, key, remote, assess()):
+                _cool_down(draft, key, remote, assess())
+
+
+def forget(draft: Draft, key: str) -> None:
+    """Stop watching a run that has vanished, or that a person has released."""
+    state = draft.state.targets[key]
+    run = state.active
+    assert run is not None
+    draft.record(record_of(draft, key, state, run, "lost"))
+    state = with_span(state, run, JobStatus.CANCELLED, draft.now)
+    draft.put("targets", key, replace(state, active=None, noted=remember(state.noted, run.remote_id)))
+
+
+def _as_run(draft: Draft, node: Node, remote: RemoteRun, basis: Basis | None = None) -> Run:
+    since = remote.started_at or draft.now
+    return Run(
+        id=digest(node.key, remote.id),
+        status=RunStatus.RUNNING,
+        origin="outside",
+        address=node.target.address,
+        pools=node.pools,
+        basis=basis or Basis(day=draft.graph.calendar.day_of(since)),
+        since=since,
+        timeout_at=since + node.target.timeout,
+        remote_id=remote.id,
+        owners=node.target.owners,
+    )
+
+
+def _watch(draft: Draft, key: str, remote: RemoteRun, basis: Basis) -> None:
+    run = _as_run(draft, draft.graph.nodes[key], remote, Basis(day=basis.day))
+    state = with_span(draft.target(key), run, JobStatus.STARTED, None)
+    draft.record(record_of(draft, key, state, run, "running"))
+    draft.put("targets", key, replace(state, active=run))
+
+
+def _ended_at(draft: Draft, remote: RemoteRun) -> datetime:
+    return min(remote.ended_at or draft.now, draft.now)
+
+
+def _note(draft: Draft, key: str, remote: RemoteRun, watched: Run | None = None) -> None:
+    """Put someone else's run in our history, once, and flag it if it read a load half done."""
+    state, node = draft.target(key), draft.graph.nodes[key]
+    if remote.id in state.noted and not watched:
+        return
+    run, ended_at = watched or _as_run(draft, node, remote), _ended_at(draft, remote)
+    succeeded = remote.status is RemoteStatus.SUCCEEDED
+    unseen = dict.fromkeys((edge.key for edge in node.edges), 0)  # We cannot know what it saw.
+    during = (
+        spoiler(draft.state, node, unseen, run.since, ended_at) if succeeded and not remote.cascaded else None
+    )
+    record = record_of(draft, key, state, run, remote.status.value)
+    message = remote.problem.message if remote.problem else ""
+    draft.record(replace(record, ended_at=ended_at, spoiled_by=during, message=message))
+    state = replace(state, noted=remember(state.noted, remote.id))
+    if succeeded and remote.whole:
+        state = replace(state, durations=with_duration(state, remote.started_at, ended_at))
+    if watched or (succeeded and not (state.good and state.good.began_at > run.since)):
+        state = with_span(state, run, JobStatus(remote.status.value), ended_at)
+    good = state.good
+    if during and good and not good.spoiled_by and good.began_at < run.since:
+        state = replace(state, good=replace(good, spoiled_by=during))
+    draft.put("targets", key, state)
+    if during and not node.target.shadow and ended_at > node.added_at:
+        draft.alert(
+            Alert(
+                id=record_id(draft.now, run.id),
+                event=AlertEvent.RAN_DURING_LOAD,
+                at=draft.now,
+                subject=node.name,
+                title=f"Someone else refreshed {node.name} while {during} was not fully loaded",
+                text="That refresh may hold half-loaded data. If its own schedule is on, turn it off.",
+                targets=(node.name,),
+                target_count=1,
+                owners=node.target.owners,
+            )
+        )
+
+
+def _on_these_inputs(remote: RemoteRun, verdict: Verdict) -> bool:
+    """Whether it began after the inputs ended, by more than any clock can be wrong."""
+    landed_at = verdict.landed_at
+    return bool(verdict.due and landed_at and remote.started_at and remote.started_at >= landed_at + SKEW)
+
+
+def _adopt(draft: Draft, key: str, remote: RemoteRun, verdict: Verdict) -> bool:
+    node, state = draft.graph.nodes[key], verdict.state
+    target, ended_at = node.target, _ended_at(draft, remote)
+    if remote.status is not RemoteStatus.SUCCEEDED or not remote.whole or target.parameters:
+        return False
+    if state.request or target.deactivated or not _on_these_inputs(remote, verdict):
+        return False
+    if target.adopt_within is not None and draft.now - ended_at > target.adopt_within:
+        return False
+    if state.good and _start(remote) < state.good.began_at:
+        return False  # A later refresh has replaced what it loaded.
+    run = _as_run(draft, node, remote, verdict.basis)
+    good = Good(
+        ref=target.address.ref, basis=run.basis, began_at=run.since, ended_at=ended_at, origin="outside"
+    )
+    record = record_of(draft, key, state, run, "succeeded")
+    draft.record(replace(record, ended_at=ended_at, origin="adopted", ready_at=verdict.landed_at))
+    state = with_good(replace(state, active=None), good)
+    draft.put(
+        "targets",
+        key,
+        published(draft, key, state, JobStatus.SUCCEEDED, run.basis, ended_at, result=remote.result),
+    )
+    return True
+
+
+def _cool_down(draft: Draft, key: str, remote: RemoteRun, verdict: Verdict) -> None:
+    """Someone else's failure on the same inputs would be ours too. It costs us no attempt."""
+    state: TargetState = verdict.state
+    problem = remote.problem or Problem(Fault.FAILED, "The service gave no reason.")
+    ended_at = _ended_at(draft, remote)
+    if remote.status is not RemoteStatus.FAILED or problem.fault not in (Fault.FAILED, Fault.PERMANENT):
+        return
+    # Compared by its start: without an end of its own, it would seem new at every look.
+    if not _on_these_inputs(remote, verdict) or (state.setback and state.setback.at >= _start(remote)):
+        return
+    setback = Setback(
+        at=max(ended_at, _start(remote)),
+        problem=replace(problem, message=f"Someone else's refresh failed: {problem.message}"),
+        ref=draft.graph.nodes[key].target.address.ref,
+        day=verdict.basis.day,
+        saw=verdict.basis.saw,
+        attempts=attempts_spent(state.setback, verdict.basis.day),
+        excuses=state.setback.excuses if state.setback and state.setback.day >= verdict.basis.day else 0,
+        request=state.setback.request if state.setback else None,
+    )
+    draft.put("targets", key, replace(state, setback=setback))

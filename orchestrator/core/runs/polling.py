@@ -1,0 +1,49 @@
+"""How often to ask after a run: every tick when it matters, and seldom when it does not."""
+
+from datetime import timedelta
+
+from orchestrator.core.admit.admission import pools_held
+from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.loads.job_runs import known_duration
+from orchestrator.core.state import Run, RunStatus
+
+TICKS_APART_MAX = 12
+_TICKS_APART_SOON = 3
+# As shares of the usual duration: when its end is near, and when it has clearly overrun.
+_NEAR, _OVERRUN = 0.85, 2.0
+
+
+def awaited_pools(outlook: Outlook) -> set[str]:
+    return {pool for key in outlook.ready for pool in outlook.graph.nodes[key].pools}
+
+
+def _is_awaited(outlook: Outlook, key: str, run: Run, pools: set[str]) -> bool:
+    graph = outlook.graph
+    if key in graph.dependants or pools & pools_held(outlook.view, key, run):
+        return True
+    verdict = outlook.verdicts[key]
+    jobs = (outlook.state.jobs.get(edge.key) for edge in graph.nodes[key].edges)
+    again = verdict.state.request is not None or verdict.basis.saw != run.basis.saw
+    return again or any(job and job.hold for job in jobs)
+
+
+def ticks_apart(outlook: Outlook, key: str, run: Run, tick: timedelta, pools: set[str]) -> int:
+    """`pools` are those that ready targets wait for."""
+    node, now = outlook.graph.nodes.get(key), outlook.view.now
+    if run.status is RunStatus.LOST:
+        return TICKS_APART_MAX
+    if node is None:  # It has left the plan, but keeps its places.
+        return 1 if pools.intersection(run.pools) else TICKS_APART_MAX
+    elapsed = now - run.since
+    if run.status is RunStatus.STARTING:
+        return 1 if elapsed < TICKS_APART_MAX * tick else _TICKS_APART_SOON
+    awaited, usual = _is_awaited(outlook, key, run, pools), known_duration(outlook.state, node)
+    if run.cancel_by or (awaited and usual is None):
+        return 1
+    if usual is None:
+        return max(1, min(elapsed // tick // 4, TICKS_APART_MAX))
+    if elapsed < usual * _NEAR:
+        return TICKS_APART_MAX
+    if elapsed < usual * _OVERRUN + TICKS_APART_MAX * tick:
+        return 1 if awaited else _TICKS_APART_SOON
+    return _TICKS_APART_SOON if awaited else TICKS_APART_MAX

@@ -1,0 +1,168 @@
+"""From the claim to a known run: what keeps one decision to one start."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from orchestrator.core.assess.verdict import Verdict
+from orchestrator.core.draft import Draft
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.plan.calendar import SKEW
+from orchestrator.core.plan.types import Scalar
+from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.runs import endings
+from orchestrator.core.runs.lifecycle import moved, record_of, remember, with_span
+from orchestrator.core.runs.parameters import parameters_for
+from orchestrator.core.runs.retry import quota_used
+from orchestrator.core.state import Run, RunStatus, TargetState
+
+# A worker sends its start within this time of its claim, or not at all.
+SEND_WITHIN = timedelta(seconds=30)
+REPLY_WITHIN = timedelta(seconds=60)  # No call to a service is given longer.
+# Only a history read this long after `send_by` shows that the start never arrived. It covers the
+# request's time-out, the lag of the service's history and the skew between our instances.
+UNSENT_AFTER = timedelta(minutes=6)
+# How long a run that the service accepted may be absent from it.
+LOST_AFTER = timedelta(minutes=15)
+# Of the runs seen at the claim only the newest can be mistaken for ours; the others are older than those.
+_BEFORE_KEPT = 8
+
+
+def claim(draft: Draft, key: str, verdict: Verdict, look: Look, memo: dict[str, Scalar]) -> Run:
+    """Store the intent to start. From here on the run is never simply tried again."""
+    state, node = verdict.state, draft.graph.nodes[key]
+    assert state.active is not None
+    own = parameters_for(node.target, verdict)
+    passed_on = {} if isinstance(own, Problem) else own
+    newest = sorted(look.runs, key=lambda run: run.started_at or draft.now)[-_BEFORE_KEPT:]
+    run = replace(
+        moved(state.active, RunStatus.STARTING),
+        address=node.target.address,
+        pools=node.pools,
+        basis=replace(verdict.basis, parameters=verdict.basis.parameters | passed_on),
+        since=draft.now,
+        timeout_at=draft.now + node.target.timeout,
+        send_by=draft.now + SEND_WITHIN,
+        request=state.wanted,
+        before=tuple(remote.id for remote in newest),
+        memo=memo,
+        owners=node.target.owners,
+    )
+    draft.put("targets", key, replace(state, active=run, request=None))
+    return run
+
+
+def accept(draft: Draft, key: str, remote_id: str | None, *, found: bool = False) -> None:
+    """The service has the run."""
+    state = draft.state.targets[key]
+    run = state.active
+    assert run is not None
+    if not run.accepted:
+        used = (*quota_used(state, draft.now), run.since) if state.daily_quota else ()
+        state = with_span(
+            replace(state, started_at=run.since, overtaken_at=None, quota_times=used),
+            run,
+            JobStatus.STARTED,
+            None,
+        )
+    run = replace(run, accepted=True)
+    if remote_id:
+        run = replace(moved(run, RunStatus.RUNNING), remote_id=remote_id, before=(), missing_since=None)
+        run = replace(run, found=found)
+    draft.record(record_of(draft, key, state, run, "running"))
+    draft.put("targets", key, replace(state, active=run, ours=remember(state.ours, remote_id)))
+
+
+def _latest_start(run: Run) -> datetime:
+    """An accepted run may sit in the service's queue first. Otherwise, one that began late is not ours."""
+    assert run.send_by is not None
+    return run.send_by + (LOST_AFTER if run.accepted else REPLY_WITHIN + SKEW)
+
+
+def _given_up_at(run: Run) -> datetime:
+    assert run.send_by is not None
+    return run.send_by + (LOST_AFTER if run.accepted else UNSENT_AFTER)
+
+
+def _candidates(run: Run, look: Look, known: tuple[str, ...]) -> list[RemoteRun]:
+    """The runs of our type that the history did not show at the claim, oldest first."""
+    new = (
+        remote
+        for remote in look.runs
+        if remote.could_be_ours and remote.tag is None and remote.id not in (*run.before, *known)
+    )
+    return sorted(new, key=lambda remote: remote.started_at or run.since)
+
+
+def find(run: Run, look: Look, known: tuple[str, ...]) -> RemoteRun | None:
+    """Our run in the service's history, when no reply told us its id."""
+    tagged = (remote for remote in look.runs if remote.tag == run.id)
+    timely = (
+        remote
+        for remote in _candidates(run, look, known)
+        if remote.started_at is None or run.since - SKEW <= remote.started_at <= _latest_start(run)
+    )
+    return next(tagged, None) or next(timely, None)
+
+
+def _find_by_order(state: TargetState, run: Run, look: Look, read_at: datetime) -> RemoteRun | None:
+    """Our run when the service's clock and ours disagree: the first after those seen at the claim."""
+    starts = {remote.id: remote.started_at for remote in look.runs if remote.started_at}
+    newest_before = max((starts[one] for one in run.before if one in starts), default=None)
+    good = state.good
+    last_start = starts.get(good.remote_id or "") if good else None
+    clocks_agreed = bool(good and last_start and abs(last_start - good.began_at) <= SKEW)
+    for remote in _candidates(run, look, state.ours):
+        began = remote.started_at
+        if began is None or (newest_before and began <= newest_before):
+            continue
+        # Dated after the read that shows it: the service's clock is ahead of ours.
+        ahead = began > read_at + REPLY_WITHIN and read_at <= _given_up_at(run) + SKEW
+        # Dated before the claim: it may be an older run that showed late, so ours gets its time to show.
+        behind = began < run.since and read_at >= _given_up_at(run) and not clocks_agreed
+        if ahead or behind:
+            return remote
+    return None
+
+
+def recover(draft: Draft, key: str, look: Look, read_at: datetime) -> None:
+    """Settle a start whose outcome we do not know, from a history read that began at `read_at`."""
+    state = draft.state.targets[key]
+    run = state.active
+    assert run is not None
+    if found := find(run, look, state.ours) or _find_by_order(state, run, look, read_at):
+        accept(draft, key, found.id, found=True)
+    elif run.status is RunStatus.LOST or read_at < _given_up_at(run):
+        return
+    elif run.accepted or not run.address.has_history:
+        lose(draft, key)
+    else:
+        endings.fail(draft, key, Problem(Fault.UNCERTAIN, "The start did not reach the service."))
+
+
+def follow(draft: Draft, key: str, remote: RemoteRun | None) -> None:
+    """Take in one poll of a run of ours."""
+    state = draft.state.targets[key]
+    run = state.active
+    assert run is not None
+    if remote is None:
+        if run.missing_since is None:
+            draft.put("targets", key, replace(state, active=replace(run, missing_since=draft.now)))
+        elif draft.now >= run.missing_since + LOST_AFTER:
+            lose(draft, key)
+    elif remote.status is RemoteStatus.SUCCEEDED and run.found and not remote.could_be_ours:
+        endings.fail(draft, key, Problem(Fault.UNCERTAIN, "The run taken for ours was someone else's."))
+    elif remote.status is not RemoteStatus.RUNNING:
+        endings.end(draft, key, remote)
+    elif run.status is RunStatus.LOST:
+        accept(draft, key, run.remote_id, found=run.found)
+    elif run.missing_since:
+        draft.put("targets", key, replace(state, active=replace(run, missing_since=None)))
+
+
+def lose(draft: Draft, key: str) -> None:
+    state = draft.state.targets[key]
+    assert state.active is not None
+    if state.active.status is not RunStatus.LOST:
+        run = moved(state.active, RunStatus.LOST)
+        draft.record(record_of(draft, key, state, run, "lost"))
+        draft.put("targets", key, replace(state, active=run))

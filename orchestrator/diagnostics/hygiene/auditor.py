@@ -1,0 +1,154 @@
+"""Puts the checks together. Reading an audit calls no service; `ask` does, for a few targets at a time."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import islice
+
+from orchestrator.app import App
+from orchestrator.core.controls import target_named
+from orchestrator.core.formatting import Voice
+from orchestrator.core.history import digest
+from orchestrator.core.plan.graph import Graph, Node
+from orchestrator.diagnostics.hygiene import from_history
+from orchestrator.diagnostics.hygiene.findings import Check, Finding
+from orchestrator.diagnostics.hygiene.from_service import Inspector
+from orchestrator.engine.store import rows
+from orchestrator.errors import ConflictError
+from orchestrator.services.base import ServiceError
+from orchestrator.storage.base import Write, WriteConflictError
+
+TARGETS_AT_A_TIME = 50
+SECONDS_AT_A_TIME = 15
+RECORDS_MAX = 50_000
+_THREADS = 4
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    """What a target's service last said of it."""
+
+    at: datetime
+    findings: tuple[Finding, ...] = ()
+    turned_off_by: str | None = None  # Who turned its schedule off through us.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Audit:
+    findings: list[Finding]
+    turned_off: dict[str, str]  # For each model whose schedule was turned off through us, by whom.
+    askable: int  # Targets whose service keeps a history.
+    asked: int
+    asked_since: datetime | None  # The age of the oldest answer.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Round:
+    began: datetime  # Pass it to `ask` again to go on with the same round.
+    asked: int
+    left: int
+    stopped: str | None = None  # Why it must not go on yet.
+
+
+class Auditor:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._inspector = Inspector(app.services)
+        self._asking = threading.Lock()
+
+    def audit(self) -> Audit:
+        with self._app.ledger.reading() as outlook:
+            graph, state, now = outlook.graph, outlook.state.copy(), outlook.view.now
+        say, stored, nodes = Voice(graph.plan.zone, now), self._answers(), _askable(graph)
+        answers = {node.name: stored[key] for node in nodes if (key := _row(node)) in stored}
+        records = islice(self._app.history.all_runs(since=now - from_history.LOOKS_BACK), RECORDS_MAX)
+        findings = [
+            *from_history.dead_inputs(graph, state, say),
+            *from_history.from_runs(graph, records, say),
+            *(finding for answer in answers.values() for finding in answer.findings),
+        ]
+        times = [answer.at for answer in answers.values() if answer.at != _NEVER]
+        return Audit(
+            findings=sorted(findings, key=lambda one: (list(Check).index(one.check), one.subject.casefold())),
+            turned_off={
+                name: answer.turned_off_by for name, answer in answers.items() if answer.turned_off_by
+            },
+            askable=len(nodes),
+            asked=len(times),
+            asked_since=min(times, default=None),
+        )
+
+    def ask(self, began: datetime | None = None) -> Round:
+        """Ask about the targets with the oldest answers; with `began`, only those not asked since."""
+        if not self._asking.acquire(blocking=False):
+            raise ConflictError("the services are being asked already; try again in a moment")
+        try:
+            return self._ask(began)
+        finally:
+            self._asking.release()
+
+    def _ask(self, began: datetime | None) -> Round:
+        with self._app.ledger.reading() as outlook:
+            graph, now = outlook.graph, outlook.view.now
+            shut = {name for name, gate in outlook.state.gates.items() if gate.until and gate.until > now}
+        stored, nodes = self._answers(), _askable(graph)
+        for key in stored.keys() - set(map(_row, nodes)):
+            with suppress(WriteConflictError):
+                self._app.storage.side.commit([Write(key, None)])
+        old = {node.key: stored.get(_row(node)) or Answer(at=_NEVER) for node in nodes}
+        owed = [node for node in nodes if began is None or old[node.key].at < began]
+        owed.sort(key=lambda node: old[node.key].at)
+        stop_at, stops = time.monotonic() + SECONDS_AT_A_TIME, list[str]()
+
+        def visit(node: Node) -> bool:
+            if node.target.address.service in shut:
+                stops.append("The service is throttling our calls, and refreshes come first.")
+            if stops or time.monotonic() > stop_at:
+                return False
+            try:
+                findings = self._inspector.inspect(node)
+            except ServiceError as error:
+                stops.append(str(error))
+                return False
+            is_on = any(finding.check is Check.SCHEDULE_ON for finding in findings)
+            by = None if is_on else old[node.key].turned_off_by
+            self._save(node, Answer(at=now, findings=findings, turned_off_by=by))
+            return True
+
+        with ThreadPoolExecutor(_THREADS) as threads:
+            asked = sum(threads.map(visit, owed[:TARGETS_AT_A_TIME]))
+        return Round(began=began or now, asked=asked, left=len(owed) - asked, stopped=next(iter(stops), None))
+
+    def set_schedule(self, name: str, *, on: bool, by: str) -> None:
+        """Raises ServiceError when Power BI refuses, as it does for a model that we do not own."""
+        with self._app.ledger.reading() as outlook:
+            node = target_named(outlook.graph, name)
+        self._inspector.set_schedule(node, on=on)
+        self._app.operations.note("schedule_on" if on else "schedule_off", node.name, by=by)
+        row = self._app.storage.side.get(_row(node))
+        answer = rows.decode(Answer, row.value) if row else Answer(at=_NEVER)
+        kept = tuple(finding for finding in answer.findings if finding.check is not Check.SCHEDULE_ON)
+        if on:
+            told = f"{by} turned its own schedule back on."
+            kept += (Finding(Check.SCHEDULE_ON, node.name, told, switchable=True),)
+        self._save(node, replace(answer, findings=kept, turned_off_by=None if on else by))
+
+    def _answers(self) -> dict[str, Answer]:
+        found = self._app.storage.side.range(rows.AUDIT_ANSWERS, rows.end_of(rows.AUDIT_ANSWERS))
+        return {row.key: rows.decode(Answer, row.value) for row in found}
+
+    def _save(self, node: Node, answer: Answer) -> None:
+        self._app.storage.side.commit([Write(_row(node), rows.encode(answer))])
+
+
+def _askable(graph: Graph) -> list[Node]:
+    return [node for node in graph.targets() if node.target.address.has_history]
+
+
+def _row(node: Node) -> str:
+    """A target that is pointed at another model leaves its old answer behind."""
+    return rows.AUDIT_ANSWERS + digest(node.key, node.target.address.ref)

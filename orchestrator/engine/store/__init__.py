@@ -1,0 +1,1 @@
+"""The storage format, and the one commit through which all state changes."""

@@ -1,0 +1,150 @@
+"""The storage format: each row's key and value."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from pydantic import TypeAdapter
+
+from orchestrator.core.history import Record, digest
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.state import SECTIONS, Section
+from orchestrator.storage.base import StorageError
+
+FORMAT = 1
+
+# In the state table.
+HEAD = "head"
+CHANGES = "c."  # By sequence number.
+STATE = "r."  # By section and the hash of the key.
+RUNS_BY_TIME = "t."
+RUNS_BY_NAME = "n."
+ACTIVITY = "a."
+SEEN = "s."
+LOADS = "l."
+REVISIONS = "v."
+# In the side table.
+PLANS = "p."
+POISON = "x."
+AUDIT_ANSWERS = "h."
+HEARTBEAT = "heartbeat"
+
+T = TypeVar("T")
+
+
+class NewerFormatError(StorageError):
+    """The store was written by a later release. Nothing in it is changed."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Revision:
+    """One version of the plan. `plan` and `text` name its two sets of chunks in the side table."""
+
+    revision: int
+    at: datetime
+    by: str
+    source: str  # file, board or rollback.
+    note: str = ""
+    plan: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Head:
+    sequence: int = 0
+    at: datetime | None = None
+    token: str = ""  # Of the commit's writer.
+    revision: Revision | None = None
+
+
+def end_of(prefix: str) -> str:
+    """Sorts after every key with this prefix."""
+    return prefix + "~"
+
+
+def change_key(sequence: int) -> str:
+    return f"{CHANGES}{sequence:012d}"
+
+
+def state_key(section: Section, key: str) -> str:
+    return f"{STATE}{section}.{digest(key)}"
+
+
+def runs_of(name: str, key: str | None = None) -> str:
+    """`key` is needed where it is not that of the name, as after a rename."""
+    return f"{RUNS_BY_NAME}{digest(key or key_of(name))}."
+
+
+def record_keys(record: Record) -> tuple[str, str]:
+    return RUNS_BY_TIME + record.id, runs_of(record.name, record.key) + record.id
+
+
+def seen_key(event_id: str) -> str:
+    return SEEN + digest(event_id)
+
+
+def load_key(key: str, serial: int) -> str:
+    return f"{LOADS}{digest(key)}.{serial:012d}"
+
+
+def revision_key(revision: int) -> str:
+    return f"{REVISIONS}{revision:08d}"
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _json(value: object) -> str:
+    kind: Any = type(value)
+    return _adapter(kind).dump_json(value, exclude_defaults=True).decode()
+
+
+def checked(text: str) -> str:
+    """Every value is its format version, a space, and JSON."""
+    version, _, body = text.partition(" ")
+    if version == "restoring":
+        raise StorageError("a restore into this store is unfinished; run `refreshctl restore` again")
+    if not version.isdigit():
+        raise StorageError("a stored row is not in the orchestrator's format")
+    if int(version) > FORMAT:
+        raise NewerFormatError(
+            f"the store is in format {version}, and this release reads up to {FORMAT}: upgrade it"
+        )
+    return body
+
+
+def versioned(body: str) -> str:
+    return f"{FORMAT} {body}"
+
+
+def encode(value: object) -> str:
+    return versioned(_json(value))
+
+
+def decode(kind: type[T], text: str) -> T:
+    value: T = _adapter(cast(Any, kind)).validate_json(checked(text))
+    return value
+
+
+def state_line(section: Section, key: str, value: object) -> str:
+    """One row of state. JSON holds no raw tab or line break, so these separate safely."""
+    return f"{section}\t{json.dumps(key)}\t{'' if value is None else _json(value)}"
+
+
+def read_state_line(line: str) -> tuple[Section, str, Any]:
+    name, key, body = line.split("\t")
+    section = next(known for known in SECTIONS if known == name)
+    return section, json.loads(key), _adapter(SECTIONS[section]).validate_json(body) if body else None
+
+
+def encode_change(head: Head, lines: list[str]) -> str:
+    return versioned("\n".join([_json(head), *lines]))
+
+
+def decode_change(text: str) -> tuple[Head, list[str]]:
+    first, *lines = checked(text).split("\n")
+    return _adapter(Head).validate_json(first), lines

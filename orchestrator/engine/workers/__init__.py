@@ -1,0 +1,1 @@
+"""What the queue and timer functions do."""

@@ -1,0 +1,47 @@
+"""Take messages off the queues and hand them to the handlers, as the Functions host does in Azure."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from orchestrator.engine.workers.handlers import Delivery, Handlers
+from orchestrator.storage.base import DEQUEUE_COUNT_MAX, EVENTS_QUEUE, REFRESH_QUEUE, Message, Storage
+
+
+class Pump:
+    def __init__(
+        self, storage: Storage, handlers: Handlers, hide_for: timedelta = timedelta(seconds=5)
+    ) -> None:
+        """`hide_for` is short, since handling a message twice is harmless and a crash should cost little."""
+        self._storage = storage
+        self._handlers = handlers
+        self._hide_for = hide_for
+
+    def job_events(self) -> int:
+        """Handle one batch, and return its size."""
+        return self._take(EVENTS_QUEUE, 32, self._handlers.job_events)
+
+    def refresh_request(self) -> int:
+        return self._take(REFRESH_QUEUE, 1, lambda batch: self._handlers.refresh_request(batch[0]))
+
+    def drain(self) -> None:
+        """Until both queues are empty. For a caller that owns the clock: the demo, tests, benchmarks."""
+        while self.job_events() or self.refresh_request():
+            pass
+
+    def _take(self, name: str, limit: int, handle: Callable[[Sequence[Delivery]], None]) -> int:
+        queue = self._storage.queue(name)
+        messages = queue.receive(limit, self._hide_for)
+        fresh = [message for message in messages if message.dequeue_count <= DEQUEUE_COUNT_MAX]
+        for message in messages:
+            if message not in fresh:
+                self._handlers.poisoned(name, _delivery(message))
+                queue.delete(message)
+        if fresh:
+            handle([_delivery(message) for message in fresh])
+        for message in fresh:
+            queue.delete(message)
+        return len(messages)
+
+
+def _delivery(message: Message) -> Delivery:
+    return Delivery(message.id, message.body, message.inserted_at)

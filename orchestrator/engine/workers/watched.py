@@ -1,0 +1,75 @@
+"""Jobs that send no events, and whose runs we read from their service."""
+
+from datetime import datetime
+
+from orchestrator.core.history import digest
+from orchestrator.core.loads.events import JobEvent, JobStatus
+from orchestrator.core.plan.graph import JobNode
+from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.state import JobState
+from orchestrator.engine.services import Services, attempt
+
+# Read whatever their times, since a service may list a run late.
+_NEWEST_READ = 3
+_STATUS = {
+    RemoteStatus.RUNNING: JobStatus.STARTED,
+    RemoteStatus.SUCCEEDED: JobStatus.SUCCEEDED,
+    RemoteStatus.FAILED: JobStatus.FAILED,
+    RemoteStatus.CANCELLED: JobStatus.CANCELLED,
+}
+
+
+def news_of(
+    services: Services, node: JobNode, job: JobState | None, now: datetime
+) -> list[JobEvent] | Problem:
+    """An event for each recent run that the job's state does not yet show."""
+    assert node.job.watch is not None
+    address = node.job.watch
+    look = attempt(lambda: services.at(address).history())
+    if isinstance(look, Problem):
+        return look
+    spans = job.recent if job else ()
+    known = {(span.run_id, span.status) for span in spans}
+    open_since = {span.run_id: span.began_at for span in spans if span.run_id and span.ended_at is None}
+    events = [_event(node, run, now, was_open=run.id in open_since) for run in look.runs]
+    endings = sorted(
+        (event for event in events if event.status not in (JobStatus.STARTED, JobStatus.SKIPPED)),
+        key=lambda event: event.ended_at or now,
+    )
+    newest = endings[-_NEWEST_READ:]
+    heard_until = max((span.ended_at for span in spans if span.ended_at), default=None)
+    # At the first look, a run matters if it overlapped one of the newest.
+    since = heard_until or min((event.started_at or now for event in newest), default=now)
+    wanted = {event.run_id for event in endings if (event.ended_at or now) > since}
+    wanted |= {event.run_id for event in newest} | open_since.keys()
+    news = [
+        event
+        for event in events
+        if (event.status is JobStatus.STARTED or event.run_id in wanted)
+        and (event.run_id, event.status) not in known
+    ]
+    # A list holds only so many runs. One that is older than all of them has ended, nobody knows how.
+    oldest = min((event.started_at or now for event in endings), default=None)
+    for run_id in sorted(open_since.keys() - {run.id for run in look.runs}):
+        if oldest and open_since[run_id] < oldest:
+            problem = Problem(Fault.FAILED, "The service no longer lists this run, and its end was not seen.")
+            gone = RemoteRun(run_id, RemoteStatus.CANCELLED, open_since[run_id], oldest, problem)
+            news.append(_event(node, gone, now, was_open=True))
+    return sorted(news, key=lambda event: event.ended_at or event.started_at or now)
+
+
+def _event(node: JobNode, run: RemoteRun, now: datetime, *, was_open: bool) -> JobEvent:
+    # A start that was refused, as the job was running already, did nothing. It may have been seen waiting.
+    refused = run.problem is not None and run.problem.fault is Fault.BUSY
+    ended_at = run.ended_at or (now if was_open else run.started_at)  # A cancelled run may show no end.
+    return JobEvent(
+        id=digest(node.key, run.id, run.status),
+        received_at=now,
+        job=node.name,
+        status=JobStatus.SKIPPED if refused else _STATUS[run.status],
+        run_id=run.id,
+        started_at=run.started_at,
+        ended_at=None if run.status is RemoteStatus.RUNNING else ended_at,
+        message=run.problem.message if run.problem else "",
+        parameters=run.result,
+    )

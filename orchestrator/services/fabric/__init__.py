@@ -1,0 +1,1 @@
+"""Fabric: pipelines, notebooks and Spark jobs."""

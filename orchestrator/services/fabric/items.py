@@ -1,0 +1,89 @@
+"""A Fabric pipeline, notebook or Spark job."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+from uuid import UUID
+
+from orchestrator.core.plan.types import Address, Scalar
+from orchestrator.core.remote import Look, RemoteRun
+from orchestrator.services.base import Accepted, Handle, Kind, Order, Spec, Work
+from orchestrator.services.fabric.jobs import NOTEBOOK, PIPELINE, SPARK_JOB, FabricJobs, Item
+from orchestrator.services.transport.values import as_text, bad_parameter
+
+_JOB_TYPES = {"pipeline": PIPELINE, "notebook": NOTEBOOK, "spark_job": SPARK_JOB}
+_PAGES = {"pipeline": "pipelines", "notebook": "synapsenotebooks", "spark_job": "sparkjobdefinitions"}
+_NOTEBOOK_TYPES = {str: "string", int: "int", float: "float", bool: "bool"}
+
+
+class FabricSpec(Spec):
+    workspace: UUID
+    id: UUID
+    type: Literal["pipeline", "notebook", "spark_job"] = "pipeline"
+
+    def address(self, kind: str) -> Address:
+        return Address(
+            kind=kind, spec=self.model_dump(mode="json"), ref=f"fabric:{self.id}", service="fabric"
+        )
+
+    def check_rules(self, rules: Any) -> None:
+        if self.type == "spark_job":
+            _command_line({name: value for name, value in rules.parameters.items() if "{{" not in str(value)})
+
+    def link(self, env: Mapping[str, str]) -> str:
+        return f"https://app.fabric.microsoft.com/groups/{self.workspace}/{_PAGES[self.type]}/{self.id}"
+
+    @property
+    def item(self) -> Item:
+        return Item(str(self.workspace), str(self.id), _JOB_TYPES[self.type])
+
+
+class FabricItem(Kind[FabricSpec]):
+    spec = FabricSpec
+
+    @cached_property
+    def _jobs(self) -> FabricJobs:
+        return FabricJobs(self.context)
+
+    def look(self, spec: FabricSpec) -> Look:
+        return Look(self._jobs.runs(spec.item))
+
+    def prepare(self, spec: FabricSpec, work: Work) -> Order:
+        try:
+            data = _execution_data(spec, work.parameters) if work.parameters else None
+        except ValueError as error:
+            raise bad_parameter(f"Not started: {error}.") from None
+        self._jobs.sign_in()
+        return Order(data, {"type": spec.type})
+
+    def start(self, spec: FabricSpec, order: Order) -> Accepted:
+        return self._jobs.start(spec.item, order.request)
+
+    def poll(self, spec: FabricSpec, handle: Handle) -> RemoteRun | None:
+        run = self._jobs.poll(spec.item, handle.id)
+        return run and replace(run, whole=bool(handle.memo))
+
+    def cancel(self, spec: FabricSpec, handle: Handle) -> bool:
+        return self._jobs.cancel(spec.item, handle.id)
+
+
+def _execution_data(spec: FabricSpec, parameters: Mapping[str, Scalar]) -> dict[str, Any]:
+    if spec.type == "spark_job":
+        return {"commandLineArguments": _command_line(parameters)}
+    if spec.type == "notebook":
+        typed = {name: {"value": v, "type": _NOTEBOOK_TYPES[type(v)]} for name, v in parameters.items()}
+        return {"parameters": typed}
+    return {"parameters": dict(parameters)}
+
+
+def _command_line(parameters: Mapping[str, Scalar]) -> str:
+    # Fabric splits the line at spaces and documents no quoting, so such a value could add arguments.
+    for name, value in parameters.items():
+        if not all(re.fullmatch(r"(?!--)[^\s'\"\\]+", word) for word in (name, as_text(value))):
+            raise ValueError(
+                f"the parameter {name!r} must be one word, with no quotes, backslash or leading --, "
+                "since it goes on a Spark job's command line"
+            )
+    return " ".join(f"--{name} {as_text(value)}" for name, value in parameters.items())

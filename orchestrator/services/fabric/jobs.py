@@ -1,0 +1,161 @@
+"""Fabric's job scheduler, which runs pipelines, notebooks, Spark jobs and Gen2 dataflows alike."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
+from orchestrator.services.base import Accepted, Context, ServiceError
+from orchestrator.services.transport.auth import entra
+from orchestrator.services.transport.clouds import cloud_of, service_url
+from orchestrator.services.transport.http import RETRY_AFTER_DEFAULT, Api, Reply, plain, segment, service_time
+from orchestrator.services.transport.values import as_object, listed_runs
+
+SCOPE = "https://api.fabric.microsoft.com/.default"
+PAGES_MAX = 20
+_ACCESS_ADVICE = (
+    "Make the app's identity a Contributor of the workspace, and let service principals call Fabric's "
+    "public APIs in the tenant settings."
+)
+_PRINCIPAL_CODES = ("SPNBasedRefreshNotAllowed", "PrincipalTypeNotSupported")
+_PRINCIPAL_ADVICE = (
+    "A Gen2 dataflow runs only for a user, even inside a pipeline. Schedule it in Fabric and watch it as "
+    "a job, or use a Gen1 dataflow."
+)
+# Fabric may add statuses. One that we do not know is not an end.
+_ENDS = {
+    "completed": RemoteStatus.SUCCEEDED,
+    "failed": RemoteStatus.FAILED,
+    "deduped": RemoteStatus.FAILED,
+    "cancelled": RemoteStatus.CANCELLED,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class JobType:
+    start: str  # What we ask for.
+    aliases: tuple[str, ...] = ()  # What the same work may be listed as.
+    foreign: tuple[str, ...] = ()  # The same work, started in a way that we never use.
+
+    def covers(self, listed: str) -> bool:
+        return listed.lower() in (name.lower() for name in (self.start, *self.aliases, *self.foreign))
+
+
+PIPELINE = JobType("Pipeline", ("Execute",))
+NOTEBOOK = JobType("RunNotebook", ("Execute",), ("PipelineRunNotebook",))
+SPARK_JOB = JobType("sparkjob")
+DATAFLOW = JobType("Execute", ("Refresh",))
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    workspace: str
+    id: str
+    job_type: JobType
+
+    @property
+    def path(self) -> str:
+        return f"/v1/workspaces/{segment(self.workspace)}/items/{segment(self.id)}/jobs"
+
+
+class FabricJobs:
+    """No run is `whole`: Fabric does not show the parameters that it was started with."""
+
+    def __init__(self, context: Context) -> None:
+        url = service_url(context.env, "FABRIC", cloud_of(context.env).fabric)
+        credential = entra(context, url, SCOPE)
+        self._api = Api(
+            context, "Fabric", url, credential, explain=self._explain, access_advice=_ACCESS_ADVICE
+        )
+
+    def sign_in(self) -> None:
+        self._api.sign_in()
+
+    def runs(self, item: Item) -> tuple[RemoteRun, ...]:
+        """Every page is read, since no order is promised: the newest run may be on the last."""
+        found: dict[str, RemoteRun] = {}
+        query: dict[str, str] = {}
+        for _ in range(PAGES_MAX):
+            page = self._api.get(f"{item.path}/instances", query)
+            for row in listed_runs(page.get("value"), "Fabric"):
+                if item.job_type.covers(str(row.get("jobType"))):
+                    run = _run(item, row)
+                    found[run.id] = run
+            if not (token := page.get("continuationToken")):
+                return tuple(found.values())
+            query = {"continuationToken": unquote(str(token))}  # It comes already percent-encoded.
+        message = f"Fabric's list of runs did not end within {PAGES_MAX} pages."
+        raise ServiceError(Problem(Fault.UNAVAILABLE, message, "BadReply"))
+
+    def start(self, item: Item, execution_data: dict[str, Any] | None = None) -> Accepted:
+        body = {"executionData": execution_data} if execution_data else None
+        reply = self._api.request(
+            "POST", f"{item.path}/{item.job_type.start}/instances", json=body, start=True
+        )
+        found = re.search(r"/instances/([0-9a-fA-F-]{36})(?:$|[/?])", reply.headers.get("location", ""))
+        return Accepted(found[1].lower() if found else None)
+
+    def poll(self, item: Item, run_id: str) -> RemoteRun | None:
+        reply = self._api.send("GET", f"{item.path}/instances/{segment(run_id)}")
+        if reply.ok:
+            return _run(item, {**self._api.body(reply), "id": run_id})
+        if reply.status == 404 and not self._explain(reply):
+            return None
+        raise ServiceError(self._api.problem(reply))
+
+    def cancel(self, item: Item, run_id: str) -> bool:
+        reply = self._api.send("POST", f"{item.path}/instances/{segment(run_id)}/cancel")
+        if not reply.ok and reply.error()[0] != "JobAlreadyCompleted":
+            raise ServiceError(self._api.problem(reply))
+        return True
+
+    def _explain(self, reply: Reply) -> Problem | None:
+        # By code alone: the spec gives no HTTP status for these.
+        code, detail = reply.error()
+        if code == "TooManyRequestsForJobs":
+            wait = self._api.retry_after(reply) or RETRY_AFTER_DEFAULT
+            return Problem(Fault.THROTTLED, "Fabric asked for fewer job requests.", code, retry_after=wait)
+        if code == "InsufficientPrivileges":
+            return Problem(Fault.PERMANENT, f"No access. Fabric said: {detail}", code, _ACCESS_ADVICE)
+        if code == "InvalidJobType":
+            advice = "Check that the plan names the right type of item."
+            return Problem(Fault.PERMANENT, "Fabric cannot run this item in this way.", code, advice)
+        return _known_cause(f"{code} {detail}")
+
+
+def _known_cause(said: str) -> Problem | None:
+    """Causes that may refuse a start or fail a run. A pipeline gives them only inside its message."""
+    for code in _PRINCIPAL_CODES:
+        if code in said:
+            message = "Fabric does not let a service principal or a managed identity run this."
+            return Problem(Fault.PERMANENT, message, code, _PRINCIPAL_ADVICE)
+    if "CapacityNotActive" in said:
+        return Problem(Fault.CAPACITY_PAUSED, "The capacity is paused.", "CapacityNotActive", "Resume it.")
+    if "TooManyRequestsForCapacity" in said:
+        return Problem(Fault.CAPACITY_FULL, "The capacity is full.", "TooManyRequestsForCapacity")
+    return None
+
+
+def _run(item: Item, row: dict[str, Any]) -> RemoteRun:
+    word = str(row.get("status")).lower()
+    status = _ENDS.get(word, RemoteStatus.RUNNING)
+    problem = None
+    if word == "deduped":
+        problem = Problem(Fault.BUSY, "Fabric skipped the run, as another was under way.", "Deduped")
+    elif status is RemoteStatus.FAILED:
+        reason = as_object(row.get("failureReason"))
+        code, said = plain(reason.get("errorCode") or "", 100), str(reason.get("message") or "")
+        problem = _known_cause(f"{code} {said}") or Problem(
+            Fault.FAILED, plain(said) or "Fabric gave no reason for the failure.", code
+        )
+    return RemoteRun(
+        str(row["id"]).lower(),
+        status,
+        service_time(row.get("startTimeUtc")),
+        None if status is RemoteStatus.RUNNING else service_time(row.get("endTimeUtc")),
+        problem,
+        whole=False,
+        could_be_ours=row.get("invokeType") != "Scheduled"
+        and row.get("jobType") not in item.job_type.foreign,
+    )

@@ -1,0 +1,1 @@
+"""Power BI: semantic models and dataflows."""

@@ -1,0 +1,149 @@
+"""Merge the loads since the last good refresh into the objects of one enhanced refresh."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from orchestrator.core.loads.events import ChangedFile, ChangedPartition, Changes
+from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.core.remote import Fault
+from orchestrator.services.base import Context, Load, NothingToDo, ServiceError, Work
+from orchestrator.services.powerbi.partitions.control_table import read_changes
+from orchestrator.services.powerbi.partitions.policy import Layout, period_named
+from orchestrator.services.powerbi.partitions.rules import ChangeRules
+from orchestrator.services.powerbi.partitions.stops import CHANGES_MAX, stop
+
+_WAY_OUT = "To get past this load, set `changes.full_on_request: true` and request a refresh."
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Never empty: the service would read an empty list as the whole model."""
+
+    objects: tuple[tuple[str, str | None], ...]  # (table, partition); None is the whole table.
+    rows: int | None = None  # The sum of the reported counts, when every partition came with one.
+
+
+def choose(rules: ChangeRules, work: Work, context: Context) -> Selection | NothingToDo:
+    """Raise ServiceError rather than guess: a wrong guess is a stale report or a refresh of hours."""
+    may_reload = work.manual and rules.full_on_request
+    if not (may_reload and not work.loads):
+        try:
+            return _changed(rules, work, context)
+        except ServiceError as error:
+            if not (may_reload and error.problem.fault is Fault.PERMANENT):
+                raise
+    return Selection(_whole((*rules.tables, *rules.dimensions)))
+
+
+def _changed(rules: ChangeRules, work: Work, context: Context) -> Selection | NothingToDo:
+    carriers = [load for load in work.loads if rules.carried_by(load.name)]
+    layout = rules.policy.layout(context.clock().astimezone(work.zone).date()) if rules.policy else None
+    changes = [change for change in _reported(rules, carriers, work, context) if change.rows != 0]
+    dimensions = set(map(key_of, rules.dimensions))
+    partitions: dict[tuple[str, str], tuple[str, str]] = {}
+    counts: list[int | None] = []
+    for change in changes:
+        placed = [pair for pair in _placed(rules, change, layout) if key_of(pair[0]) not in dimensions]
+        for table, name in placed:
+            partitions.setdefault((key_of(table), key_of(name)), (table, name))
+        if placed:
+            counts.append(change.rows)
+    if partitions:
+        rows = None if None in counts else sum(count or 0 for count in counts)
+        return Selection((*(partitions[key] for key in sorted(partitions)), *_whole(rules.dimensions)), rows)
+
+    dimension_named = any(key_of(change.table or "") in dimensions for change in changes)
+    if rules.dimensions and (dimension_named or len(carriers) < len(work.loads) or not work.loads):
+        return Selection(_whole(rules.dimensions))
+    if not work.loads and not rules.query:
+        raise stop(
+            "No load has named a partition since the last refresh, and the plan lists no dimension tables.",
+            "To reload the partitioned tables whole on request, set `changes.full_on_request: true`.",
+        )
+    if changes:
+        return NothingToDo("what changed lies outside the dates that the model keeps")
+    return NothingToDo("no partition has changed")
+
+
+def _whole(tables: Iterable[str]) -> tuple[tuple[str, None], ...]:
+    return tuple({key_of(table): (table, None) for table in tables}.values())
+
+
+def _reported(
+    rules: ChangeRules, loads: Sequence[Load], work: Work, context: Context
+) -> Iterator[ChangedPartition]:
+    silent = []
+    for load in loads:
+        changes = load.changes or Changes()
+        origin = f"The load of {load.name!r}" + (f" (run {load.run_id})" if load.run_id else "")
+        if changes.partitions is None and (changes.files is None or not rules.files):
+            if not rules.query:
+                raise stop(
+                    f"{origin} did not say which partitions it changed.",
+                    "Send them in its event, map its files with `changes.files`, read them with "
+                    f"`changes.query`, or leave this input out of `changes.inputs`. {_WAY_OUT}",
+                )
+            silent.append(load)
+            continue
+        files = (changes.files or ()) if rules.files else ()
+        _check_size(rules, origin, len(changes.partitions or ()) + len(files))
+        yield from changes.partitions or ()
+        yield from _dated(rules, files, work)
+    if rules.query and (silent or not work.loads):
+        for found in read_changes(rules.query, silent, work, context):
+            if silent or found:  # With no load, nothing is missing from an empty table.
+                _check_size(rules, "The control table", len(found))
+            yield from found
+
+
+def _check_size(rules: ChangeRules, origin: str, size: int) -> None:
+    if size == 0 and rules.when_empty == "stop":
+        raise stop(
+            f"{origin} gave an empty list of changes.",
+            "A load that changed nothing should name a partition with 0 rows. If an empty list means "
+            "the same, set `changes.when_empty: skip`.",
+        )
+    if size > CHANGES_MAX:
+        raise stop(
+            f"{origin} gave more than {CHANGES_MAX:,} changes.", f"Group them by partition. {_WAY_OUT}"
+        )
+
+
+def _dated(rules: ChangeRules, files: Iterable[ChangedFile], work: Work) -> Iterator[ChangedPartition]:
+    for file in files:
+        if not rules.files or rules.files.ignores(file):
+            continue
+        try:
+            yield ChangedPartition(partition=rules.files.period(file, work.zone).name)
+        except ValueError as error:
+            raise stop(
+                f"The file {file.path[-200:]!r} {error}.",
+                "Correct `changes.files`, or list the name under its `ignore`. "
+                "`refreshctl partitions` previews the mapping.",
+            ) from None
+
+
+def _placed(rules: ChangeRules, change: ChangedPartition, layout: Layout | None) -> Iterator[tuple[str, str]]:
+    try:
+        name = checked_name(change.partition)
+        tables = rules.tables if change.table is None else (checked_name(change.table),)
+    except ValueError as error:
+        raise stop(f"A change names no usable table or partition: {error}.", _WAY_OUT) from None
+    if not tables:
+        raise stop(f"The changed partition {name!r} names no table.", "Name it in `changes.tables`.")
+    for table in tables:
+        if layout is None or key_of(table) not in map(key_of, rules.tables):
+            yield table, name
+        elif period := period_named(name):
+            if layout.lacks(period):
+                raise stop(
+                    f"{table!r} has no partition yet for all of {name}.",
+                    "Run an ordinary refresh of the model, and put its date in `changes.policy.applied_on`.",
+                )
+            # The partition that the load knew may since have merged into a longer one, or expired.
+            yield from ((table, partition.name) for partition in layout.covering(period))
+        else:
+            raise stop(
+                f"{name!r} is not a partition that the refresh policy of {table!r} makes.",
+                f"Send a name such as 2026 or 2026Q103, or a date such as 2026-03-02. {_WAY_OUT}",
+            )

@@ -1,0 +1,79 @@
+"""History rows, execution details and dataflow transactions, read as runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.core.remote import Problem, RemoteRun, RemoteStatus
+from orchestrator.services.powerbi.errors import error_parts, failure
+from orchestrator.services.transport.http import plain, service_time
+from orchestrator.services.transport.values import as_object
+
+Row = Mapping[str, Any]
+ENHANCED_TYPES = ("viaenhancedapi", "reliableprocessing")
+_ENDS = {
+    "completed": RemoteStatus.SUCCEEDED,
+    "success": RemoteStatus.SUCCEEDED,
+    "failed": RemoteStatus.FAILED,
+    "failure": RemoteStatus.FAILED,
+    "timedout": RemoteStatus.FAILED,
+    "disabled": RemoteStatus.FAILED,
+    "cancelled": RemoteStatus.CANCELLED,
+    "canceled": RemoteStatus.CANCELLED,
+}
+# These mean "running" even beside an end time, which Microsoft's own example of details has.
+_UNDER_WAY = ("unknown", "inprogress", "notstarted", "queued", "cancelling")
+
+
+def word(row: Row, key: str) -> str:
+    return str(row.get(key) or "").lower()
+
+
+def refresh_id(row: Row) -> str:
+    return word(row, "requestId") or f"at-{row.get('startTime') or row.get('id')}"
+
+
+def status_of(row: Row) -> RemoteStatus:
+    said, extended = word(row, "status"), word(row, "extendedStatus")
+    if _ENDS.get(extended, RemoteStatus.SUCCEEDED) is not RemoteStatus.SUCCEEDED:
+        return _ENDS[extended]
+    if said in _ENDS:
+        return _ENDS[said]
+    # A word that we do not know is never a success, and ends the run only beside an end time.
+    ended = said not in _UNDER_WAY and service_time(row.get("endTime"))
+    return RemoteStatus.FAILED if ended else RemoteStatus.RUNNING
+
+
+def read_run(
+    row: Row, run_id: str, *, whole: bool, could_be_ours: bool, uses_quota: bool = True
+) -> RemoteRun:
+    status = status_of(row)
+    return RemoteRun(
+        run_id,
+        status,
+        service_time(row.get("startTime")),
+        None if status is RemoteStatus.RUNNING else service_time(row.get("endTime")),
+        _problem(row) if status is RemoteStatus.FAILED else None,
+        whole=whole,
+        could_be_ours=could_be_ours,
+        uses_quota=uses_quota,
+    )
+
+
+def entries(row: Row, key: str) -> list[dict[str, Any]]:
+    listed = row.get(key)
+    return [as_object(entry) for entry in listed] if isinstance(listed, list) else []
+
+
+def _problem(row: Row) -> Problem:
+    errors = [entry for entry in entries(row, "messages") if word(entry, "type") != "warning"]
+    attempts = [attempt.get("serviceExceptionJson") for attempt in reversed(entries(row, "refreshAttempts"))]
+    parts = [error_parts(error) for error in (*errors[:5], row.get("serviceExceptionJson"), *attempts[:5])]
+    # The first is the cause; the others mostly say that the rest of the transaction was cancelled.
+    code = next((code for code, _ in parts if code), "")
+    text = next((text for _, text in parts if text), "")
+    states = word(row, "extendedStatus"), word(row, "status")
+    if "timedout" in states:
+        return failure("TimedOut", text)
+    if not (code or text) and states[1] not in ("failed", "failure"):
+        text = f"The refresh ended with the status {plain(row.get('status'), 50)}."
+    return failure(code, text)

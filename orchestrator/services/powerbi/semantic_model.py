@@ -1,0 +1,212 @@
+"""A Power BI semantic model, on shared or dedicated capacity."""
+
+import hashlib
+import re
+from dataclasses import replace
+
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.services.base import Accepted, Context, Handle, Kind, NothingToDo, Order, ServiceError, Work
+from orchestrator.services.powerbi.catalog import Item
+from orchestrator.services.powerbi.errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE
+from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Locator
+from orchestrator.services.powerbi.model_spec import ModelSpec, Objects
+from orchestrator.services.powerbi.partitions import Selection, choose
+from orchestrator.services.powerbi.runs import (
+    ENHANCED_TYPES,
+    Row,
+    entries,
+    read_run,
+    refresh_id,
+    status_of,
+    word,
+)
+from orchestrator.services.transport.http import segment
+
+_STANDARD_TYPES = ("scheduled", "ondemand", "viaapi")  # The kinds of refresh that load the whole model.
+_DEDICATED_TYPES = (*ENHANCED_TYPES, "viaxmlaendpoint", "directlakeframing")
+
+
+class SemanticModel(Kind[ModelSpec]):
+    spec = ModelSpec
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._locator = Locator(context)
+        self._api = self._locator.catalog.api
+        self._extents: dict[str, tuple[str, tuple[str, str]]] = {}  # By model: a success, and what it did.
+
+    def look(self, spec: ModelSpec) -> Look:
+        model = self._locator.item(spec)
+        rows = self._history(model)
+        dedicated = self._locator.dedicated(model.workspace_id)
+        runs = [_from_history(spec, row) for row in rows]
+        successes = [n for n, run in enumerate(runs) if run.status is RemoteStatus.SUCCEEDED]
+        if dated := [(began, n) for n in successes if (began := runs[n].started_at)]:
+            _, newest = max(dated)
+            runs[newest] = self._with_extent(spec, model, rows[newest], runs[newest])
+        if dedicated is None:
+            dedicated = any(word(row, "refreshType") in _DEDICATED_TYPES for row in rows)
+        return Look(tuple(runs), None if dedicated else SHARED_DAILY_QUOTA)
+
+    def prepare(self, spec: ModelSpec, work: Work) -> Order | NothingToDo:
+        model = self._locator.item(spec)
+        enhanced = self._use_enhanced(spec, model)
+        chosen = (
+            choose(spec.changes, work, self.context)
+            if spec.changes
+            else Selection(tuple(spec.objects(work.parameters)))
+        )
+        if isinstance(chosen, NothingToDo):
+            return chosen
+        memo = self._locator.memo_with_capacity(model) | {"enhanced": enhanced}
+        if chosen.objects:
+            memo["objects"] = _digest(chosen.objects)
+            memo["tables"] = _digest([(table, None) for table, _ in chosen.objects])
+        if spec.check:
+            memo |= spec.check.memo(
+                work.parameters, [name for _, name in chosen.objects if name], chosen.rows
+            )
+        # Mail does not reach a service principal, and any other field would make the refresh enhanced.
+        body = spec.enhanced_body(chosen.objects, work) if enhanced else {"notifyOption": "NoNotification"}
+        self._api.sign_in()
+        return Order((model, body), memo)
+
+    def start(self, spec: ModelSpec, order: Order) -> Accepted:
+        model, body = order.request
+        try:
+            reply = self._api.request("POST", f"{model.path}/refreshes", json=body, start=True)
+        except ServiceError as error:
+            if error.problem.code == NOT_DEDICATED and order.memo["enhanced"] and not spec.needs_enhanced:
+                self._locator.found_shared(model.workspace_id)
+                message = "The workspace has left dedicated capacity; the next try is a standard refresh."
+                raise ServiceError(Problem(Fault.UNAVAILABLE, message, NOT_DEDICATED)) from None
+            raise
+        located = re.search(r"/refreshes/([\w-]+)/?(?:\?|$)", reply.headers.get("location", ""))
+        ids = [located and located[1], reply.headers.get("x-ms-request-id"), reply.headers.get("requestid")]
+        found = next(filter(None, ids if order.memo["enhanced"] else reversed(ids)), None)
+        return Accepted(found.strip().lower() if found else None)
+
+    def poll(self, spec: ModelSpec, handle: Handle) -> RemoteRun | None:
+        model = self._locator.item(spec, handle)
+        if handle.memo.get("enhanced") and (details := self._details(model, handle.id)):
+            run = _from_details(spec, handle, details)
+            if handle.found and run.status is RemoteStatus.SUCCEEDED and not run.whole and run.could_be_ours:
+                return replace(run, could_be_ours=self._covers(model, handle, details))
+            return run
+        row = next((row for row in self._history(model) if refresh_id(row) == handle.id), None)
+        if row is None:
+            return None
+        run = _from_history(spec, row)
+        if handle.memo.get("enhanced") is False and word(row, "refreshType") == "viaapi":
+            return replace(run, whole=True)
+        return self._with_extent(spec, model, row, run)
+
+    def cancel(self, spec: ModelSpec, handle: Handle) -> bool:
+        if handle.memo.get("enhanced") is False:
+            return False
+        model = self._locator.item(spec, handle)
+        reply = self._api.send("DELETE", f"{model.path}/refreshes/{segment(handle.id)}")
+        if reply.ok or reply.status == 409:  # It has ended meanwhile.
+            return True
+        problem = self._api.problem(reply)
+        if problem.fault is Fault.PERMANENT:  # A standard refresh, or one that is not ours to cancel.
+            return False
+        raise ServiceError(problem)
+
+    def verify(self, spec: ModelSpec, handle: Handle) -> Problem | None:
+        if spec.check is None:
+            return None
+        return spec.check.run(self._api, self._locator.item(spec, handle), handle.memo)
+
+    def _covers(self, model: Item, handle: Handle, details: Row) -> bool:
+        """Whether a run that we only found may have done the tables that we asked for.
+
+        Details list what was touched even for a whole refresh, and no call lists a model's tables. So a
+        whole one is ours unless it names a bare table, or lacks one that our last refresh had.
+        """
+        tables = _tables(details)
+        if "tables" in handle.memo:
+            fits = _digest([(table, None) for table in tables]) == handle.memo["tables"]
+        else:
+            by_partition = all(word(entry, "partition") for entry in entries(details, "objects"))
+            fits = by_partition and self._tables_of(model, handle.earlier) <= tables
+        # When two of our starts in a row are followed by the same tables, it is the model that has changed.
+        return fits or bool(tables and tables == self._tables_of(model, handle.disowned))
+
+    def _tables_of(self, model: Item, run_id: str | None) -> set[str]:
+        return _tables(self._details(model, run_id) or {}) if run_id else set()
+
+    def _use_enhanced(self, spec: ModelSpec, model: Item) -> bool:
+        if spec.refresh == "standard":
+            return False
+        dedicated = self._locator.dedicated(model.workspace_id)
+        if dedicated is False and spec.needs_enhanced:
+            keys = ", ".join(f"`{key}`" for key in spec.enhanced_keys) or "`refresh: enhanced`"
+            message = f"The workspace is on shared capacity (Pro), which has no enhanced refresh for {keys}."
+            raise ServiceError(Problem(Fault.PERMANENT, message, NOT_DEDICATED, NOT_DEDICATED_ADVICE))
+        return bool(dedicated) or spec.needs_enhanced  # A standard refresh works on an unknown capacity.
+
+    def _history(self, model: Item) -> list[dict[str, object]]:
+        return self._locator.catalog.rows(f"{model.path}/refreshes")
+
+    def _details(self, model: Item, run_id: str) -> Row | None:
+        """None when the service has none to give, as for a standard refresh or one not yet listed."""
+        reply = self._api.send("GET", f"{model.path}/refreshes/{segment(run_id)}")
+        if not reply.ok:
+            problem = self._api.problem(reply)
+            if problem.fault is Fault.PERMANENT:
+                return None
+            raise ServiceError(problem)
+        details = self._api.body(reply)
+        if reply.status == 202:  # Still running, whatever the body says.
+            return {**details, "status": "Unknown", "extendedStatus": None}
+        if status_of(details) is RemoteStatus.SUCCEEDED:
+            self._extents[model.id] = run_id, _extent(details)
+        return details
+
+    def _with_extent(self, spec: ModelSpec, model: Item, row: Row, run: RemoteRun) -> RemoteRun:
+        """Ask what an enhanced success did. A list of objects proves nothing: no call lists the model's."""
+        enhanced = word(row, "refreshType") in ENHANCED_TYPES
+        if not (enhanced and run.status is RemoteStatus.SUCCEEDED and spec.met_by_any_full_refresh):
+            return run
+        known = self._extents.get(model.id)
+        if known is None or known[0] != run.id:
+            known = self._extents[model.id] = run.id, _extent(self._details(model, run.id) or {})
+        return replace(run, whole=known[1] == ("full", ""))
+
+
+def _digest(objects: Objects) -> str:
+    names = sorted({(key_of(table), key_of(partition or "")) for table, partition in objects})
+    return hashlib.sha256(repr(names).encode()).hexdigest()[:16] if names else ""
+
+
+def _tables(details: Row) -> set[str]:
+    return {word(entry, "table") for entry in entries(details, "objects")}
+
+
+def _extent(details: Row) -> tuple[str, str]:
+    objects = [(word(entry, "table"), word(entry, "partition")) for entry in entries(details, "objects")]
+    return word(details, "type"), _digest(objects)
+
+
+def _from_history(spec: ModelSpec, row: Row) -> RemoteRun:
+    how = word(row, "refreshType")
+    # With `refresh: auto` both ways may be ours, since a workspace can change capacity between two reads.
+    could_be_ours = (how in ENHANCED_TYPES and spec.refresh != "standard") or (
+        how == "viaapi" and not spec.needs_enhanced
+    )
+    return read_run(
+        row,
+        refresh_id(row),
+        whole=how in _STANDARD_TYPES and spec.met_by_any_full_refresh,
+        could_be_ours=could_be_ours,
+        uses_quota=how != "ondemand",
+    )
+
+
+def _from_details(spec: ModelSpec, handle: Handle, details: Row) -> RemoteRun:
+    kind, objects = _extent(details)
+    same_type = kind == spec.type.replace("_", "")
+    whole = same_type and objects == handle.memo.get("objects", "")
+    return read_run(details, handle.id, whole=whole, could_be_ours=same_type or not kind)

@@ -1,0 +1,1 @@
+"""What every service shares: HTTP, sign-in and the clouds' addresses."""

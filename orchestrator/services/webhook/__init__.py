@@ -1,0 +1,1 @@
+"""Any work behind a URL."""

@@ -1,0 +1,1 @@
+"""Nights played through the real engine, against the simulator and on a virtual clock."""

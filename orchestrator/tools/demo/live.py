@@ -1,0 +1,28 @@
+"""Serve a stage in real time, from where its night stands."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from orchestrator.tools.demo.stage import Stage
+from orchestrator.tools.serve import Server
+
+
+@contextmanager
+def serving(stage: Stage, port: int = 0) -> Iterator[Server]:
+    """The board and the API on 127.0.0.1. Jobs that are still to come report when their time does."""
+    app, stopping = stage.app, threading.Event()
+
+    def act() -> None:
+        while not stopping.wait(1):
+            stage.act()
+
+    with Server(app.storage, app.env, stage.clock, stage.sim.transport(), port=port) as server:
+        stage.clock.let_go()
+        jobs = threading.Thread(target=act, name="jobs", daemon=True)
+        jobs.start()
+        try:
+            yield server
+        finally:
+            stopping.set()
+            jobs.join()

@@ -1,0 +1,47 @@
+"""A night to play: a plan, what its jobs will do, and how its targets will behave."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from orchestrator.core.loads.events import ChangedPartition, JobStatus, PastRun
+from orchestrator.core.plan.types import Plan, Scalar
+
+PLAIN_DURATION = timedelta(minutes=5)
+
+
+@dataclass(frozen=True, slots=True)
+class JobRun:
+    job: str
+    started_at: datetime
+    ended_at: datetime | None  # None if it never reports an end.
+    status: JobStatus = JobStatus.SUCCEEDED
+    fields: Mapping[str, Any] = field(default_factory=dict)  # Further keys of its last event.
+
+
+@dataclass(frozen=True, slots=True)
+class Behaviour:
+    """What the service does when a target is started. The last item of each list repeats."""
+
+    takes: tuple[timedelta, ...] = (PLAIN_DURATION,)
+    outcomes: tuple[str, ...] = ("succeeded",)
+    control_table: tuple[ChangedPartition, ...] = ()  # What its `changes.query` finds.
+    check_gives: tuple[int, ...] = ()  # What its data check finds. With none, the check passes.
+    result: Mapping[str, Scalar] = field(default_factory=dict)  # In a webhook's last reply.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Night:
+    title: str
+    plan: Plan
+    text: str  # The plan as it was written.
+    day: date
+    start: datetime
+    end: datetime  # Runs that are under way by then are followed to their end.
+    job_runs: tuple[JobRun, ...]
+    behaviours: Mapping[str, Behaviour]  # By the target's name in the plan.
+    history: tuple[PastRun, ...] = ()
+    workspace_names: Mapping[str, str] = field(default_factory=dict)  # By id.
+    shared_capacity: frozenset[str] = frozenset()  # Workspaces as the plan writes them.
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Writes about plans: a flowchart, a sample plan and the JSON Schema."""

@@ -1,0 +1,114 @@
+"""Writes a starter plan from a survey of Power BI."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.core.plan.names import key_of
+from orchestrator.planning.discovery import Found, Survey
+from orchestrator.planning.writing import comment, entry_lines, section_lines, spell, spell_key
+from orchestrator.services.kinds import DEFAULT_KIND
+from orchestrator.services.powerbi.catalog import DataSource
+
+POOL_LIMIT = 4
+_HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)")
+
+
+@dataclass(frozen=True)
+class Starter:
+    text: str
+    notes: tuple[str, ...]
+
+
+def starter_plan(survey: Survey, timezone: str = "UTC") -> Starter:
+    names = target_names(survey.found)
+    pools = _pools(survey.found)
+    pools_of = defaultdict(list)
+    for pool, members in pools.items():
+        for member in members:
+            pools_of[member].append(pool)
+    notes, targets = list(survey.notes), []
+    for found in survey.found:
+        item, name = found.item, names[found.item.id]
+        values: dict[str, Any] = {} if item.kind == DEFAULT_KIND else {"kind": item.kind}
+        values |= {"workspace": item.workspace_id, "id": item.id}
+        after = [names[dataflow] for dataflow in found.upstream if dataflow in names]
+        values |= {"after": after} if after else {"manual": True}
+        if pools_of[item.id]:
+            values["pools"] = pools_of[item.id]
+        warnings = list(_warnings(found, names))
+        notes += [f'"{name}": {warning}' for warning in warnings]
+        sources = ", ".join(dict.fromkeys(filter(None, map(_source_name, found.sources))))
+        where = f"In {found.workspace.name}" + (f"; reads {sources}" if sources else "")
+        targets += entry_lines(name, values, [where, *(f"WARNING: {warning}" for warning in warnings)])
+    lines = [
+        comment("Power BI does not know which job loads a source. For each target with `manual: true`, put"),
+        comment(
+            '`after: ["its job"]` in that line\'s place. Take `shadow` out when the plan should go live.'
+        ),
+        f"timezone: {spell(timezone)}",
+        "shadow: true",
+        *section_lines("pools", (f"{spell_key(pool)}: {{limit: {POOL_LIMIT}}}" for pool in pools)),
+        *section_lines("targets", targets),
+    ]
+    return Starter("\n".join(lines) + "\n", tuple(notes))
+
+
+def target_names(found: tuple[Found, ...]) -> dict[str, str]:
+    """A name for each item's id: its own, with as much added as tells it from the others."""
+    names = {one.item.id: _usable(one.item.name) or one.item.id for one in found}
+    for mark in (
+        lambda one: "dataflow" if one.item.kind == "dataflow" else "",
+        lambda one: _usable(one.workspace.name),
+        lambda one: one.item.id,
+    ):
+        counts = Counter(map(key_of, names.values()))
+        for one in found:
+            if counts[key_of(names[one.item.id])] > 1 and (added := mark(one)):
+                names[one.item.id] += f" ({added})"
+    return names
+
+
+def _usable(text: str) -> str:
+    """Without what a plan would take for a variable or refuse in a name."""
+    printable = "".join(c if c.isprintable() else " " for c in text[:160])
+    return re.sub(r"(?<=[${])\{", " {", printable).strip()
+
+
+def _warnings(found: Found, names: dict[str, str]) -> list[str]:
+    warnings = [
+        f"it reads the dataflow {dataflow}, which is not in this plan, so it does not wait for it."
+        for dataflow in found.upstream
+        if dataflow not in names
+    ]
+    if found.schedule and found.schedule.enabled:
+        when = " ".join([", ".join(found.schedule.times), found.schedule.zone]).strip()
+        when = f" ({when})" if when else ""
+        warnings.append(f"its own refresh schedule is still on{when}; turn it off before the plan goes live.")
+    return warnings
+
+
+def _source_name(source: DataSource) -> str:
+    """Empty for a source with no place of its own, such as a dataflow."""
+    details = source.details
+    place = next((details[key] for key in ("server", "url", "account", "path") if key in details), "")
+    if not place or "dataflows" in f"{details.get('kind', '')}{source.type}".lower():
+        return ""
+    if host := _HOST.match(place):  # The rest of a URL may hold a key.
+        place = host[1]
+    return _usable("/".join(filter(None, [place, details.get("database")]))).lower()
+
+
+def _pools(found: tuple[Found, ...]) -> dict[str, list[str]]:
+    """The ids of the items that share each source, and each gateway that no source's pool already covers."""
+    sources: dict[str, dict[str, None]] = defaultdict(dict)
+    gateways: dict[str, dict[str, None]] = defaultdict(dict)
+    for one in found:
+        for source in one.sources:
+            if name := _source_name(source):
+                sources[name][one.item.id] = None
+                if source.gateway_id:
+                    gateways[f"gateway {source.gateway_id}"][one.item.id] = None
+    wider = {name: members for name, members in gateways.items() if members not in sources.values()}
+    return {name: list(members) for name, members in sorted((sources | wider).items()) if len(members) > 1}

@@ -1,0 +1,121 @@
+"""What every simulated service is made of: requests, replies, routes, runs and scripts."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from urllib.parse import unquote
+
+if TYPE_CHECKING:
+    from orchestrator.tools.simulator.world import Simulator
+
+Outcome = Literal["succeeded", "failed", "cancelled"]
+API = "api"  # `Run.by` for a run that a request started.
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Request:
+    service: str
+    method: str
+    path: str  # Without the service's prefix, and still percent-encoded.
+    query: dict[str, str]
+    headers: Mapping[str, str]  # Names in lower case.
+    content: bytes
+    base_url: str  # The service's own address, for a Location header.
+    at: datetime
+    status: int | None = None  # Of the reply; None if there was none.
+
+    @property
+    def json(self) -> Any:
+        """The body, or None if it is empty or not JSON."""
+        try:
+            return json.loads(self.content)
+        except ValueError:
+            return None
+
+
+@dataclass(slots=True)
+class Response:
+    status: int = 200
+    body: Any = None  # Text and bytes go as they are, anything else as JSON.
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def encoded(self) -> tuple[dict[str, str], bytes]:
+        if self.body is None:
+            return self.headers, b""
+        if isinstance(self.body, str | bytes):
+            return self.headers, self.body.encode() if isinstance(self.body, str) else self.body
+        return {"Content-Type": "application/json", **self.headers}, json.dumps(self.body).encode()
+
+
+class Refusal(Exception):
+    """Raised anywhere under a route to answer with an error."""
+
+    def __init__(self, status: int, body: Any = None, headers: dict[str, str] | None = None) -> None:
+        self.response = Response(status, body, headers or {})
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """One line of the log, in true time. Its end is fixed when it starts; a cancel or a pause moves it."""
+
+    service: str
+    thing: str  # The id of the model, job or pipeline.
+    name: str
+    id: str
+    started_at: datetime
+    ended_at: datetime  # In the future while it runs.
+    outcome: Outcome = "succeeded"
+    by: str = API  # Or how someone else started it: "scheduled", "portal", ...
+    request: Any = None
+    error: str = ""
+    whole: bool = True  # False if it did only a part of the thing's work.
+
+    def running(self, now: datetime) -> bool:
+        return now < self.ended_at
+
+    def cancel(self, at: datetime) -> None:
+        if self.running(at):
+            self.ended_at, self.outcome = at, "cancelled"
+
+
+Scripted: TypeAlias = T | Sequence[T] | Callable[[], T]
+
+
+class Script(Generic[T]):
+    """A value for each run: a constant, a list whose last item repeats, or a function."""
+
+    def __init__(self, source: Scripted[T]) -> None:
+        self._source: Any = list(source) if isinstance(source, list | tuple) else source
+
+    def next(self) -> T:
+        value: Any = self._source
+        if isinstance(value, list):
+            value = value.pop(0) if len(value) > 1 else value[0]
+        result: T = value() if callable(value) else value
+        return result
+
+
+class Service:
+    """A subclass adds its routes in `__init__`. They run one at a time, under the simulator's lock."""
+
+    def __init__(self, world: "Simulator") -> None:
+        self.world = world
+        self._routes: dict[str, list[tuple[re.Pattern[str], Callable[..., Response]]]] = {}
+
+    def route(self, method: str, pattern: str, handler: Callable[..., Response]) -> None:
+        """Each `{part}` of the pattern is passed to the handler, decoded, after the request."""
+        regex = re.sub(r"\\\{\w*\\\}", "([^/]+)", re.escape(pattern))
+        self._routes.setdefault(method, []).append((re.compile(regex), handler))
+
+    def handle(self, request: Request) -> Response:
+        for pattern, handler in self._routes.get(request.method, ()):
+            if match := pattern.fullmatch(request.path):
+                return handler(request, *map(unquote, match.groups()))
+        return Response(404, {"Message": "No HTTP resource was found that matches the request URI."})
+
+    def expired_token(self) -> Response:
+        return Response(401, {"errorCode": "TokenExpired", "message": "Access token has expired."})

@@ -1,0 +1,234 @@
+"""Several instances on one storage, with the host that feeds them and the witness that takes notes."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from random import Random
+
+from orchestrator.app import App
+from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.verdict import Status
+from orchestrator.core.draft import Draft
+from orchestrator.engine.store import rows
+from orchestrator.engine.workers.handlers import Delivery
+from orchestrator.errors import UserError
+from orchestrator.storage import base
+from orchestrator.storage.base import EVENTS_QUEUE, StorageError, Write
+from orchestrator.storage.memory import MemoryStorage
+from orchestrator.tools.simulator.base import API, Run
+from orchestrator.tools.simulator.faults.evidence import Document, Evidence, Load, Sighting, Start
+from orchestrator.tools.simulator.faults.instance import Crash, Instance, Weather
+from orchestrator.tools.simulator.faults.loads import Message
+from orchestrator.tools.simulator.faults.names import first_name
+from orchestrator.tools.simulator.faults.scenario import ALERTS_HOOK, SKEW_SECONDS
+from orchestrator.tools.simulator.faults.scheduler import Scheduler
+from orchestrator.tools.simulator.world import Simulator
+
+TICK_SECONDS = 40
+_HOST_BATCH = 16  # Messages that the Functions host fetches at once.
+
+
+class Cluster:
+    def __init__(self, rng: Random, scheduler: Scheduler, sim: Simulator, weather: Weather) -> None:
+        self.rng, self.scheduler, self.sim, self.weather = rng, scheduler, sim, weather
+        self.clock = scheduler.clock
+        self.storage = MemoryStorage(self.clock)
+        self.evidence = Evidence()
+        self.step = 0  # Counts the commits.
+        self.awaited: dict[str, Message] = {}  # Events that are not stored yet, by their row.
+        self.unheard = Counter[Load]()  # How many messages each run's end still needs.
+        self.marking: dict[App, str] = {}  # The job that a person is marking through an instance.
+        self.one_by_one = rng.random() < 0.5  # As in Azure, where each event is an invocation of its own.
+        self.reads_from = self.clock()  # Until then, nothing takes events off their queue.
+        self.fast_by = timedelta()
+        self._posted: set[str] = set()
+        self._on_the_way: dict[str, Message] = {}  # By the text on the queue.
+        self.documents: dict[str, Document] = {}  # By the note of their revision.
+        self.plan: Document = {}
+        self.active: dict[str, dict[str, str]] = {}  # The stored runs, by target.
+        self._claims: dict[tuple[Instance, str], tuple[int, datetime, Document, list[Run]]] = {}
+        self._last_commit: dict[Instance, tuple[int, datetime, Document]] = {}
+        self.env = {
+            **sim.env(),
+            **sim.dbt_cloud.env,
+            **sim.devops.env,
+            **sim.webhook.env,
+            "ORCHESTRATOR_PUBLIC_URL": "http://127.0.0.1",
+            "ORCHESTRATOR_SECRET_ALERTS_URL": f"http://127.0.0.1/webhook/hooks/{ALERTS_HOOK}",
+            "ORCHESTRATOR_SECRET_ALERTS_KEY": "simulated-signing-key",
+            "ORCHESTRATOR_TICK_SECONDS": str(TICK_SECONDS),
+            "ORCHESTRATOR_LOOK_TICKS": str(rng.choice([2, 6])),
+            "ORCHESTRATOR_POLL_THREADS": "0",
+        }
+        self.instances = [
+            Instance(scheduler, weather, self, self.storage, sim, self.env, self.skew())
+            for _ in range(rng.randint(2, 4))
+        ]
+
+    def skew(self) -> timedelta:
+        return timedelta(seconds=self.rng.uniform(-SKEW_SECONDS, SKEW_SECONDS))
+
+    def run(self, work: Callable[[App], object], prefer: int | None = None) -> bool:
+        """Inside a task: do some work on a free instance. False if it crashed, or storage failed it."""
+        while not (free := [one for one in self.instances if not one.busy]):
+            self.scheduler.sleep(1)
+        instance = self.rng.choice(free) if prefer is None else free[prefer % len(free)]
+        instance.busy = True
+        try:
+            work(instance.app)
+        except Crash:
+            instance.boot()
+            return False
+        except StorageError:
+            return False
+        except UserError:
+            pass  # Such as cancelling what has just ended.
+        finally:
+            instance.busy = False
+        return True
+
+    def set_clocks(self, fast_by: timedelta) -> None:
+        for instance in self.instances:
+            instance.skew += fast_by - self.fast_by
+        self.fast_by = fast_by
+
+    def post(self, message: Message, event_id: str, body: str) -> None:
+        """Queue an event, and watch for the commit that stores it."""
+        key = rows.seen_key(event_id)
+        if key not in self._posted:  # A sender may say the same in other words.
+            self._posted.add(key)
+            self.awaited[key] = message
+        self._on_the_way[body] = message
+        self.sent(EVENTS_QUEUE, body)
+
+    def sent(self, queue: str, body: str) -> None:
+        """Messages may be repeated and held back, and so overtake each other."""
+        for _ in range(1 + self.weather.strikes("repeat")):
+            late = self.rng.uniform(0, 900) if self.weather.strikes("repeat") else self.rng.random()
+            self.scheduler.spawn(self.clock() + timedelta(seconds=late), lambda: self._deliver(queue, body))
+
+    def _deliver(self, queue: str, body: str) -> None:
+        self.storage.queue(queue).send(body)
+        for load in self._on_the_way[body].starts if body in self._on_the_way else ():
+            if load.start_queued is None:
+                load.start_queued = self.step
+        if queue == EVENTS_QUEUE and self.clock() < self.reads_from:
+            self.weather.struck["backlog"] += 1
+        else:
+            self.pump(queue)
+
+    def pump(self, queue: str) -> None:
+        """As the host does: go on until the queue has nothing to show, even after a crash."""
+        if queue == EVENTS_QUEUE and self.one_by_one:
+            while messages := self.storage.queue(queue).receive(_HOST_BATCH, timedelta(hours=12)):
+                for message in messages:
+                    # A backlog makes the host add instances, and each starts cold.
+                    at = self.clock() + timedelta(seconds=self.rng.uniform(0, 60 if messages[1:] else 2))
+                    self.scheduler.spawn(at, partial(self._invoke, message))
+            return
+        taken = 1
+
+        def work(app: App) -> None:
+            nonlocal taken
+            taken = app.pump.job_events() if queue == EVENTS_QUEUE else app.pump.refresh_request()
+
+        while taken:
+            if not self.run(work):
+                taken = 1
+                self.scheduler.sleep(self.rng.uniform(6, 90))
+
+    def _invoke(self, message: base.Message) -> None:
+        delivery = Delivery(message.id, message.body, message.inserted_at)
+        while not self.run(lambda app: app.handlers.job_events([delivery])):
+            self.scheduler.sleep(self.rng.uniform(6, 90))
+        self.storage.queue(EVENTS_QUEUE).delete(message)
+
+    def committed(self, instance: Instance, writes: Sequence[Write]) -> None:
+        if writes[0].key != rows.HEAD:
+            return
+        self.step += 1
+        now = self.clock()
+        for write in writes:
+            if write.key in self.awaited:
+                message = self.awaited.pop(write.key)
+                self.unheard.subtract(message.ends)
+                self._heard(message)
+            elif instance.app in self.marking and write.key.startswith(f"{rows.STATE}jobs."):
+                job = self.marking.pop(instance.app)
+                self.evidence.loads.append(
+                    Load(job, now, now, "succeeded", self.step, self.step, marked=True)
+                )
+            elif write.key.startswith(rows.REVISIONS):
+                self.plan = self.documents[json.loads(rows.checked(write.value or ""))["note"]]
+                self.evidence.plans.append((self.step, now, self.plan))
+            elif write.key.startswith(f"{rows.STATE}targets.") and write.value:
+                self._note_target(instance, write.value)
+        self._last_commit[instance] = self.step, now, self.plan
+
+    def _heard(self, message: Message) -> None:
+        for load in message.starts:
+            load.start_known = load.start_known or self.step
+        for load in message.ends:
+            if not self.unheard[load]:
+                load.end_known = load.end_known or self.step
+
+    def _note_target(self, instance: Instance, row: str) -> None:
+        _, key, body = row.split("\t")
+        if "\\u0001" in key:  # A shadow's twin.
+            return
+        stored = json.loads(body)
+        name, run = first_name(stored["name"]), stored.get("active")
+        old = self.active.pop(name, {})
+        if run:
+            self.active[name] = run
+            if run["status"] == "starting" and old.get("status") == "admitted":
+                self.evidence.claims.append(name)
+                self._claims[instance, name] = self.step, self.clock(), self.plan, self._outsiders()
+
+    def _outsiders(self) -> list[Run]:
+        ids = {run.get("remote_id") for run in self.active.values() if run.get("origin") == "outside"}
+        return [run for run in self.sim.log if run.id in ids and run.by != API] if ids else []
+
+    def called(self, instance: Instance, first_new_run: int) -> None:
+        for run in self.sim.log[first_new_run:]:
+            if run.name == ALERTS_HOOK:
+                at = datetime.fromisoformat(run.request["at"])
+                true = {
+                    "subject": first_name(run.request["subject"]),
+                    "at": min(at, self.clock() + timedelta(seconds=SKEW_SECONDS)).isoformat(),
+                }
+                self.evidence.alerts.append(run.request | true)
+            elif run.by == API:
+                unclaimed = self.step, self.clock(), self.plan, list[Run]()
+                self.evidence.starts.append(Start(run, *self._claims.get((instance, run.name), unclaimed)))
+
+    def booted(self, instance: Instance) -> None:
+        def listener(draft: Draft, outlook: Outlook) -> None:
+            step, at, plan = self._last_commit[instance]
+            # The commit of a new plan is told while the old plan's verdicts still stand.
+            if not any(entry.action == "plan" for entry in draft.activities.values()):
+                self.evidence.sightings.append(Sighting(step, at, plan, fresh_in(outlook)))
+            if self.rng.random() < 0.1:
+                self.evidence.errors += _differences(outlook)
+
+        instance.app.ledger.listeners.append(listener)
+
+
+def fresh_in(outlook: Outlook) -> list[str]:
+    return [
+        first_name(n.name) for n in outlook.graph.targets() if outlook.verdicts[n.key].status is Status.FRESH
+    ]
+
+
+def _differences(outlook: Outlook) -> list[str]:
+    """Assessing only what was touched must give what a full pass gives."""
+    full = Outlook(outlook.graph, outlook.state.copy())
+    full.update(outlook.view.now)
+    return [
+        f"at {full.now} the {part} of {key!r} is {kept}, but a full pass gives {fresh}"
+        for key in outlook.graph.nodes
+        for part in ("status", "reason", "ready", "due", "fresh", "busy", "basis", "troubles")
+        if (kept := getattr(outlook.verdict(key), part)) != (fresh := getattr(full.verdict(key), part))
+    ]

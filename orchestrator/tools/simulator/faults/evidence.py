@@ -1,0 +1,82 @@
+"""What one simulated night leaves for the checker. Times are true times; steps order what happened."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from orchestrator.tools.simulator.base import Run
+
+Document = dict[str, Any]  # A plan, as a user writes it.
+ALL_TABLES = "*"  # Stands for the tables of a job whose runs name none.
+
+
+@dataclass(slots=True, eq=False)
+class Load:
+    """One run of a job, as it really went."""
+
+    job: str
+    started_at: datetime
+    ended_at: datetime
+    status: str  # Or "idle": its sender calls it a success, but it touched no table.
+    start_known: int | None = None  # The step at which an event that tells its start was stored.
+    end_known: int | None = None
+    start_queued: int | None = None  # The last step before an event that tells its start was on the queue.
+    run_id: str | None = None
+    built: tuple[str, ...] = ()  # The tables that it wrote. A whole success that names none wrote all.
+    broke: tuple[str, ...] = ()  # A failure that names none broke all.
+    partial: bool = False
+    for_day: date | None = None  # Set when it loads an earlier day's data.
+    marked: bool = False  # It is no run: a person vouched for the job.
+
+
+@dataclass(slots=True)
+class Start:
+    """A request of ours that made a service start something."""
+
+    run: Run
+    step: int  # Of the commit that claimed it.
+    at: datetime
+    plan: Document
+    outsiders: list[Run]  # Others' runs that the stored state showed as under way.
+
+
+@dataclass(slots=True)
+class Action:
+    verb: str
+    name: str  # Of the target, pool or job; empty for everything.
+    asked: int  # It took effect, if at all, between these steps.
+    done: int | None = None
+    force: bool = False
+
+
+@dataclass(slots=True)
+class Sighting:
+    """The targets that an instance would have shown as fresh."""
+
+    step: int
+    at: datetime
+    plan: Document
+    fresh: list[str]
+
+
+@dataclass
+class Evidence:
+    log: list[Run] = field(default_factory=list)
+    loads: list[Load] = field(default_factory=list)
+    starts: list[Start] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)  # The last is of the end, with no faults.
+    plans: list[tuple[int, datetime, Document]] = field(default_factory=list)
+    alerts: list[dict[str, Any]] = field(default_factory=list)  # As the channel received them.
+    unrecorded: list[str] = field(default_factory=list)  # Events that were queued and never stored.
+    end_states: dict[str, tuple[str, str]] = field(default_factory=dict)  # State and reason.
+    lost: list[str] = field(default_factory=list)  # Targets whose lost run still holds its places at the end.
+    claims: list[str] = field(
+        default_factory=list
+    )  # A target for each claim, whether or not a run came of it.
+    errors: list[str] = field(default_factory=list)
+    slack: timedelta = timedelta(minutes=1)  # More than any two of the night's clocks differ by.
+    # The targets that can end in a way which the log does not show:
+    may_pass: set[str] = field(default_factory=set)  # It succeeds without a run when it has nothing to do.
+    may_fail_unsent: set[str] = field(default_factory=set)  # It fails when its request cannot be made.
+    checked: set[str] = field(default_factory=set)  # A run that completed fails if its data check does.

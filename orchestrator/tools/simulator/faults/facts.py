@@ -1,0 +1,202 @@
+"""The checker's own reading of a plan and of what had been reported. It shares no code with the rules."""
+
+from collections import defaultdict
+from datetime import date, datetime, time
+from zoneinfo import ZoneInfo
+
+from orchestrator.tools.simulator.base import Run
+from orchestrator.tools.simulator.faults import times
+from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, Load, Start
+from orchestrator.tools.simulator.faults.times import DAY
+from orchestrator.tools.simulator.faults.warehouse import Tables, tables_after
+
+
+def members(entry: Document) -> list[Document]:
+    found: list[Document] = entry.get("any_of") or [entry]
+    return found
+
+
+def inputs(target: Document) -> list[Document]:
+    return [member for entry in target["after"] for member in members(entry)]
+
+
+def strict(entry: Document) -> bool:
+    """An input that must have succeeded, with no way round it."""
+    return "name" in entry and "optional" not in entry and entry.get("when", "success") == "success"
+
+
+def _pools_by_target(plan: Document) -> dict[str, set[str]]:
+    implied: dict[str, set[str]] = defaultdict(set)  # By job.
+    pools: dict[str, set[str]] = defaultdict(set)
+    for key, pool in plan["pools"].items():
+        for job in pool["jobs"]:
+            implied[job].add(key)
+    for name, target in plan["targets"].items():
+        pools[name].update(target.get("pools", ()), *(implied[one["name"]] for one in inputs(target)))
+        for other in target.get("exclusive_with", ()):
+            pools[name].add(f"only {other}")
+            pools[other].add(f"only {other}")
+    return pools
+
+
+def ancestors(plan: Document, name: str) -> set[str]:
+    """The name itself, and every job and target before it."""
+    found, todo = {name}, [name]
+    while todo:
+        if target := plan["targets"].get(todo.pop()):
+            new = {member["name"] for member in inputs(target)} - found
+            found |= new
+            todo += new
+    return found
+
+
+class Facts:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.zone = ZoneInfo(evidence.plans[0][2]["timezone"])
+        self.slack = evidence.slack
+        self.flaws: dict[tuple[Run, int, datetime, bool], str | None] = {}  # The checker's earlier answers.
+        self._pools: dict[int, dict[str, set[str]]] = {}  # By the plan's id.
+        self.loads: dict[str, list[Load]] = defaultdict(list)
+        self.runs: dict[str, list[Run]] = defaultdict(list)
+        self.starts: dict[str, list[Start]] = defaultdict(list)
+        self.start_of = {start.run: start for start in evidence.starts}
+        self._tables: dict[tuple[str, int, datetime | None], Tables] = {}
+        for load in sorted(evidence.loads, key=lambda load: load.started_at):
+            if load.status != "idle":
+                self.loads[load.job].append(load)
+        for run in evidence.log:
+            self.runs[run.name].append(run)
+        for start in evidence.starts:
+            self.starts[start.run.name].append(start)
+
+    def clock(self, at: datetime) -> str:
+        return f"{at.astimezone(self.zone):%H:%M:%S}"
+
+    def job(self, name: str) -> Document:
+        rules: Document = self.evidence.plans[0][2]["jobs"].get(name, {})
+        return rules
+
+    def day_starts(self, job: str = "") -> time:
+        of_plan: str = self.evidence.plans[0][2].get("day_starts", "23:00")
+        return time.fromisoformat(self.job(job).get("day_starts", of_plan))
+
+    def day(self, at: datetime, job: str = "") -> date:
+        """The business day: the plan's, or that of a job which has its own."""
+        return times.day_of(at, self.day_starts(job), self.zone)
+
+    def time_on(self, day: date, clock: str) -> datetime:
+        return times.time_on(day, time.fromisoformat(clock), self.day_starts(), self.zone)
+
+    def pools_of(self, plan: Document, name: str) -> set[str]:
+        if id(plan) not in self._pools:
+            self._pools[id(plan)] = _pools_by_target(plan)
+        return self._pools[id(plan)][name]
+
+    def limit(self, plan: Document, pool: str, at: datetime) -> int:
+        """The most that could be in force around this time."""
+        if pool not in plan["pools"]:
+            return 1
+        spec, found = plan["pools"][pool], []
+        for moment in (at - self.slack, at + self.slack):
+            here = moment.astimezone(self.zone)
+            changing = (moment - DAY / 12).astimezone(self.zone).utcoffset() != (
+                (moment + DAY / 12).astimezone(self.zone).utcoffset()
+            )
+            windows = spec.get("limit_during", {})
+            inside = [limit for window, limit in windows.items() if times.is_inside(window, here)]
+            found += [spec["limit"], *windows.values()] if changing else inside or [spec["limit"]]
+        return int(max(found))
+
+    def known(self, job: str, step: int) -> list[tuple[Load, bool]]:
+        """The job's runs that had been reported by then, oldest first, and whether the end had."""
+        found = []
+        for load in self.loads[job]:
+            ended = load.end_known is not None and load.end_known <= step
+            if ended or (load.start_known is not None and load.start_known <= step):
+                found.append((load, ended))
+        return found
+
+    def running(self, job: str, step: int, at: datetime) -> bool:
+        """Whether a run whose start had been reported was truly under way, or nothing said otherwise."""
+        known = self.known(job, step)
+        if any(not ended and at < self.held_until(load, step) for load, ended in known):
+            return True
+        if not known or known[-1][1]:
+            return False
+        # Without a `timeout`, a run whose end is lost holds for 6 hours if another has succeeded since.
+        success = self.latest(job, step, "succeeded")
+        followed = success and success.ended_at > known[-1][0].started_at
+        timeout = self.job(job).get("timeout") or ("6h" if followed else None)
+        return not timeout or at + self.slack < known[-1][0].started_at + times.duration(timeout)
+
+    def held_until(self, load: Load, step: int) -> datetime:
+        """A run's end, unless a later run has begun: then the job's `timeout` or `one_at_a_time` ends it."""
+        rules = self.job(load.job)
+        later = [one.started_at for one, _ in self.known(load.job, step) if one.started_at > load.started_at]
+        if not later:
+            return load.ended_at
+        timeout = times.duration("0s" if rules.get("one_at_a_time") else rules.get("timeout", "6h"))
+        return min(load.ended_at, max(later[0], load.started_at + timeout - self.slack))
+
+    def perhaps_running(self, job: str, step: int) -> bool:
+        """A run with no end is over once a later one has begun, unless each has an id of its own."""
+        ran = [
+            (load, ended) for load, ended in self.known(job, step) if not (ended and load.status == "skipped")
+        ]
+        in_turn = self.job(job).get("one_at_a_time")
+        return any(
+            not ended
+            and not any(
+                later.started_at > load.started_at and (later.marked or in_turn or not load.run_id)
+                for later, _ in ran
+            )
+            for load, ended in ran
+        )
+
+    def tables(self, job: str, step: int, at: datetime | None = None) -> Tables:
+        """What the job's tables held at a time, going by the runs whose end had been reported by a step."""
+        ended = [load for load, over in self.known(job, step) if over]
+        key = job, len(ended), at
+        if key not in self._tables:
+            self._tables[key] = tables_after(ended, at)
+        return self._tables[key]
+
+    def latest(self, job: str, step: int, status: str | None = None) -> Load | None:
+        """The last run that left the job in this way."""
+        outcomes = reversed(self.tables(job, step).outcomes)
+        return next((load for load, outcome in outcomes if status in (None, outcome)), None)
+
+    def outcome(
+        self, job: str, step: int, day: date | None = None, *, skips: bool = False
+    ) -> tuple[Load, str] | None:
+        """How the job stands. Skips are left out, and so are loads for earlier days other than `day`."""
+        outcomes = (one for one in reversed(self.tables(job, step).outcomes) if skips or one[1] != "skipped")
+        return next((one for one in outcomes if one[0].for_day in (None, day)), None)
+
+    def recent_enough(self, plan: Document, rule: Document, load: Load, day: date, at: datetime) -> bool:
+        if "max_age" in rule:
+            return at - load.ended_at < times.duration(rule["max_age"]) + self.slack
+        day = times.last_working_day(plan["jobs"].get(load.job, {}), day)
+        return (load.for_day or self.day(load.ended_at + self.slack, load.job)) >= day
+
+    def actions(self, verb: str, name: str, after: int = -1, before: int = 2**62) -> list[Action]:
+        """Those that may have taken effect between two steps."""
+        return [
+            action
+            for action in self.evidence.actions
+            if (action.verb, action.name) == (verb, name)
+            and action.asked < before
+            and (action.done is None or action.done > after)
+        ]
+
+    def unserved(self, name: str, step: int) -> list[Action]:
+        """Requests for the target since its last success that a start before this step had brought."""
+        served = [
+            start.step
+            for start in self.starts[name]
+            if start.step < step
+            and start.run.outcome == "succeeded"
+            and not self.actions("release", name, start.step, step)
+        ]
+        return self.actions("refresh", name, max(served, default=-1), step)

@@ -1,0 +1,41 @@
+"""Evidence for a night that left only a log of times, as the demo's and the benchmarks' nights do."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+from orchestrator.tools.simulator.base import Run
+from orchestrator.tools.simulator.faults.evidence import Document, Evidence, Load, Sighting, Start
+
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # The end of a load or a run that is still under way.
+# Within one instant, a load's end comes before the starts that it allows, and a load's start after them.
+_LOAD_ENDS, _RUN_STARTS, _LOAD_STARTS = range(3)
+
+
+def evidence_from_log(
+    plan: Document,
+    loads: Sequence[Load],
+    runs: Sequence[Run],
+    *,
+    began: datetime,
+    ended: datetime,
+    fresh: Collection[str],
+    lags: Mapping[str, timedelta],
+) -> Evidence:
+    """Give each start and end its step. All of it happened on one clock.
+
+    `runs` are in the order they began. `lags` says, by job, how long its start may go unnoticed.
+    """
+    moments = [(run.started_at, _RUN_STARTS, number) for number, run in enumerate(runs)]
+    for number, load in enumerate(loads):
+        noticed = min(load.started_at + lags.get(load.job, timedelta()), load.ended_at)
+        moments += [(noticed, _LOAD_STARTS, number), (load.ended_at, _LOAD_ENDS, number)]
+    evidence = Evidence(log=list(runs), loads=list(loads), plans=[(0, began, plan)], slack=timedelta())
+    for step, (at, what, number) in enumerate(sorted(moments), 1):
+        if what == _RUN_STARTS:
+            evidence.starts.append(Start(runs[number], step, at, plan, []))
+        elif at <= ended:
+            load = loads[number]
+            load.start_known = load.start_known or step  # An end also tells that the load began.
+            load.end_known = step if what == _LOAD_ENDS else load.end_known
+    evidence.sightings.append(Sighting(len(moments) + 1, ended, plan, list(fresh)))
+    return evidence

@@ -1,0 +1,187 @@
+"""One instance of the real engine, whose every storage and HTTP call can be slow, fail or be its last."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from random import Random
+from typing import Protocol, TypeVar
+
+import httpx
+
+from orchestrator.app import App
+from orchestrator.storage.base import (
+    Backlog,
+    Message,
+    Queue,
+    Row,
+    Storage,
+    StorageError,
+    Table,
+    Write,
+    WriteConflictError,
+)
+from orchestrator.tools.simulator.faults.scheduler import Scheduler
+from orchestrator.tools.simulator.world import Simulator
+
+T = TypeVar("T")
+
+
+class Crash(BaseException):
+    """The process dies here. Not an Exception, so that no handler of the engine's can tidy up."""
+
+
+@dataclass
+class Weather:
+    """The chance of each fault at each call. It is drawn anew for each night, and calm at its end."""
+
+    rng: Random
+    crash: float = 0
+    error: float = 0
+    lost_reply: float = 0
+    stall: float = 0
+    repeat: float = 0
+    glitch: float = 0
+    outages: list[tuple[datetime, datetime]] = field(default_factory=list)
+    struck: Counter[str] = field(default_factory=Counter)
+
+    def strikes(self, fault: str, factor: float = 1) -> bool:
+        hit: bool = self.rng.random() < getattr(self, fault) * factor
+        if hit:
+            self.struck[fault] += 1
+        return hit
+
+    def calm(self) -> None:
+        self.crash = self.error = self.lost_reply = self.stall = self.repeat = self.glitch = 0
+
+
+class Witness(Protocol):
+    """Told of what really happened, whatever the instance was told."""
+
+    def committed(self, instance: "Instance", writes: Sequence[Write]) -> None: ...
+
+    def called(self, instance: "Instance", first_new_run: int) -> None: ...
+
+    def sent(self, queue: str, body: str) -> None: ...
+
+    def booted(self, instance: "Instance") -> None: ...
+
+
+class Instance:
+    """It is the storage and the transport of its own `App`, which a crash replaces."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        weather: Weather,
+        witness: Witness,
+        storage: Storage,
+        sim: Simulator,
+        env: Mapping[str, str],
+        skew: timedelta,
+    ) -> None:
+        self.scheduler, self.weather, self.witness = scheduler, weather, witness
+        self.real, self.sim, self.env, self.skew = storage, sim, env, skew
+        self.state: Table = _Table(self, storage.state)
+        self.side: Table = _Table(self, storage.side)
+        self.busy = False
+        self.boot()
+
+    def boot(self) -> None:
+        self.app = App(self, self.env, self.clock, _Transport(self))
+        self.witness.booted(self)
+
+    def clock(self) -> datetime:
+        return self.scheduler.clock() + self.skew
+
+    def queue(self, name: str) -> Queue:
+        return _Queue(self, name)
+
+    def close(self) -> None:
+        """The storage outlives its instances."""
+
+    def pause(self, longest: float, crash: float) -> None:
+        weather = self.weather
+        self.scheduler.sleep(weather.rng.random() * (longest if weather.strikes("stall") else 0.2))
+        if weather.strikes("crash", crash):
+            raise Crash
+
+    def call(self, act: Callable[[], T], *, writes: bool) -> T:
+        """Writes crash far more often than reads, since that is where a crash is interesting."""
+        weather, crash = self.weather, 1 if writes else 0.05
+        self.pause(200, crash)
+        now = self.scheduler.clock()
+        if weather.strikes("error") or any(start <= now < end for start, end in weather.outages):
+            raise StorageError("simulated")
+        result = act()
+        if writes:
+            self.pause(200, crash)
+            if weather.strikes("lost_reply"):
+                raise weather.rng.choice([StorageError, WriteConflictError])("simulated")
+        return result
+
+
+@dataclass
+class _Table:
+    instance: Instance
+    table: Table
+
+    def get(self, key: str) -> Row | None:
+        return self.instance.call(lambda: self.table.get(key), writes=False)
+
+    def range(self, start: str, stop: str, limit: int | None = None) -> Iterator[Row]:
+        """In two pages, since a scan is no snapshot."""
+        rows = self.instance.call(lambda: list(self.table.range(start, stop, limit)), writes=False)
+        half = len(rows) // 2
+        if half < 2:
+            return iter(rows)
+        left = None if limit is None else limit - half
+        rest = self.instance.call(
+            lambda: list(self.table.range(rows[half - 1].key + ".", stop, left)), writes=False
+        )
+        return iter(rows[:half] + rest)
+
+    def commit(self, writes: Sequence[Write]) -> dict[str, str]:
+        def act() -> dict[str, str]:
+            etags = self.table.commit(writes)
+            self.instance.witness.committed(self.instance, writes)
+            return etags
+
+        return self.instance.call(act, writes=True)
+
+
+@dataclass
+class _Queue:
+    instance: Instance
+    name: str
+
+    def send(self, body: str) -> None:
+        self.instance.call(lambda: self.instance.witness.sent(self.name, body), writes=True)
+
+    def receive(self, limit: int, hide_for: timedelta) -> list[Message]:
+        queue = self.instance.real.queue(self.name)
+        return self.instance.call(lambda: queue.receive(limit, hide_for), writes=False)
+
+    def delete(self, message: Message) -> None:
+        self.instance.call(lambda: self.instance.real.queue(self.name).delete(message), writes=True)
+
+    def backlog(self, up_to: int | None = None, besides: Collection[str] = ()) -> Backlog | None:
+        queue = self.instance.real.queue(self.name)
+        return self.instance.call(lambda: queue.backlog(up_to, besides), writes=False)
+
+
+class _Transport(httpx.BaseTransport):
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+        self._inner = instance.sim.transport()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        instance, crash = self._instance, 0.05 if request.method == "GET" else 3
+        # The promise assumes that a request does not take minutes to reach the service.
+        instance.pause(25, crash)
+        known = len(instance.sim.log)
+        try:
+            return self._inner.handle_request(request)
+        finally:
+            instance.witness.called(instance, known)
+            instance.pause(25 if request.method == "POST" else 100, crash)

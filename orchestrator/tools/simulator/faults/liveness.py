@@ -1,0 +1,118 @@
+"""The fifth promise: long after the faults have stopped, what is owed is done, or its owners know why not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from orchestrator.tools.simulator.faults.evidence import Document, Sighting
+from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, strict
+
+_GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
+_UNANSWERED_MAX = 3  # Starts that never reach the service are retried only so often.
+_QUOTA_FOR_REPEATS = 6  # On shared capacity, of 8 a day.
+
+
+@dataclass(slots=True)
+class _Told:
+    """The alerts about one subject that no recovery has ended."""
+
+    events: set[str] = field(default_factory=set)
+    owners: set[str] = field(default_factory=set)
+
+
+def _standing(alerts: list[Document]) -> dict[str, _Told]:
+    standing: dict[str, _Told] = {}
+    for alert in sorted(alerts, key=lambda alert: (alert["at"], alert["event"] != "recovered")):
+        if alert["event"] == "recovered":
+            standing.pop(alert["subject"], None)
+        elif alert["event"] not in ("ran_during_load", "deadline_at_risk", "poison"):
+            told = standing.setdefault(alert["subject"], _Told())
+            told.events.add(alert["event"])
+            told.owners.update(alert.get("owners", ()))
+    return standing
+
+
+def stuck(facts: Facts, end: Sighting) -> Iterator[str]:
+    plan, standing = end.plan, _standing(facts.evidence.alerts)
+    for name in facts.evidence.lost:
+        if name not in standing:
+            yield f"the lost run of {name} holds its places, and no alert stands"
+    for name, target in plan["targets"].items():
+        state, reason = facts.evidence.end_states[name]
+        # A job that never reported its end closes its pools, and that must have alerted.
+        hung = any(
+            facts.perhaps_running(job, end.step) and standing.keys() & {job, "The queue"}
+            for job in list(facts.loads)
+        )
+        closed = any(facts.limit(plan, pool, end.at) == 0 for pool in facts.pools_of(plan, name))
+        if not reason or state == "running" or (state == "queued" and not (hung or closed)):
+            yield f"{name} is still {state}: {reason}"
+        troubled = facts.actions("release", name) or any(
+            run.outcome != "succeeded" for run in facts.runs[name]
+        )
+        unanswered = facts.evidence.claims.count(name) - len(facts.starts[name]) >= _UNANSWERED_MAX
+        if "refresh_failed" in standing.get(name, _Told()).events and not (troubled or unanswered):
+            yield f"{name} gave up, though none of its runs failed: {reason}"
+        if name in end.fresh or not _is_owed(facts, end, name, target):
+            continue
+        causes = ancestors(plan, name)
+        holds = (plan["targets"].get(one, {}).get("not_before") for one in causes)
+        if any(facts.time_on(facts.day(end.at), clock) > end.at for clock in holds if clock):
+            continue  # The plan itself asks for this wait.
+        causes |= {
+            job
+            for one in causes
+            for pool in facts.pools_of(plan, one)
+            for job in [pool, *plan["pools"].get(pool, {}).get("jobs", ())]
+        }
+        told = [standing[cause] for cause in {*causes, "The queue", "The service"} if cause in standing]
+        events = {event for one in told for event in one.events}
+        if not events:
+            yield f"{name} is owed a refresh, and no alert stands: {reason}"
+        elif untold := set(target.get("owners", ())).difference(*(one.owners for one in told)):
+            yield f"{name} is owed a refresh, and no alert has reached {', '.join(sorted(untold))}: {reason}"
+        elif closed or len(facts.runs[name]) >= _QUOTA_FOR_REPEATS:
+            continue
+        elif _could_run(facts, end, target) and not (events & _GIVES_UP or facts.actions("cancel", name)):
+            yield f"{name} could have run, yet only alerted: {reason}"
+
+
+def _is_owed(facts: Facts, end: Sighting, name: str, target: Document) -> bool:
+    """Whether a job that it needs has succeeded since its last completed refresh began."""
+    if any(key in target for key in ("manual", "shadow", "deactivated")):
+        return False
+    if "schedule" in target:
+        return not target["after"] and _missed_its_time(facts, name, target["schedule"])
+    if any(member.get("when", "success") != "success" for member in inputs(target)):
+        return False
+    done = [run for run in facts.runs[name] if run.outcome == "succeeded" and (run.whole or run.by == "api")]
+    if done and target.get("cadence") == "daily":
+        return False
+    # A correction calls for a refresh only where every input is met without one.
+    jobs = [member["name"] for member in inputs(target) if member["name"] not in end.plan["targets"]]
+    met = all(facts.outcome(job, end.step) for job in jobs)
+    loads = (
+        load
+        for job in jobs
+        for load, outcome in facts.tables(job, end.step).outcomes
+        if outcome == "succeeded" and (met or not load.for_day)
+    )
+    return any(not any(run.started_at > load.ended_at for run in done) for load in loads)
+
+
+def _missed_its_time(facts: Facts, name: str, cron: str) -> bool:
+    """Whether its schedule fired tonight, and nothing ran or was called off."""
+    minute, hour = map(int, cron.split()[:2])
+    applied, end = facts.evidence.plans[0][1], facts.evidence.sightings[-1].at
+    fired = facts.time_on(facts.day(end), f"{hour:02}:{minute:02}")
+    return applied + facts.slack < fired < end and not (facts.runs[name] or facts.actions("cancel", name))
+
+
+def _could_run(facts: Facts, end: Sighting, target: Document) -> bool:
+    """Whether it reads only jobs, each of which has succeeded today, and no job is left running."""
+    if any(facts.perhaps_running(job, end.step) for job in list(facts.loads)) or "not_before" in target:
+        return False
+    found = [facts.outcome(entry["name"], end.step) if strict(entry) else None for entry in target["after"]]
+    return all(
+        one and one[1] == "succeeded" and facts.day(one[0].ended_at - facts.slack) == facts.day(end.at)
+        for one in found
+    )

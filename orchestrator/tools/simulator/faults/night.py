@@ -1,0 +1,310 @@
+"""Play one seeded night: loads, outsiders and people in a storm of faults, then calm until all settles."""
+
+import copy
+import json
+import logging
+import traceback
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from random import Random
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from orchestrator.app import App
+from orchestrator.intake.reading import read_request, to_message
+from orchestrator.planning.loader import load_plan
+from orchestrator.services.webhook.calls import read_callback
+from orchestrator.storage.base import EVENTS_QUEUE
+from orchestrator.tools.simulator.base import Request
+from orchestrator.tools.simulator.clock import VirtualClock
+from orchestrator.tools.simulator.faults import checker
+from orchestrator.tools.simulator.faults.cluster import TICK_SECONDS, Cluster, fresh_in
+from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, Sighting
+from orchestrator.tools.simulator.faults.instance import Weather
+from orchestrator.tools.simulator.faults.loads import MINUTE, Message
+from orchestrator.tools.simulator.faults.names import as_written, current_name, first_name
+from orchestrator.tools.simulator.faults.scenario import MAX_WAIT, STORM, Scenario, removable
+from orchestrator.tools.simulator.faults.scheduler import Scheduler
+from orchestrator.tools.simulator.world import Glitch, Simulator
+
+# Long enough for a chain to run after the storm, and then for whatever waits behind it to alert.
+CALM = 2 * MAX_WAIT + 120 * MINUTE
+_IDLE_TICK_SECONDS = 240
+
+
+@dataclass(frozen=True)
+class Result:
+    seed: int
+    broken: list[str]
+    counts: Counter[str]
+    evidence: Evidence
+
+
+def play(seed: int, weather: int = 0) -> Result:
+    """Another `weather` gives the same plan and loads with other crashes, delays and errors."""
+    night = _Night(seed, weather)
+    logger, errors = logging.getLogger("orchestrator"), _Errors(night.cluster.evidence.errors)
+    logger.addHandler(errors)
+    propagate, logger.propagate = logger.propagate, False
+    try:
+        night.play()
+        broken = checker.check(night.cluster.evidence)
+    except Exception:
+        broken = [f"the engine raised: {traceback.format_exc()}"]
+    finally:
+        logger.removeHandler(errors)
+        logger.propagate = propagate
+    evidence = night.cluster.evidence
+    counts = night.weather.struck + Counter(
+        starts=len(evidence.starts), commits=night.cluster.step, alerts=len(evidence.alerts)
+    )
+    return Result(seed, broken, counts, evidence)
+
+
+class _Errors(logging.Handler):
+    """The engine logs an error only for what it did not foresee."""
+
+    def __init__(self, found: list[str]) -> None:
+        super().__init__(logging.ERROR)
+        self._found = found
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._found.append(self.format(record))
+
+
+class _Night:
+    def __init__(self, seed: int, weather: int = 0) -> None:
+        self.rng = rng = Random(seed)
+        self.scenario = scenario = Scenario(rng)
+        self.clock = VirtualClock(scenario.start)
+        self.scheduler = Scheduler(self.clock)
+        self.sim = Simulator(self.clock)
+        # With chances of its own, a change to the engine's calls leaves a seed's plan and loads as they were.
+        self.weather = Weather(Random(f"weather {seed} {weather}"))
+        scenario.build(self.sim)
+        self.cluster = Cluster(self.weather.rng, self.scheduler, self.sim, self.weather)
+        self.sim.skew = scenario.skew()
+        self.calm_at = scenario.start + STORM
+        self.will_mark = {job for job in scenario.jobs if rng.random() < 0.5}
+
+    def play(self) -> None:
+        rng, scenario, spawn = self.rng, self.scenario, self.scheduler.spawn
+        spawn(scenario.start, partial(self._apply, scenario.plan))
+        self.scheduler.run()
+        self.cluster.evidence.loads = scenario.loads
+        storm_at = self._fast_clock() if scenario.fast_by else scenario.start
+        spawn(storm_at, self._brew)
+        for job in scenario.senders:
+            for message in job.messages:
+                self.cluster.unheard.update(message.ends)
+                if rng.random() >= message.chance_lost:
+                    spawn(message.at, partial(self._send, job.name, message))
+        tasks = {
+            "outsider": self._outsider,
+            "person": self._person,
+            "delete": self._delete_model,
+        }
+        for at, what in scenario.surprises:
+            spawn(max(storm_at, at), tasks.get(what) or partial(self._edit, what))
+        if scenario.down:
+            spawn(scenario.down[0], partial(self._stop_reading, scenario.down[1]))
+        spawn(self.calm_at, self._calm)
+        spawn(self.clock(), partial(self._timer, 0, self.calm_at + CALM + scenario.fast_by))
+        if rng.random() < 0.4:  # As under `serve`, where every process has a timer.
+            spawn(self.clock(), partial(self._timer, 1, self.calm_at))
+        self.scheduler.run()
+        self._wind_up()
+
+    def _fast_clock(self) -> datetime:
+        """Our clocks jump ahead for the night's first loads. Returns when they are set right."""
+        until = self.scenario.start + self.rng.uniform(30, 70) * MINUTE
+        self.cluster.set_clocks(self.scenario.fast_by)
+        self.scheduler.spawn(until, partial(self.cluster.set_clocks, timedelta()))
+        self.weather.struck["fast_clock"] += 1
+        return until
+
+    def _stop_reading(self, until: datetime) -> None:
+        """The app is down while senders go on writing to its queue."""
+        self.cluster.reads_from = until
+        self.scheduler.spawn(until, partial(self.cluster.pump, EVENTS_QUEUE))
+
+    def _edit(self, change: str) -> None:
+        self._apply(self.scenario.edited(self.cluster.plan, change))
+
+    def _delete_model(self) -> None:
+        """In mid-run, someone deletes a model and takes it out of the plan."""
+        cluster = self.cluster
+        while self.clock() < self.calm_at:
+            for name in removable(cluster.plan):
+                thing = self.scenario.things[name]
+                if hasattr(thing, "tables") and name in cluster.active and thing.busy():
+                    thing.runs[-1].cancel(self.clock())
+                    thing.runs.clear()
+                    plan = copy.deepcopy(cluster.plan)
+                    del plan["targets"][name]
+                    self.weather.struck["deleted_model"] += 1
+                    self._apply(plan)
+                    return
+            self.scheduler.sleep(120)
+
+    def _brew(self) -> None:
+        rng, weather = self.rng, self.weather
+        for fault, most in (
+            ("crash", 0.05),
+            ("error", 0.04),
+            ("lost_reply", 0.1),
+            ("stall", 0.02),
+            ("repeat", 0.3),
+            ("glitch", 0.25),
+        ):
+            setattr(weather, fault, most * rng.choice([0, 0.2, 1]))
+        if rng.random() < 0.25:
+            start = self.scenario.moment()
+            weather.outages.append((start, min(start + rng.uniform(1, 20) * MINUTE, self.calm_at)))
+            weather.struck["outage"] += 1
+
+        def chaos(request: Request) -> Glitch | None:
+            if self.scenario.slow_starts and request.method == "POST" and request.path.endswith("/refreshes"):
+                weather.struck["slow_start"] += 1
+                return Glitch.LOST_REPLY
+            hit = weather.strikes("glitch", 0.3 if request.method == "GET" else 1)
+            glitch = weather.rng.choice(list(Glitch)) if hit else None
+            # Only Entra's tokens expire. A fixed token that is refused is a wrong one.
+            fixed = request.service not in ("powerbi", "fabric")
+            return None if fixed and glitch is Glitch.EXPIRED_TOKEN else glitch
+
+        self.sim.chaos = chaos
+
+    def _apply(self, plan: Document) -> None:
+        note = str(len(self.cluster.documents))
+        self.cluster.documents[note] = plan
+        loaded = load_plan(as_written(plan), env={})
+        self.cluster.run(
+            lambda app: app.plans.apply(loaded.plan, loaded.text, by="sim", base=None, note=note)
+        )
+
+    def _send(self, job: str, message: Message) -> None:
+        """What the HTTP function does. Only payloads that name no job are posted with `?job=`."""
+        received_at = self.weather.rng.choice(self.cluster.instances).clock()
+        named = job if message.body.keys() & {"results", "subject"} else None
+        text = json.dumps(message.body).encode()
+        for event in read_request(text, headers={}, job=named, received_at=received_at, env={}).events:
+            self.cluster.post(message, event.id, to_message(event))
+
+    def _outsider(self) -> None:
+        thing = self.rng.choice(list(self.scenario.things.values()))
+        ways: list[tuple[str, Any]] = [("scheduled", None)]
+        if hasattr(thing, "tables"):
+            ways += [("portal", None), ("xmla", None), ("enhanced", {"type": "calculate"})]
+            ways.append(("enhanced", {"type": "full", "objects": [{"table": "Date"}]}))
+        if thing.keys.get("kind") != "webhook" and not thing.busy():
+            thing.refresh(*self.rng.choice(ways))
+
+    def _person(self) -> None:
+        rng, plan = self.rng, self.cluster.plan
+        target = rng.choice(list(plan["targets"]))
+        match rng.choice(["refresh", "refresh", "force", "cancel", "pause", "pause", "hold"]):
+            case "refresh" | "force" as verb:
+                force = verb == "force"
+                self._act(
+                    "refresh",
+                    target,
+                    lambda app: app.operations.refresh(self._named(target), by="ana", force=force),
+                    force,
+                )
+            case "cancel":
+                self._act("cancel", target, lambda app: app.operations.cancel(self._named(target), by="ana"))
+            case "hold":
+                job = rng.choice(self.scenario.jobs)
+                self._act("hold", job, lambda app: app.operations.hold(job, by="etl", lasts=20 * MINUTE))
+            case _:
+                scope: dict[str, Any] = rng.choice(
+                    [{}, {"target": target}, {"pool": rng.choice(list(plan["pools"]))}]
+                )
+
+                def named() -> dict[str, Any]:
+                    return {key: self._named(name) for key, name in scope.items()}
+
+                self._act("pause", "", lambda app: app.operations.pause(by="ana", **named()))
+                self.scheduler.sleep(rng.uniform(60, 1200))
+                while not self._act("resume", "", lambda app: app.operations.resume(by="ana", **named())):
+                    self.scheduler.sleep(30)
+
+    def _named(self, name: str) -> str:
+        return current_name(self.cluster.plan, name)
+
+    def _act(self, verb: str, name: str, work: Any, force: bool = False) -> bool:
+        action = Action(verb, name, self.cluster.step, force=force)
+        self.cluster.evidence.actions.append(action)
+        done = self.cluster.run(work)
+        action.done = self.cluster.step
+        return done
+
+    def _calm(self) -> None:
+        self.weather.calm()
+        self.scenario.calm = True
+
+    def _timer(self, number: int, until: datetime) -> None:
+        while self.clock() < until or (number == 0 and self._unsettled()):
+            self.cluster.run(lambda app: app.timer.tick(), prefer=number)
+            for url, body in self.sim.webhook.take_callbacks():
+                if not self.weather.strikes("lost_reply"):
+                    self.scheduler.spawn(self.clock(), partial(self._call_back, url, body))
+            if self.scenario.calm:
+                self._release_lost()
+                self._mark_hung()
+            idle = _IDLE_TICK_SECONDS * (3 if self.scenario.calm else 1)
+            self.scheduler.sleep(TICK_SECONDS if self.cluster.active else idle)
+
+    def _unsettled(self) -> bool:
+        """A recovery starts `max_wait` afresh for what still waits, so the night goes on until that is up."""
+        ends = [alert["at"] for alert in self.cluster.evidence.alerts if alert["event"] == "recovered"]
+        last = min(max(map(datetime.fromisoformat, ends), default=self.calm_at), self.calm_at + 2 * CALM)
+        return self.clock() < last + MAX_WAIT + 30 * MINUTE
+
+    def _call_back(self, url: str, body: dict[str, Any]) -> None:
+        query = dict(parse_qsl(urlsplit(url).query))
+        remote = read_callback(self.cluster.env, query["target"], query["run"], query["token"], body)
+        while not self.cluster.run(
+            lambda app: app.starter.finish(query["target"].lower(), query["run"], remote)
+        ):
+            self.scheduler.sleep(20)
+
+    def _release_lost(self) -> None:
+        """A person does what the alert says: checks that it is not running, and releases it."""
+        told = {alert["subject"] for alert in self.cluster.evidence.alerts}
+        for name, run in list(self.cluster.active.items()):
+            if run["status"] == "lost" and name in told and not self.scenario.things[name].busy():
+                self._act(
+                    "release",
+                    name,
+                    lambda app, name=name: app.operations.release(self._named(name), by="ana"),
+                )
+
+    def _mark_hung(self) -> None:
+        """On some nights a person answers the alert about a run that never reported its end."""
+        cluster = self.cluster
+        hung = {alert["subject"] for alert in cluster.evidence.alerts if alert["event"] == "job_hung"}
+        for job in sorted(hung & self.will_mark):
+            self.will_mark.remove(job)
+
+            def mark(app: App, job: str = job) -> None:
+                cluster.marking[app] = job
+                app.operations.mark(job, by="ana")
+
+            cluster.run(mark)
+            cluster.marking.clear()
+
+    def _wind_up(self) -> None:
+        cluster, evidence = self.cluster, self.cluster.evidence
+        app = App(cluster.storage, cluster.env, self.clock, self.sim.transport())
+        evidence.log = self.sim.log
+        evidence.unrecorded = [f"{message.at} {message.body}" for message in cluster.awaited.values()]
+        evidence.lost = [name for name, run in cluster.active.items() if run["status"] == "lost"]
+        evidence.end_states = {
+            first_name(one.name): (one.state, one.reason) for one in app.views.overview().targets
+        }
+        with app.ledger.reading() as outlook:
+            evidence.sightings.append(Sighting(cluster.step, self.clock(), cluster.plan, fresh_in(outlook)))

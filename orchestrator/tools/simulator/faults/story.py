@@ -1,0 +1,54 @@
+"""One night's evidence in the order that it happened, for whoever must work out a failure."""
+
+import json
+from datetime import datetime
+
+from orchestrator.tools.simulator.faults.evidence import Evidence, Load
+from orchestrator.tools.simulator.faults.scenario import ALERTS_HOOK
+
+_ADDRESS_KEYS = ("workspace", "id", "url", "organization", "project", "pipeline", "account", "job")
+
+
+def _did(load: Load) -> str:
+    facts = {"id": load.run_id, "built": load.built, "broke": load.broke, "for": load.for_day}
+    details = [f"{key} {value}" for key, value in facts.items() if value]
+    return ", ".join(["marked" if load.marked else load.status, *details])
+
+
+def story(evidence: Evidence) -> list[str]:
+    lines = []
+    shown: dict[str, object] = {}
+    for step, at, plan in evidence.plans:
+        lines.append(f"step {step}: a plan at {at:%H:%M:%S}, with {plan.get('renamed') or 'nothing'} renamed")
+        for section in ("jobs", "pools", "targets"):
+            for name, entry in plan[section].items():
+                if shown.get(name) != entry:
+                    keys = {key: value for key, value in entry.items() if key not in _ADDRESS_KEYS}
+                    lines.append(f"step {step}: {name} = {json.dumps(keys, ensure_ascii=False)}")
+                shown[name] = entry
+    lines += [
+        f"steps {one.asked} to {one.done}: {one.verb} {one.name}{' (forced)' * one.force}"
+        for one in evidence.actions
+    ]
+    claims = {start.run: start.step for start in evidence.starts}
+    events = [
+        (
+            load.started_at,
+            f"to {load.ended_at:%H:%M:%S} {load.job} {_did(load)}; its start was queued after "
+            f"step {load.start_queued} and stored at step "
+            f"{load.start_known}, its end at step {load.end_known}",
+        )
+        for load in evidence.loads
+    ]
+    for run in evidence.log:
+        by = f"claimed at step {claims[run]}" if run in claims else f"by {run.by}"
+        if run.name != ALERTS_HOOK:
+            events.append(
+                (run.started_at, f"to {run.ended_at:%H:%M:%S} {run.name} {run.error or run.outcome}, {by}")
+            )
+    events += [
+        (datetime.fromisoformat(alert["at"]), f"alert {alert['event']}: {alert['title']}")
+        for alert in evidence.alerts
+    ]
+    lines += [f"{at:%d %b %H:%M:%S} UTC {text}" for at, text in sorted(events)]
+    return lines + [f"{name} ends {state}: {reason}" for name, (state, reason) in evidence.end_states.items()]

@@ -1,0 +1,39 @@
+"""What a job's tables held at any moment, worked out from what its runs really did to them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from orchestrator.tools.simulator.faults.evidence import ALL_TABLES, Load
+
+
+@dataclass(slots=True)
+class Tables:
+    """The tables of one job."""
+
+    written_by: dict[str, Load] = field(default_factory=dict)  # The last run that built each.
+    broken_by: dict[str, Load] = field(default_factory=dict)
+    # Each ended run, oldest first, with how it left the job. With a table broken, that is `failed`.
+    outcomes: list[tuple[Load, str]] = field(default_factory=list)
+
+    def apply(self, load: Load) -> None:
+        # A run that began before a failure may have been past the table when it broke.
+        mendable = [name for name, by in self.broken_by.items() if by.ended_at <= load.started_at]
+        whole = load.status == "succeeded" and not load.partial
+        for name in mendable:
+            if (whole or name in load.built) and not load.for_day:
+                del self.broken_by[name]
+        self.written_by |= dict.fromkeys(load.built or ([ALL_TABLES] if whole else []), load)
+        if load.status in ("failed", "cancelled"):
+            self.broken_by |= dict.fromkeys(load.broke or [ALL_TABLES], load)
+        spoiled = load.status == "succeeded" and self.broken_by
+        self.outcomes.append((load, "failed" if spoiled else load.status))
+
+
+def tables_after(loads: Iterable[Load], until: datetime | None = None) -> Tables:
+    """What these runs of one job had left by a time. A refresh that begins then reads just this."""
+    tables = Tables()
+    for load in sorted(loads, key=lambda load: load.ended_at):
+        if until is None or load.ended_at <= until:
+            tables.apply(load)
+    return tables

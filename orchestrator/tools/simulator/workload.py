@@ -1,0 +1,71 @@
+"""A thing that a simulated service can run: a Fabric item, a dbt job, a pipeline or a webhook."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from orchestrator.tools.simulator.base import API, Outcome, Run, Script, Scripted
+
+if TYPE_CHECKING:
+    from orchestrator.tools.simulator.world import Simulator
+
+
+class Workload:
+    service: ClassVar[str]
+
+    def __init__(
+        self,
+        world: "Simulator",
+        name: str,
+        id: str,
+        duration: Scripted[timedelta | float] = timedelta(minutes=5),
+        outcome: Scripted[str] = "succeeded",
+    ) -> None:
+        """Both scripts may be set again at any time.
+
+        A duration may be seconds. An outcome other than succeeded or cancelled is a failure's code.
+        """
+        self.world, self.name, self.id = world, name, id
+        self.duration, self.outcome = duration, outcome
+        self._scripts: dict[str, tuple[object, Script[Any]]] = {}
+        self.runs: list[Run] = []
+        self._by_id: dict[str, Run] = {}
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The keys of a target that runs it."""
+        raise NotImplementedError
+
+    def refresh(self, by: str = "scheduled", body: Any = None) -> Run:
+        """Start a run as someone else."""
+        with self.world.lock:
+            self.world.catch_up()
+            return self.start(by, body)
+
+    def start(self, by: str, request: Any = None) -> Run:
+        raise NotImplementedError
+
+    def busy(self) -> bool:
+        now = self.world.now()
+        return any(run.running(now) for run in self.runs[-20:])
+
+    def find(self, run_id: str) -> Run | None:
+        return self._by_id.get(run_id)
+
+    def begin(self, run_id: str, by: str = API, request: Any = None, *, wait: timedelta = timedelta()) -> Run:
+        length, word = self._next("duration"), self._next("outcome")
+        outcome: Outcome = "succeeded" if word == "succeeded" else "failed"
+        if word == "cancelled":
+            outcome = "cancelled"
+        start = self.world.now() + wait
+        end = start + (length if isinstance(length, timedelta) else timedelta(seconds=length))
+        error = word if outcome == "failed" else ""
+        run = Run(self.service, self.id, self.name, run_id, start, end, outcome, by, request, error)
+        self.runs.append(run)
+        self._by_id[run_id] = run
+        return self.world.record(run)
+
+    def _next(self, name: str) -> Any:
+        source = getattr(self, name)
+        if name not in self._scripts or self._scripts[name][0] is not source:
+            self._scripts[name] = source, Script(source)
+        return self._scripts[name][1].next()

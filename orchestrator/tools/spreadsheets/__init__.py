@@ -1,0 +1,1 @@
+"""Reads CSV files, workbooks and their dates as people save them."""

@@ -1,0 +1,129 @@
+"""One pass of the watcher: forward what is new, write refreshes back, and show a sign of life."""
+
+import logging
+import re
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from orchestrator.client import Client, ClientError
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.tools.sqlwatch.cursor import Cursor, load_cursor, save_cursor
+from orchestrator.tools.sqlwatch.database import Database, DatabaseError
+from orchestrator.tools.sqlwatch.source import Sighting, Source
+from orchestrator.tools.sqlwatch.writeback import Refresh, Writer, finished, target_runs
+
+HEARTBEAT_EVERY = timedelta(minutes=5)
+WRITE_BACK_EVERY = timedelta(minutes=1)
+_EVENTS_PER_REQUEST = 200
+# A refresh that ended inside the window may have begun well before it.
+_LONGEST_REFRESH = timedelta(days=1)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Watcher:
+    source: Source
+    client: Client
+    cursor_path: Path
+    lookback: timedelta = timedelta(days=1)
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    heartbeat: str | None = None
+    writer: Writer | None = None
+    _cursor: Cursor = field(init=False)
+    _beat_at: datetime | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        self._cursor = load_cursor(self.cursor_path, self.source.name)
+
+    def poll(self, database: Database, now: datetime) -> None:
+        """Raises ClientError or UserError, and then sends no heartbeat: silence is how it alerts."""
+        failure = None
+        try:
+            self._write_back(database, now)
+        except (ClientError, DatabaseError) as error:
+            # Forwarding matters more and goes on, unless we cannot yet tell refreshes' rows from jobs'.
+            if self._cursor.targets is None:
+                raise
+            failure = error
+        self._forward(database, now)
+        if failure:
+            raise failure
+        if self.heartbeat and _is_due(self._beat_at, HEARTBEAT_EVERY, now):
+            self.client.report(self.heartbeat, "succeeded", ended_at=now)
+            self._beat_at = now
+
+    def _forward(self, database: Database, now: datetime) -> None:
+        cursor = self._cursor.model_copy(deep=True)
+        since = min(cursor.read_at or now, now) - self.lookback
+        seen = {sighting.id: sighting for sighting in self.source.read(database, cursor, since, now)}
+        new = [one for key, one in seen.items() if key not in cursor.sent and self._is_wanted(one.job)]
+        new.sort(key=lambda sighting: _order(sighting, now))
+        for first in range(0, len(new), _EVENTS_PER_REQUEST):
+            self.client.send([sighting.event() for sighting in new[first : first + _EVENTS_PER_REQUEST]])
+        for sighting in reversed(new):
+            log.info("Forwarded %r: %s", sighting.job, sighting.status)
+        cursor.read_at, cursor.sent = now, set(seen)
+        self._keep(cursor)
+
+    def _is_wanted(self, job: str) -> bool:
+        try:
+            key = key_of(checked_name(job))
+        except ValueError as error:
+            # The API would refuse the whole request, at every pass, for this one row.
+            log.warning("Left out a row: %s", error)
+            return False
+        if key in (self._cursor.targets or ()) or _matches(key, self.exclude):
+            return False
+        return not self.include or _matches(key, self.include)
+
+    def _write_back(self, database: Database, now: datetime) -> None:
+        if not self.writer or not _is_due(self._cursor.written_at, WRITE_BACK_EVERY, now):
+            return
+        since = min(self._cursor.written_at or now, now) - self.lookback
+        runs = list(target_runs(self.client, since - _LONGEST_REFRESH))
+        # Saved before any row is written, so that no crash can leave one to be forwarded as a job's.
+        targets = {key_of(run["name"]) for run in runs} | (self._cursor.targets or set())
+        self._keep(self._cursor.model_copy(update={"targets": targets}))
+        refreshes = [refresh for refresh in map(finished, runs) if refresh and refresh.ended_at >= since]
+        self._write(self.writer, database, refreshes, now)
+
+    def _write(self, writer: Writer, database: Database, refreshes: list[Refresh], now: datetime) -> None:
+        written = self._cursor.written & {refresh.id for refresh in refreshes}
+        failure = None
+        for refresh in sorted(refreshes, key=lambda refresh: refresh.ended_at):
+            if refresh.id in written:
+                continue
+            try:
+                writer.write(database, refresh)
+            except DatabaseError as error:  # One row that the table refuses must not hold up the rest.
+                failure = failure or DatabaseError(f"could not write back {refresh.name!r}: {error}")
+            else:
+                written.add(refresh.id)
+                log.info("Wrote back %r: %s", refresh.name, refresh.status)
+        written_at = self._cursor.written_at if failure else now
+        self._keep(self._cursor.model_copy(update={"written": written, "written_at": written_at}))
+        if failure:
+            raise failure
+
+    def _keep(self, cursor: Cursor) -> None:
+        if cursor != self._cursor:
+            save_cursor(self.cursor_path, cursor)
+            self._cursor = cursor
+
+
+def _order(sighting: Sighting, now: datetime) -> tuple[bool, timedelta]:
+    """Running jobs, then the newest endings: a backlog must not start a refresh that a later row forbids."""
+    return sighting.status is not JobStatus.STARTED, now - (sighting.ended_at or sighting.started_at or now)
+
+
+def _is_due(last: datetime | None, every: timedelta, now: datetime) -> bool:
+    return last is None or not timedelta() <= now - last < every
+
+
+def _matches(key: str, patterns: tuple[str, ...]) -> bool:
+    # Not fnmatch: job names are full of square brackets.
+    return any(re.fullmatch(".*".join(map(re.escape, key_of(p).split("*"))), key) for p in patterns)

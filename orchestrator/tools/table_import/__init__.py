@@ -1,0 +1,1 @@
+"""Makes a plan from the tables of a hand-built refresh loop."""
