@@ -76,8 +76,8 @@ def _batch(azurite: Azurite, url: str, uncompiled: Path) -> Samples:
 
 
 def _admitted(storage: AzureStorage) -> int:
-    with App(storage, {}).ledger.reading() as outlook:
-        return len(outlook.state.active)
+    with App(storage, {}).ledger.reading() as cache:
+        return len(cache.state.active)
 
 
 def _run(script: str, env: dict[str, str], folder: Path) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from bench import rig
 from bench.night import Model, Night, model_id
 from bench.nights.stage import Stage
-from orchestrator.core.history import Record, countdown
+from orchestrator.core.history import RunRecord, countdown
 from orchestrator.core.loads.job_runs import DURATIONS_KEPT
 from orchestrator.engine.store import rows
 from orchestrator.storage.base import COMMIT_ROWS_MAX, Storage, Write
@@ -56,7 +56,7 @@ def night(targets: int) -> Night:
 @dataclass(frozen=True)
 class _Past:
     state: list[str]  # The first group's rows.
-    records: list[Record]  # Of its last night.
+    records: list[RunRecord]  # Of its last night.
 
 
 @cache
@@ -79,7 +79,7 @@ def _past() -> _Past:
             stage.go_to((day * 24 + hour) * 3600)
             rig.enqueue(app, job(0), status, f"night {day}")
             app.pump.drain()
-        while app.ledger.outlook.state.active:
+        while app.ledger.cache.state.active:
             stage.clock.advance(app.settings.tick)
             app.timer.tick()
             app.pump.drain()
@@ -130,7 +130,7 @@ def _year(targets: int) -> Iterator[tuple[str, bytes]]:
             yield from (row(rows.RUNS_BY_TIME, group, number, day) for group in groups)
 
 
-def _days_before(record: Record, days: int) -> Record:
+def _days_before(record: RunRecord, days: int) -> RunRecord:
     assert record.started_at and record.ended_at and record.day
     back = timedelta(days=days)
     return replace(

@@ -95,7 +95,7 @@ def _work(folder: Path, targets: int, day_start: datetime) -> dict[str, Any]:
     for group in range(EVENTS):
         rig.enqueue(app, estate.job(group), "succeeded", "tonight")
         cost("event", app.pump.drain)
-        while app.ledger.outlook.state.active:
+        while app.ledger.cache.state.active:
             tick("busy_tick")
     for _ in range(IDLE_TICKS):
         tick("idle_tick")

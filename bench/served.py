@@ -99,8 +99,8 @@ def burst() -> dict[str, Any]:
             return False
 
         def decided() -> int:
-            with observer.ledger.reading() as outlook:
-                return len(outlook.ready) + len(outlook.state.active)
+            with observer.ledger.reading() as cache:
+                return len(cache.ready) + len(cache.state.active)
 
         began = time.monotonic()
         with ThreadPoolExecutor(BURST_SENDERS) as senders:

@@ -23,9 +23,7 @@ def play(case: Case) -> Played:
     app.history.load(case.history)
     reports, tick, now = night.reports(), app.settings.tick.total_seconds(), 0.0
     made_at, forecast = case.warehouse_done, None
-    while now < night.seconds_max and (
-        reports or app.ledger.outlook.state.active or app.ledger.outlook.ready
-    ):
+    while now < night.seconds_max and (reports or app.ledger.cache.state.active or app.ledger.cache.ready):
         now += tick
         while reports and reports[0][0] <= now:
             at, number, status = reports.pop(0)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from orchestrator.core.admit import breaker
 from orchestrator.core.admit.admission import pools_held
-from orchestrator.core.assess.verdict import Verdict, View
+from orchestrator.core.assess.verdict import Snapshot, Verdict
 from orchestrator.core.draft import Draft
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusive
@@ -20,11 +20,11 @@ from orchestrator.core.state import (
     Gate,
     Hold,
     JobState,
+    LastFailure,
     Pause,
     PoolState,
     Request,
     RunStatus,
-    Setback,
     State,
 )
 from orchestrator.errors import ConflictError, NotFoundError
@@ -109,7 +109,7 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> No
         draft.put("targets", key, replace(state, active=replace(run, cancel_by=by), request=None))
     elif verdict and verdict.due and verdict.landed_at:
         problem = Problem(Fault.FAILED, f"Cancelled by {by}.")
-        setback = Setback(
+        setback = LastFailure(
             at=draft.now,
             problem=problem,
             ref=draft.graph.nodes[key].target.address.ref,
@@ -166,15 +166,15 @@ def unhold(draft: Draft, name: str, by: str) -> None:
         draft.log("unhold", node.name, by)
 
 
-def readers(view: View, node: JobNode) -> list[str]:
+def readers(snapshot: Snapshot, node: JobNode) -> list[str]:
     """The targets that are reading the job's source now, and that its hold waits for."""
-    graph, job = view.graph, view.state.jobs.get(node.key)
+    graph, job = snapshot.graph, snapshot.state.jobs.get(node.key)
     pools = {key for key, pool in graph.pools.items() if node.key in pool.jobs}
     through = {*node.lets_through, *(job.hold.allow if job and job.hold else ())}
     return sorted(
-        view.state.targets[key].name
-        for key, run in view.state.active.items()
+        snapshot.state.targets[key].name
+        for key, run in snapshot.state.active.items()
         # An admitted run meets the hold at its claim, and goes no further.
         if run.status is not RunStatus.ADMITTED and run.origin != "shadow" and key not in through
-        if key in graph.dependants.get(node.key, ()) or pools & pools_held(view, key, run)
+        if key in graph.dependants.get(node.key, ()) or pools & pools_held(snapshot, key, run)
     )

@@ -6,19 +6,19 @@ from datetime import datetime, timedelta
 
 from orchestrator.core.admit.order import waiting_since
 from orchestrator.core.alerting import incidents
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.readiness import PASSED
 from orchestrator.core.draft import Draft
-from orchestrator.core.history import Record, digest, record_id
+from orchestrator.core.history import RunRecord, digest, record_id
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import expected_duration
 from orchestrator.core.loads.recording import give_up_runs
 from orchestrator.core.plan.graph import TWIN, Node
-from orchestrator.core.remote import Look, RemoteRun, RemoteStatus
+from orchestrator.core.remote import RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.core.runs import endings
 from orchestrator.core.runs.lifecycle import published, with_good
 from orchestrator.core.runs.starting import accept, claim
-from orchestrator.core.state import Good, QueueWait, Run, RunStatus
+from orchestrator.core.state import LastRefresh, QueueWait, Run, RunStatus
 
 _ROWS_PER_STEP = 5
 
@@ -31,7 +31,7 @@ class Decision:
 
 def decide(
     draft: Draft,
-    outlook: Outlook,
+    cache: VerdictCache,
     *,
     rehearse: timedelta | None = None,
     queue_wait: Callable[[], QueueWait | None] = lambda: None,
@@ -46,47 +46,47 @@ def decide(
         draft.put("targets", key, replace(draft.state.targets[key], queue_wait=None))
     while True:
         has_room = _end_rehearsed(draft, rehearse)
-        outlook.update(draft.now)
+        cache.update(draft.now)
         if not has_room:
             return Decision(tuple(admitted), unfinished=True)
-        if outlook.with_dead_runs:
+        if cache.with_dead_runs:
             if not draft.has_room(_ROWS_PER_STEP):
                 return Decision(tuple(admitted), unfinished=True)
-            give_up_runs(draft, min(outlook.with_dead_runs))
+            give_up_runs(draft, min(cache.with_dead_runs))
             continue
-        chores = sorted(outlook.chores, key=draft.graph.rank.__getitem__)
+        chores = sorted(cache.chores, key=draft.graph.rank.__getitem__)
         chores += [key for key, run in draft.state.active.items() if _is_orphan(draft, key, run)]
         if chores:
             # One at a time, since each can change the verdicts of those behind it.
             if not draft.has_room(_ROWS_PER_STEP):
                 return Decision(tuple(admitted), unfinished=True)
-            _do_chore(draft, outlook, chores[0], queue_wait)
+            _do_chore(draft, cache, chores[0], queue_wait)
             continue
-        if not outlook.admission.admitted:
+        if not cache.admission.admitted:
             break
-        for node in outlook.admission.admitted:
+        for node in cache.admission.admitted:
             if not draft.has_room(_ROWS_PER_STEP):
                 return Decision(tuple(admitted), unfinished=True)
-            run = _admit(draft, outlook, node)
+            run = _admit(draft, cache, node)
             if node.is_twin or rehearse is not None:
                 claim(
                     draft,
                     node.key,
-                    replace(outlook.verdicts[node.key], state=draft.target(node.key)),
-                    Look(),
+                    replace(cache.verdicts[node.key], state=draft.target(node.key)),
+                    RemoteHistory(),
                     {},
                 )
                 accept(draft, node.key, run.id)
             else:
                 draft.put("targets", node.key, replace(draft.target(node.key), queue_wait=queue_wait()))
                 admitted.append((node.key, run.id))
-        _note_overtaken(draft, outlook)
-    incidents.settle(draft, outlook)
-    for key in sorted(outlook.unsaved):
+        _note_overtaken(draft, cache)
+    incidents.settle(draft, cache)
+    for key in sorted(cache.unsaved):
         if not draft.has_room(1):
             return Decision(tuple(admitted), unfinished=True)
-        draft.put("targets", key, outlook.verdicts[key].state)
-    return Decision(tuple(admitted), unfinished=bool(outlook.unsettled))
+        draft.put("targets", key, cache.verdicts[key].state)
+    return Decision(tuple(admitted), unfinished=bool(cache.unsettled))
 
 
 def rehearsal_ends(draft: Draft, rehearse: timedelta | None) -> dict[str, datetime]:
@@ -115,8 +115,8 @@ def _is_orphan(draft: Draft, key: str, run: Run) -> bool:
     return key not in draft.graph.nodes and (run.status is RunStatus.ADMITTED or key.startswith(TWIN))
 
 
-def _admit(draft: Draft, outlook: Outlook, node: Node) -> Run:
-    verdict = outlook.verdicts[node.key]
+def _admit(draft: Draft, cache: VerdictCache, node: Node) -> Run:
+    verdict = cache.verdicts[node.key]
     run = Run(
         id=digest(
             node.key, draft.now.isoformat(), verdict.state.serial, verdict.state.deferral, verdict.basis.saw
@@ -133,36 +133,38 @@ def _admit(draft: Draft, outlook: Outlook, node: Node) -> Run:
     return run
 
 
-def _note_overtaken(draft: Draft, outlook: Outlook) -> None:
+def _note_overtaken(draft: Draft, cache: VerdictCache) -> None:
     """First in line first. Those that the draft has no room for are noted when they are next overtaken."""
-    for key in outlook.admission.overtaken:
+    for key in cache.admission.overtaken:
         if not draft.has_room(1):
             return
-        state, name = outlook.verdicts[key].state, draft.graph.nodes[key].name
+        state, name = cache.verdicts[key].state, draft.graph.nodes[key].name
         draft.put("targets", key, replace(state, name=name, overtaken_at=draft.now))
 
 
-def _do_chore(draft: Draft, outlook: Outlook, key: str, queue_wait: Callable[[], QueueWait | None]) -> None:
+def _do_chore(
+    draft: Draft, cache: VerdictCache, key: str, queue_wait: Callable[[], QueueWait | None]
+) -> None:
     run = draft.state.active.get(key)
     if run is None:
-        state = outlook.verdicts[key].state
+        state = cache.verdicts[key].state
         if state.queue_wait is None and (wait := queue_wait()):
             draft.put("targets", key, replace(state, queue_wait=wait))
         else:
-            _pass(draft, outlook, key)
+            _pass(draft, cache, key)
     elif key not in draft.graph.nodes:
         draft.put("targets", key, replace(draft.state.targets[key], active=None, queue_wait=None))
     else:
         endings.withdraw(draft, key)
 
 
-def _pass(draft: Draft, outlook: Outlook, key: str) -> None:
+def _pass(draft: Draft, cache: VerdictCache, key: str) -> None:
     """End a deactivated target, or a branch that was not taken, without a run."""
-    verdict, node, now = outlook.verdicts[key], draft.graph.nodes[key], draft.now
+    verdict, node, now = cache.verdicts[key], draft.graph.nodes[key], draft.now
     assert verdict.passes is not None
     state, basis = replace(verdict.state, queue_wait=None), verdict.basis
     if verdict.due or state.wanted:
-        good = Good(ref=PASSED + node.target.address.ref, basis=basis, began_at=now, ended_at=now)
+        good = LastRefresh(ref=PASSED + node.target.address.ref, basis=basis, began_at=now, ended_at=now)
         state, why = (
             replace(with_good(state, good), request=None),
             f"Deactivated; passed as {verdict.passes}.",
@@ -175,7 +177,7 @@ def _pass(draft: Draft, outlook: Outlook, key: str) -> None:
     )
     if not node.is_twin:
         draft.record(
-            Record(
+            RunRecord(
                 id=record_id(now, key, state.serial),
                 name=node.name,
                 type="target",

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.core.alerting.alert import Alert
-from orchestrator.core.history import Activity, Record, record_id
+from orchestrator.core.history import Activity, RunRecord, record_id
 from orchestrator.core.loads.events import Changes
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
@@ -31,7 +31,7 @@ class Draft:
         self.now = now
         self.rows_max = rows_max
         self.before: dict[RowId, Any] = {}
-        self.records: dict[str, Record] = {}
+        self.records: dict[str, RunRecord] = {}
         self.activities: dict[str, Activity] = {}
         self.loads: dict[tuple[str, int], LoadNote] = {}
         self.event_ids: set[str] = set()
@@ -56,7 +56,7 @@ class Draft:
     def target(self, key: str) -> TargetState:
         return self.state.targets.get(key) or TargetState(name=self.graph.nodes[key].name)
 
-    def record(self, record: Record) -> None:
+    def record(self, record: RunRecord) -> None:
         key = record.key or self.graph.key(record.name)
         self.records[record.id] = replace(record, key=None if key == key_of(record.name) else key)
 

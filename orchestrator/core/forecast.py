@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from orchestrator.core.alerting.job_symptoms import habit
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.decide import decide, rehearsal_ends
 from orchestrator.core.draft import Draft
@@ -16,7 +16,7 @@ from orchestrator.core.loads.recording import record_event
 from orchestrator.core.plan.calendar import DAY, is_expected
 from orchestrator.core.plan.graph import Graph, JobNode
 from orchestrator.core.runs.starting import accept
-from orchestrator.core.state import JobState, RunStatus, Source, Span, State
+from orchestrator.core.state import InputState, JobRun, JobState, RunStatus, State
 
 HAND_OVER = timedelta(seconds=6)  # From a run's end to the next start, at the default tick.
 OVERRUN = timedelta(minutes=1)  # What is left, we assume, of a run that is past its usual time.
@@ -41,9 +41,9 @@ class Forecast:
 
 def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
     """Takes over `state`: pass a copy. Assumes that every run succeeds, and that jobs keep their habits."""
-    outlook = Outlook(graph, state)
-    outlook.update(now)
-    pending = {key for key, verdict in outlook.verdicts.items() if verdict.status is not Status.FRESH}
+    cache = VerdictCache(graph, state)
+    cache.update(now)
+    pending = {key for key, verdict in cache.verdicts.items() if verdict.status is not Status.FRESH}
     events = [event for node in graph.jobs.values() for event in _job_events(node, state, now)]
     events.sort(key=lambda event: event.received_at)
     result = Forecast(now, {}, {})
@@ -58,16 +58,16 @@ def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
         while events and events[0].received_at <= at:
             event = events.pop(0)
             record_event(draft, event.model_copy(update={"id": digest(event.id, now)}))
-        decide(draft, outlook, rehearse=HAND_OVER)
-        outlook.update(at)
+        decide(draft, cache, rehearse=HAND_OVER)
+        cache.update(at)
         for section, key in draft.before:
             good = state.targets[key].good if section == "targets" and key in pending else None
             if good and not good.spoiled_by and good.ended_at > now and good.basis.unsound is None:
                 pending.discard(key)
                 result.targets[key] = Expected(good.began_at, good.ended_at)
         coming = [event.received_at for event in events[:1]]
-        wake = outlook.next_wake([*coming, *rehearsal_ends(draft, HAND_OVER).values()])
-        stride = timedelta(seconds=(len(outlook.ready) + len(state.active)) // BUSY_PER_SECOND)
+        wake = cache.next_wake([*coming, *rehearsal_ends(draft, HAND_OVER).values()])
+        stride = timedelta(seconds=(len(cache.ready) + len(state.active)) // BUSY_PER_SECOND)
         at = wake and max(wake, at + stride)
     return result
 
@@ -87,7 +87,7 @@ def _assume_running(draft: Draft) -> None:
             draft.put("targets", key, replace(state, durations=(takes.total_seconds(),)))
 
 
-def _likely_length(source: Source, elapsed: timedelta, usually: timedelta) -> timedelta:
+def _likely_length(source: InputState, elapsed: timedelta, usually: timedelta) -> timedelta:
     """Of a run that is still going. Earlier runs that had ended by now say nothing of this one."""
     if longer := [seconds for seconds in source.durations if seconds > elapsed.total_seconds()]:
         return timedelta(seconds=typical(longer))
@@ -108,14 +108,14 @@ def _job_events(node: JobNode, state: State, now: datetime) -> list[JobEvent]:
     def event(tag: str, status: JobStatus, at: datetime, run_id: str | None = None) -> JobEvent:
         return JobEvent(id=tag + node.key, received_at=at, job=node.name, status=status, run_id=run_id)
 
-    def ending(span: Span) -> JobEvent | None:
-        at = span.began_at + _likely_length(job, now - span.began_at, takes) if takes else end
-        if at is None or now > span.began_at + hung_after(node.job, job):
+    def ending(run: JobRun) -> JobEvent | None:
+        at = run.began_at + _likely_length(job, now - run.began_at, takes) if takes else end
+        if at is None or now > run.began_at + hung_after(node.job, job):
             return None
-        return event("e", JobStatus.SUCCEEDED, max(at, now + OVERRUN), span.run_id)
+        return event("e", JobStatus.SUCCEEDED, max(at, now + OVERRUN), run.run_id)
 
-    if job.open_span:
-        return list(filter(None, (ending(span) for span in job.recent if span.ended_at is None)))
+    if job.open_run:
+        return list(filter(None, (ending(run) for run in job.recent if run.ended_at is None)))
     # Nothing says when a job that has failed, or that should have ended by now, will be back.
     if end is None or end <= now or (job.latest and job.latest.day >= day):
         return []

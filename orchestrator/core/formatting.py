@@ -9,7 +9,7 @@ _NEAR = timedelta(hours=12)
 
 
 @dataclass(frozen=True, slots=True)
-class Voice:
+class TimeFormat:
     zone: ZoneInfo
     now: datetime
 

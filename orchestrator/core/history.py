@@ -24,7 +24,7 @@ def record_id(at: datetime, *parts: object) -> str:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
+class RunRecord:
     """A run. A later record with the same id replaces it."""
 
     id: str

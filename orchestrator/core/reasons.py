@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from orchestrator.core.formatting import Voice, counted, length, listing, sentence
+from orchestrator.core.formatting import TimeFormat, counted, length, listing, sentence
 from orchestrator.core.remote import Problem
 from orchestrator.core.state import Pause
 
 
 class Reason(ABC):
     @abstractmethod
-    def text(self, say: Voice) -> str: ...
+    def text(self, fmt: TimeFormat) -> str: ...
 
     @property
     def code(self) -> str:
         return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
 
 
-class Lack(StrEnum):
+class Unmet(StrEnum):
     RUNNING = "running"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -37,29 +37,29 @@ class Missing:
     """One input that does not meet its condition."""
 
     name: str
-    lack: Lack
+    lack: Unmet
     at: datetime | None = None
     until: datetime | None = None  # The cut-off of an optional input.
     behind: str | None = None  # What holds up an input that is itself a target; `at` is then its failure.
     tables: tuple[str, ...] = ()  # The first of those that a failure has left broken.
     parts: tuple[int, int] | None = None  # Of a run with copies: how many have ended, and how many it has.
 
-    def text(self, say: Voice) -> str:
-        when = f" {say.at(self.at)}" if self.at else ""
+    def text(self, fmt: TimeFormat) -> str:
+        when = f" {fmt.at(self.at)}" if self.at else ""
         failed = f", which failed{when}" if when else ""
         words = {
-            Lack.RUNNING: f"running since {say.time(self.at)}" if self.at else "running",
-            Lack.FAILED: f"failed{when}",
-            Lack.CANCELLED: f"cancelled{when}",
-            Lack.SKIPPED: f"skipped{when}",
-            Lack.NEVER: "never seen",
-            Lack.OLD: f"last seen{when}",
-            Lack.PENDING: f"held up by {self.behind}{failed}" if self.behind else "not refreshed yet",
-            Lack.RETRYING: f"failed{when}; it will be retried",
-            Lack.OTHERWISE: f"ended otherwise{when}",
+            Unmet.RUNNING: f"running since {fmt.time(self.at)}" if self.at else "running",
+            Unmet.FAILED: f"failed{when}",
+            Unmet.CANCELLED: f"cancelled{when}",
+            Unmet.SKIPPED: f"skipped{when}",
+            Unmet.NEVER: "never seen",
+            Unmet.OLD: f"last seen{when}",
+            Unmet.PENDING: f"held up by {self.behind}{failed}" if self.behind else "not refreshed yet",
+            Unmet.RETRYING: f"failed{when}; it will be retried",
+            Unmet.OTHERWISE: f"ended otherwise{when}",
         }[self.lack] + (f"; broken: {listing(self.tables)}" if self.tables else "")
         words += f"; {self.parts[0]} of {self.parts[1]} parts have ended" if self.parts else ""
-        return f"{self.name} ({words}{f'; optional, until {say.time(self.until)}' if self.until else ''})"
+        return f"{self.name} ({words}{f'; optional, until {fmt.time(self.until)}' if self.until else ''})"
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,14 @@ class AwaitingInputs(Reason):
     missing: tuple[Missing, ...]
     manual: bool = False
 
-    def text(self, say: Voice) -> str:
-        waits = f"Waiting for {listing([one.text(say) for one in self.missing], 4)}."
+    def text(self, fmt: TimeFormat) -> str:
+        waits = f"Waiting for {listing([one.text(fmt) for one in self.missing], 4)}."
         return f"{waits} The request can be forced to start without waiting." if self.manual else waits
 
 
 @dataclass(frozen=True)
 class NoNewLoad(Reason):
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return "Waiting for a new load of its inputs."
 
 
@@ -83,13 +83,13 @@ class BranchNotTaken(Reason):
     name: str
     when: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"Not needed: it runs only after a {self.when} of {self.name}."
 
 
 @dataclass(frozen=True)
 class OnRequest(Reason):
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return "Runs only on request."
 
 
@@ -97,8 +97,8 @@ class OnRequest(Reason):
 class Scheduled(Reason):
     at: datetime | None
 
-    def text(self, say: Voice) -> str:
-        return f"Scheduled to run {say.at(self.at)}." if self.at else "Its schedule has ended."
+    def text(self, fmt: TimeFormat) -> str:
+        return f"Scheduled to run {fmt.at(self.at)}." if self.at else "Its schedule has ended."
 
 
 @dataclass(frozen=True)
@@ -109,11 +109,11 @@ class Fresh(Reason):
     adopted: bool = False
     skipped: bool = False
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         without = f", without {listing(self.without)}" if self.without else ""
         by = " by someone else" if self.adopted else ""
         done = "it needed no refresh" if self.skipped else f"refreshed{by}"
-        return f"Fresh{without}: {done} {say.at(self.at)}, with data as of {say.time(self.as_of)}."
+        return f"Fresh{without}: {done} {fmt.at(self.at)}, with data as of {fmt.time(self.as_of)}."
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Outdated(Reason):
     loaded: tuple[str, ...]
     rule: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"{listing(self.loaded)} loaded again after its refresh, and {self.rule}."
 
 
@@ -129,7 +129,7 @@ class Outdated(Reason):
 class StaleUpstream(Reason):
     names: tuple[str, ...]
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"It reads {listing(self.names)}, which is no longer fresh."
 
 
@@ -138,22 +138,22 @@ class Paused(Reason):
     what: str
     pause: Pause
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         note = f" {sentence(self.pause.note)}" if self.pause.note else ""
-        return f"{self.what} was paused by {self.pause.by} {say.at(self.pause.at)}.{note}"
+        return f"{self.what} was paused by {self.pause.by} {fmt.at(self.pause.at)}.{note}"
 
 
 @dataclass(frozen=True)
 class Deactivated(Reason):
     passes_as: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"Deactivated in the plan: it passes as {self.passes_as}."
 
 
 @dataclass(frozen=True)
 class Shadowed(Reason):
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return "Shadow mode: it is ready, and nothing is started."
 
 
@@ -162,8 +162,8 @@ class Held(Reason):
     job: str
     until: datetime
 
-    def text(self, say: Voice) -> str:
-        return f"{self.job} holds its source until it reports its end, or until {say.time(self.until)}."
+    def text(self, fmt: TimeFormat) -> str:
+        return f"{self.job} holds its source until it reports its end, or until {fmt.time(self.until)}."
 
 
 @dataclass(frozen=True)
@@ -173,8 +173,8 @@ class NotYet(Reason):
     rule: str
     until: datetime
 
-    def text(self, say: Voice) -> str:
-        return f"Held until {say.time(self.until)} by its {self.rule} setting."
+    def text(self, fmt: TimeFormat) -> str:
+        return f"Held until {fmt.time(self.until)} by its {self.rule} setting."
 
 
 @dataclass(frozen=True)
@@ -183,10 +183,10 @@ class QuotaSpent(Reason):
     quota: int
     until: datetime
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         kept = "" if self.used >= self.quota else "; the rest is kept for the next day's first refresh"
         spent = f"{self.used} of its quota of {self.quota} refreshes in 24 hours are used{kept}"
-        return f"{spent}. The next can start {say.at(self.until)}."
+        return f"{spent}. The next can start {fmt.at(self.until)}."
 
 
 @dataclass(frozen=True)
@@ -197,10 +197,10 @@ class CoolingDown(Reason):
     attempts: int
     attempts_max: int
 
-    def text(self, say: Voice) -> str:
-        retry = f"Retry {say.at(self.until)}, after the cooldown"
+    def text(self, fmt: TimeFormat) -> str:
+        retry = f"Retry {fmt.at(self.until)}, after the cooldown"
         count = f"{self.attempts} of {self.attempts_max} attempts used"
-        return f"Failed {say.at(self.at)}: {sentence(self.problem.message)} {retry} ({count})."
+        return f"Failed {fmt.at(self.at)}: {sentence(self.problem.message)} {retry} ({count})."
 
 
 @dataclass(frozen=True)
@@ -209,9 +209,9 @@ class GaveUp(Reason):
     at: datetime
     attempts: int | None  # None when no retry could mend it.
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         count = f"after {counted(self.attempts, 'attempt')}" if self.attempts else "and no retry can mend it"
-        told = f"Failed {say.at(self.at)} {count}: {sentence(self.problem.message)}"
+        told = f"Failed {fmt.at(self.at)} {count}: {sentence(self.problem.message)}"
         return f"{told} {sentence(self.problem.advice)}".strip()
 
 
@@ -220,15 +220,15 @@ class Cancelled(Reason):
     by: str
     at: datetime
 
-    def text(self, say: Voice) -> str:
-        return f"Cancelled by {self.by} {say.at(self.at)}. A new load or a request starts it again."
+    def text(self, fmt: TimeFormat) -> str:
+        return f"Cancelled by {self.by} {fmt.at(self.at)}. A new load or a request starts it again."
 
 
 @dataclass(frozen=True)
 class SpoiledTwice(Reason):
     by: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return (
             f"Stopped for the day: two refreshes in a row were spoiled, the last because {self.by} ran "
             "meanwhile. Refresh it by hand, let the job take a hold, or set `overlap: allow`."
@@ -239,7 +239,7 @@ class SpoiledTwice(Reason):
 class Spoiled(Reason):
     by: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"Its last refresh does not count: {self.by} was not fully loaded while it ran."
 
 
@@ -248,16 +248,16 @@ class Deferred(Reason):
     problem: Problem
     until: datetime
 
-    def text(self, say: Voice) -> str:
-        return f"{sentence(self.problem.message)} Next try {say.at(self.until)}; no attempt was spent."
+    def text(self, fmt: TimeFormat) -> str:
+        return f"{sentence(self.problem.message)} Next try {fmt.at(self.until)}; no attempt was spent."
 
 
 @dataclass(frozen=True)
 class Throttled(Reason):
     until: datetime
 
-    def text(self, say: Voice) -> str:
-        return f"The service is throttling our calls until {say.time(self.until)}."
+    def text(self, fmt: TimeFormat) -> str:
+        return f"The service is throttling our calls until {fmt.time(self.until)}."
 
 
 @dataclass(frozen=True)
@@ -266,7 +266,7 @@ class PoolFull(Reason):
     used: int
     limit: int
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         if not self.limit:
             return f"Pool {self.pool} has no places at this time of day."
         return f"Waiting for a place in pool {self.pool} ({self.used} of {self.limit} in use)."
@@ -276,7 +276,7 @@ class PoolFull(Reason):
 class TakingTurns(Reason):
     name: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"Waiting its turn: work on {self.name} must not overlap."
 
 
@@ -285,7 +285,7 @@ class PlaceKept(Reason):
     pool: str
     kept_for: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"The free place in pool {self.pool} is kept for {self.kept_for}, which has waited longer."
 
 
@@ -294,7 +294,7 @@ class PoolLoading(Reason):
     pool: str
     job: str
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return f"Pool {self.pool} starts nothing while {self.job} runs."
 
 
@@ -304,20 +304,20 @@ class PoolTripped(Reason):
     problem: Problem
     probe_at: datetime
 
-    def text(self, say: Voice) -> str:
-        probe = f"tries one {say.at(self.probe_at)}" if self.probe_at > say.now else "is trying one"
+    def text(self, fmt: TimeFormat) -> str:
+        probe = f"tries one {fmt.at(self.probe_at)}" if self.probe_at > fmt.now else "is trying one"
         return f"Pool {self.pool} paused after like failures, and {probe}: {sentence(self.problem.message)}"
 
 
 @dataclass(frozen=True)
 class AwaitingEvents(Reason):
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return "It is ready, and waits until the events that were queued before then have been read."
 
 
 @dataclass(frozen=True)
 class Starting(Reason):
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return "It is ready, and is being started."
 
 
@@ -325,8 +325,8 @@ class Starting(Reason):
 class Confirming(Reason):
     since: datetime
 
-    def text(self, say: Voice) -> str:
-        return f"Started {say.at(self.since)}; waiting for the service to show it."
+    def text(self, fmt: TimeFormat) -> str:
+        return f"Started {fmt.at(self.since)}; waiting for the service to show it."
 
 
 @dataclass(frozen=True)
@@ -336,19 +336,19 @@ class Running(Reason):
     outside: bool = False
     stopping: str | None = None
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         by = ", started by someone else" if self.outside else ""
         usual = f"; it usually takes {length(self.usual)}" if self.usual else ""
         stopping = f" {self.stopping}; it keeps its places until it has stopped." if self.stopping else ""
-        return f"Running since {say.time(self.since)}{by}{usual}.{stopping}"
+        return f"Running since {fmt.time(self.since)}{by}{usual}.{stopping}"
 
 
 @dataclass(frozen=True)
 class Lost(Reason):
     since: datetime
 
-    def text(self, say: Voice) -> str:
+    def text(self, fmt: TimeFormat) -> str:
         return (
-            f"The run started {say.at(self.since)} is lost: the service does not say what became of it. "
+            f"The run started {fmt.at(self.since)} is lost: the service does not say what became of it. "
             "It keeps its places. Check that it is not running, then release it."
         )

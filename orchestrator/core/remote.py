@@ -53,7 +53,7 @@ class RemoteRun:
 
 
 @dataclass(frozen=True, slots=True)
-class Look:
+class RemoteHistory:
     """One read of a target's recent runs, in any order."""
 
     runs: tuple[RemoteRun, ...] = ()

@@ -11,7 +11,7 @@ from orchestrator.core.plan.types import Address, Scalar
 from orchestrator.core.remote import Problem
 
 # For each input's key, its `serial` at some moment: all that had been reported of it by then.
-Marks = dict[str, int]
+Serials = dict[str, int]
 
 
 class Part(NamedTuple):
@@ -22,7 +22,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Span:
+class JobRun:
     """A recent run of a job or a target."""
 
     id: str
@@ -78,7 +78,7 @@ class Failure:
     at: datetime
     day: date
     message: str = ""
-    span: str = ""  # The `Span.id` of the run, and the sender's id for it.
+    span: str = ""  # The `JobRun.id` of the run, and the sender's id for it.
     run_id: str | None = None
     at_stated: bool = True  # False when `at` is when we heard of it.
     selection: str | None = None
@@ -99,12 +99,12 @@ class Build:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Source:
+class InputState:
     """What jobs and targets share, so that either can be an input."""
 
     name: str
     serial: int = 0  # Rises with each piece of news.
-    recent: tuple[Span, ...] = ()
+    recent: tuple[JobRun, ...] = ()
     latest: Outcome | None = None
     success: Outcome | None = None
     durations: tuple[float, ...] = ()  # Seconds, oldest first.
@@ -118,8 +118,8 @@ class Source:
         return max(filter(None, [self.success, self.correction]), key=lambda one: one.serial, default=None)
 
     @property
-    def open_span(self) -> Span | None:
-        return next((span for span in self.recent if span.ended_at is None), None)
+    def open_run(self) -> JobRun | None:
+        return next((run for run in self.recent if run.ended_at is None), None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -131,7 +131,7 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class JobState(Source):
+class JobState(InputState):
     hold: Hold | None = None
     heard_at: datetime | None = None
     finishes: dict[date, float] = field(default_factory=dict)  # Seconds into each day of its first success.
@@ -161,7 +161,7 @@ class Basis:
 
     day: date
     owed: bool = False  # It was due, and not only asked for. If its day has passed, its dependants follow.
-    saw: Marks = field(default_factory=dict)
+    saw: Serials = field(default_factory=dict)
     as_of: datetime | None = None
     without: tuple[str, ...] = ()  # Optional inputs that had not landed.
     late_day: date | None = None  # Its `{{day}}`, when only a late load or a correction made it due.
@@ -218,7 +218,7 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Good:
+class LastRefresh:
     """The last refresh that we saw complete."""
 
     ref: str
@@ -228,11 +228,11 @@ class Good:
     origin: Origin = "ours"
     remote_id: str | None = None
     spoiled_by: str | None = None
-    base: Marks = field(default_factory=dict)  # What the unspoiled refresh before it saw.
+    base: Serials = field(default_factory=dict)  # What the unspoiled refresh before it saw.
     base_as_of: datetime | None = None
 
     @property
-    def saw(self) -> Marks:
+    def saw(self) -> Serials:
         return self.base if self.spoiled_by else self.basis.saw
 
     @property
@@ -241,14 +241,14 @@ class Good:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Setback:
+class LastFailure:
     """The last failure since the last good refresh."""
 
     at: datetime
     problem: Problem
     ref: str
     day: date
-    saw: Marks = field(default_factory=dict)
+    saw: Serials = field(default_factory=dict)
     attempts: int = 0  # Spent on `day`.
     final: bool = False  # Only a new load or a person starts it again.
     excused: bool = False  # The pool was at fault, so there is no cooldown.
@@ -292,17 +292,17 @@ class QueueWait:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class TargetState(Source):
+class TargetState(InputState):
     active: Run | None = None
-    good: Good | None = None
+    good: LastRefresh | None = None
     due_since: datetime | None = None
     owed: Owed | None = None
     request: Request | None = None
-    setback: Setback | None = None
+    setback: LastFailure | None = None
     deferral: Deferral | None = None
     queue_wait: QueueWait | None = None
     spoiled: int = 0  # In a row, up to `good`.
-    passed: Marks | None = None  # The inputs for which its branch was last not taken.
+    passed: Serials | None = None  # The inputs for which its branch was last not taken.
     pause: Pause | None = None
     started_at: datetime | None = None  # Of our last start.
     overtaken_at: datetime | None = None  # When, since then, a target behind it first took a place it needs.
@@ -342,7 +342,7 @@ class Gate:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Concern:
+class Incident:
     """A cause that has been alerted and is not over."""
 
     name: str
@@ -369,7 +369,7 @@ SECTIONS: dict[Section, Any] = {
     "targets": TargetState,
     "pools": PoolState,
     "gates": Gate,
-    "concerns": Concern,
+    "concerns": Incident,
     "outbox": Outgoing,
     "notices": str,  # For an alert that is sent once an occasion: the last occasion.
 }
@@ -384,7 +384,7 @@ class State:
         self.targets: dict[str, TargetState] = {}
         self.pools: dict[str, PoolState] = {}
         self.gates: dict[str, Gate] = {}
-        self.concerns: dict[str, Concern] = {}
+        self.concerns: dict[str, Incident] = {}
         self.outbox: dict[str, Outgoing] = {}
         self.notices: dict[str, str] = {}
         self.active: dict[str, Run] = {}

@@ -56,14 +56,14 @@ class Events:
 
     def warnings(self, events: Sequence[JobEvent]) -> list[str]:
         # Storage is read only to confirm a warning: in a burst, each read would wait behind the commits.
-        graph = self._ledger.outlook.graph
+        graph = self._ledger.cache.graph
         names = [
             name for name in dict.fromkeys(event.job for event in events) if graph.key(name) not in graph.jobs
         ]
         if not names:
             return []
-        with self._ledger.reading() as outlook:
-            graph = outlook.graph
+        with self._ledger.reading() as cache:
+            graph = cache.graph
         return [text for name in names if (text := unwanted(graph, name))]
 
     def record(self, events: Sequence[JobEvent], message_ids: Collection[str] = ()) -> None:

@@ -24,11 +24,11 @@ class Forecaster:
 
     def current(self, limits: Mapping[str, int] | None = None) -> Forecast:
         """With `limits`, by pool name, as if those were the pools' limits all day."""
-        with self._ledger.reading() as outlook:
-            graph, now, sequence = outlook.graph, outlook.view.now, self._ledger.sequence
+        with self._ledger.reading() as cache:
+            graph, now, sequence = cache.graph, cache.snapshot.now, self._ledger.sequence
             if not limits and (kept := self._kept()):
                 return kept
-            state = outlook.state.copy()
+            state = cache.state.copy()
         if limits:
             return forecast(_with_limits(graph, limits), state, now)
         self._last = sequence, forecast(graph, state, now)
@@ -37,12 +37,14 @@ class Forecaster:
     def _kept(self) -> Forecast | None:
         if self._last is None or self._last[0] != self._ledger.sequence:
             return None
-        return self._last[1] if abs(self._ledger.outlook.view.now - self._last[1].made_at) < _KEEPS else None
+        return (
+            self._last[1] if abs(self._ledger.cache.snapshot.now - self._last[1].made_at) < _KEEPS else None
+        )
 
     def recent(self) -> Forecast | None:
         """For a page, which must not wait: on a large plan, the last one made, while a new one is."""
-        with self._ledger.reading(catch_up=False) as outlook:
-            size, kept, now = len(outlook.graph.nodes), self._kept(), outlook.view.now
+        with self._ledger.reading(catch_up=False) as cache:
+            size, kept, now = len(cache.graph.nodes), self._kept(), cache.snapshot.now
         if kept or size <= _SMALL_PLAN:
             return kept or self.current()
         last, rest = self._last[1] if self._last else None, max(_KEEPS, size * _REST_PER_TARGET)

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from orchestrator.core.draft import Draft
-from orchestrator.core.history import Activity, Record, countdown
+from orchestrator.core.history import Activity, RunRecord, countdown
 from orchestrator.core.loads.events import PastRun
 from orchestrator.core.loads.recording import record_past
 from orchestrator.core.plan.graph import Graph
@@ -17,7 +17,7 @@ from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
 
 PAGE_MAX = 1000
-T = TypeVar("T", Record, Activity)
+T = TypeVar("T", RunRecord, Activity)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Page(Generic[T]):
     next: str | None
 
 
-def _renamed(graph: Graph, record: Record) -> Record:
+def _renamed(graph: Graph, record: RunRecord) -> RunRecord:
     """The run under the name that its target has today."""
     key = record.key or key_of(record.name)
     name = graph.target_name(key) if record.type == "target" else None
@@ -45,17 +45,17 @@ class History:
         cursor: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
-    ) -> Page[Record]:
+    ) -> Page[RunRecord]:
         """Newest first, by when each began. Without a name, every job's and target's."""
-        with self._ledger.reading() as outlook:
-            graph = outlook.graph
+        with self._ledger.reading() as cache:
+            graph = cache.graph
         prefix = rows.RUNS_BY_TIME if name is None else rows.runs_of(name, graph.last_key(name))
-        page = self._page(Record, prefix, limit, cursor, since, until)
+        page = self._page(RunRecord, prefix, limit, cursor, since, until)
         return Page([_renamed(graph, record) for record in page.items], page.next)
 
     def all_runs(
         self, name: str | None = None, *, since: datetime | None = None, until: datetime | None = None
-    ) -> Iterator[Record]:
+    ) -> Iterator[RunRecord]:
         page = self.runs(name, limit=PAGE_MAX, since=since, until=until)
         yield from page.items
         while page.next:

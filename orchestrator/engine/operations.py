@@ -63,8 +63,8 @@ class Operations:
 
     def branch(self, name: str, *, downstream: bool) -> list[str]:
         """The targets that `refresh` would ask for, upstream ones first."""
-        with self._ledger.reading() as outlook:
-            graph = outlook.graph
+        with self._ledger.reading() as cache:
+            graph = cache.graph
         key = graph.key(name)
         if key in graph.jobs and not downstream:
             raise UserError(f"{name!r} is a job; ask for `downstream` to refresh everything behind it")
@@ -91,7 +91,7 @@ class Operations:
         )
 
     def cancel(self, target: str, *, by: str) -> None:
-        self._ledger.transact(lambda draft: controls.cancel(draft, target, by, self._ledger.outlook.verdicts))
+        self._ledger.transact(lambda draft: controls.cancel(draft, target, by, self._ledger.cache.verdicts))
 
     def release(self, target: str, *, by: str) -> None:
         self._ledger.transact(lambda draft: controls.release(draft, target, by))
@@ -106,9 +106,7 @@ class Operations:
             node = controls.job_named(draft.graph, job)
             state = draft.state.jobs.get(node.key)
             # No earlier than what was reported, so that it is the latest run whichever clock is ahead.
-            at = max(
-                [draft.now, *(span.ended_at or span.began_at for span in (state.recent if state else ()))]
-            )
+            at = max([draft.now, *(run.ended_at or run.began_at for run in (state.recent if state else ()))])
             message = f"Marked {status} by {by}. {note}".strip()
             event = JobEvent(id=event_id, received_at=at, job=node.name, status=status, message=message)
             record_event(draft, event, by)
@@ -125,11 +123,13 @@ class Operations:
         return self.hold_status(job)
 
     def hold_status(self, job: str) -> HoldStatus:
-        with self._ledger.reading() as outlook:
-            node = controls.job_named(outlook.graph, job)
-            state = outlook.state.jobs.get(node.key)
-            until = state.hold.until if state and state.hold and state.hold.until > outlook.view.now else None
-            return HoldStatus(node.name, until, tuple(controls.readers(outlook.view, node)))
+        with self._ledger.reading() as cache:
+            node = controls.job_named(cache.graph, job)
+            state = cache.state.jobs.get(node.key)
+            until = (
+                state.hold.until if state and state.hold and state.hold.until > cache.snapshot.now else None
+            )
+            return HoldStatus(node.name, until, tuple(controls.readers(cache.snapshot, node)))
 
     def unhold(self, job: str, *, by: str) -> None:
         self._ledger.transact(lambda draft: controls.unhold(draft, job, by))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.decide import decide
 from orchestrator.core.draft import Draft
 from orchestrator.core.plan.graph import Graph
@@ -29,8 +29,8 @@ class Plans:
         self._ledger = ledger
 
     def current(self) -> tuple[Revision | None, Plan]:
-        with self._ledger.reading() as outlook:
-            return self._ledger.revision, outlook.graph.plan
+        with self._ledger.reading() as cache:
+            return self._ledger.revision, cache.graph.plan
 
     def revisions(self) -> list[Revision]:
         """Newest first."""
@@ -51,10 +51,10 @@ class Plans:
 
     def would_start(self, plan: Plan) -> list[str]:
         """The targets that this plan would start, or queue for a place, and that the stored one would not."""
-        with self._ledger.reading() as outlook:
-            graph, state, now = graph_after(outlook.view, plan), outlook.state.copy(), outlook.view.now
-            queued = set(outlook.ready)
-        trial = Outlook(graph, state)
+        with self._ledger.reading() as cache:
+            graph, state, now = graph_after(cache.snapshot, plan), cache.state.copy(), cache.snapshot.now
+            queued = set(cache.ready)
+        trial = VerdictCache(graph, state)
         decision = decide(Draft(graph, state, now), trial)
         keys = [*(key for key, _ in decision.admitted), *sorted(trial.ready - queued)]
         return [graph.nodes[key].name for key in keys if not graph.nodes[key].is_twin]
@@ -86,8 +86,8 @@ class Plans:
         for _ in range(CONFLICTS_MAX):
             if same := self.check(plan, text, base=base):
                 return same
-            with self._ledger.reading(catch_up=False) as outlook:
-                follows, graph = self._ledger.revision, graph_after(outlook.view, plan)
+            with self._ledger.reading(catch_up=False) as cache:
+                follows, graph = self._ledger.revision, graph_after(cache.snapshot, plan)
             _check_base(follows, base)
             plan_name, text_name = self._save(graph), chunks.save(self._ledger.storage.side, text)
             with suppress(_OutdatedError):
@@ -98,8 +98,8 @@ class Plans:
 
     def correct_times(self) -> None:
         """Date back the edits that a fast clock made. Until their time came, nothing would be owed."""
-        with self._ledger.reading(catch_up=False) as outlook:
-            latest, graph, now = self._ledger.revision, outlook.graph, outlook.view.now
+        with self._ledger.reading(catch_up=False) as cache:
+            latest, graph, now = self._ledger.revision, cache.graph, cache.snapshot.now
         if latest is None or graph.edited_at <= now + _CLOCKS_DIFFER:
             return
         corrected = replace(latest, plan=self._save(with_true_times(graph, now)))

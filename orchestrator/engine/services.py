@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from orchestrator.core.plan.types import Address
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.core.runs.outside import newest_success
 from orchestrator.services.base import Context, Handle, Kind, ServiceError, Spec
 from orchestrator.services.kinds import kind_class
@@ -46,20 +46,24 @@ class Service:
     kind: Kind[Any]
     spec: Spec
 
-    def history(self) -> Look:
+    def history(self) -> RemoteHistory:
         return self.kind.look(self.spec)
 
     def cancel(self, handle: Handle) -> bool:
         return self.kind.cancel(self.spec, handle)
 
-    def look(self, *, adoptable: bool = False, ours: tuple[str, ...] = ()) -> Look:
+    def look(self, *, adoptable: bool = False, ours: tuple[str, ...] = ()) -> RemoteHistory:
         """With `adoptable`, someone else's success stays whole only if it passes the data check."""
-        look = self.history()
-        best = newest_success(look)
+        history = self.history()
+        best = newest_success(history)
         if best is None or best.id in ours:
-            return look
+            return history
         sound = adoptable and self.kind.verify(self.spec, Handle(best.id)) is None
-        return look if sound else replace(look, runs=tuple(replace(run, whole=False) for run in look.runs))
+        return (
+            history
+            if sound
+            else replace(history, runs=tuple(replace(run, whole=False) for run in history.runs))
+        )
 
     def poll(self, handle: Handle, *, ours: bool) -> RemoteRun | None:
         remote = self.kind.poll(self.spec, handle)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from orchestrator.core.history import Record
+from orchestrator.core.history import RunRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,7 @@ class Gain:
         return self.was_fresh_at - self.would_be_fresh_at if self.was_fresh_at else None
 
 
-def gains(records: Iterable[Record]) -> list[Gain]:
+def gains(records: Iterable[RunRecord]) -> list[Gain]:
     """For each target and day, its first rehearsed refresh beside its first real one. Newest day first."""
     first: dict[tuple[str, str, date], datetime] = {}
     for record in records:

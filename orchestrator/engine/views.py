@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from orchestrator.core.admit.admission import Places, pools_held
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Cause, Status
 from orchestrator.core.controls import target_named
 from orchestrator.core.forecast import Forecast
-from orchestrator.core.formatting import Voice
+from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.loads.failures import BAD
 from orchestrator.core.loads.job_runs import known_duration, usual
 from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusive
@@ -96,8 +96,8 @@ class Views:
         self._ledger = ledger
 
     def overview(self, forecast: Forecast | None = None) -> Overview:
-        with self._ledger.reading() as outlook:
-            graph, state, now = outlook.graph, outlook.state, outlook.view.now
+        with self._ledger.reading() as cache:
+            graph, state, now = cache.graph, cache.state, cache.snapshot.now
             gate = state.gates.get(EVERYTHING)
             keys = [key for key in {**graph.jobs, **state.jobs} if key not in graph.nodes]
             return Overview(
@@ -106,9 +106,9 @@ class Views:
                 day=graph.calendar.day_of(now),
                 sequence=self._ledger.sequence,
                 pause=gate.pause if gate else None,
-                targets=[_target(outlook, node, forecast) for node in graph.targets()],
-                jobs=[_job(outlook, key, graph.jobs.get(key), forecast) for key in keys],
-                pools=pools(outlook),
+                targets=[_target(cache, node, forecast) for node in graph.targets()],
+                jobs=[_job(cache, key, graph.jobs.get(key), forecast) for key in keys],
+                pools=pools(cache),
                 undelivered=tuple(dict.fromkeys(one.error for one in state.outbox.values() if one.error)),
                 leftovers={
                     state.targets[key].name: run
@@ -118,29 +118,29 @@ class Views:
             )
 
     def target(self, name: str, forecast: Forecast | None = None) -> TargetView:
-        with self._ledger.reading() as outlook:
-            return _target(outlook, target_named(outlook.graph, name), forecast)
+        with self._ledger.reading() as cache:
+            return _target(cache, target_named(cache.graph, name), forecast)
 
 
-def _rehearsal(outlook: Outlook, node: Node, say: Voice) -> str:
-    twin = outlook.verdict(TWIN + node.key)
+def _rehearsal(cache: VerdictCache, node: Node, fmt: TimeFormat) -> str:
+    twin = cache.verdict(TWIN + node.key)
     if twin.state.active:
-        return f" In shadow mode it would have started {say.at(twin.state.active.since)}."
+        return f" In shadow mode it would have started {fmt.at(twin.state.active.since)}."
     if twin.fresh and twin.state.good:
-        return f" In shadow mode it would have been fresh {say.at(twin.state.good.ended_at)}."
+        return f" In shadow mode it would have been fresh {fmt.at(twin.state.good.ended_at)}."
     return ""
 
 
-def _target(outlook: Outlook, node: Node, forecast: Forecast | None) -> TargetView:
-    graph, now, verdict = outlook.graph, outlook.view.now, outlook.verdict(node.key)
-    state, say = verdict.state, Voice(graph.plan.zone, now)
+def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> TargetView:
+    graph, now, verdict = cache.graph, cache.snapshot.now, cache.verdict(node.key)
+    state, fmt = verdict.state, TimeFormat(graph.plan.zone, now)
     good, run, setback = state.good, state.active, state.setback
     expected = forecast.targets.get(node.key) if forecast and verdict.status is not Status.FRESH else None
     return TargetView(
         name=node.name,
         kind=node.target.address.kind,
         state=verdict.status,
-        reason=verdict.reason.text(say) + (_rehearsal(outlook, node, say) if node.watch_only else ""),
+        reason=verdict.reason.text(fmt) + (_rehearsal(cache, node, fmt) if node.watch_only else ""),
         reason_code=verdict.reason.code,
         cause=verdict.root,
         alerts=tuple(trouble.event.value for trouble in verdict.troubles),
@@ -151,7 +151,7 @@ def _target(outlook: Outlook, node: Node, forecast: Forecast | None) -> TargetVi
         started_at=run.since if run and run.status is not RunStatus.ADMITTED else None,
         expected_at=expected.ends_at if expected else None,
         deadline_at=verdict.deadline_at,
-        usual_duration=known_duration(outlook.state, node),
+        usual_duration=known_duration(cache.state, node),
         priority=node.target.priority,
         inputs=tuple(edge.name for edge in node.edges),
         pools=tuple(graph.pools[key].name for key in node.pools if not is_exclusive(key)),
@@ -168,44 +168,44 @@ def _target(outlook: Outlook, node: Node, forecast: Forecast | None) -> TargetVi
     )
 
 
-def _job(outlook: Outlook, key: str, node: JobNode | None, forecast: Forecast | None) -> JobView:
-    now = outlook.view.now
-    job = outlook.state.jobs.get(key) or JobState(name=key)
-    span, latest = job.open_span, job.latest
+def _job(cache: VerdictCache, key: str, node: JobNode | None, forecast: Forecast | None) -> JobView:
+    now = cache.snapshot.now
+    job = cache.state.jobs.get(key) or JobState(name=key)
+    run, latest = job.open_run, job.latest
     # A skipped run, or a success that a failure has overtaken, does not mend the job.
     unmended = job.failures and not (latest and latest.status in BAD)
-    last = span or (job.recent[-1] if job.recent else None)
+    last = run or (job.recent[-1] if job.recent else None)
     return JobView(
         name=node.name if node else job.name,
-        state="running" if span else "failed" if unmended else latest.status.value if latest else "never",
+        state="running" if run else "failed" if unmended else latest.status.value if latest else "never",
         in_plan=node is not None,
-        trouble=outlook.job_verdicts[key].text(Voice(outlook.graph.plan.zone, now)) if node else None,
+        trouble=cache.job_verdicts[key].text(TimeFormat(cache.graph.plan.zone, now)) if node else None,
         started_at=last.started_at if last else None,
-        ended_at=latest.ended_at if latest and not span else None,
+        ended_at=latest.ended_at if latest and not run else None,
         day=latest.day if latest else None,
         succeeded_at=job.success.ended_at if job.success else None,
-        message=latest.message if latest and not span else "",
+        message=latest.message if latest and not run else "",
         usual_duration=usual(job),
         expected_at=forecast.jobs.get(key) if forecast else None,
         held_until=job.hold.until if job.hold and job.hold.until > now else None,
-        dependants=sum(not other.startswith(TWIN) for other in outlook.graph.dependants.get(key, ())),
+        dependants=sum(not other.startswith(TWIN) for other in cache.graph.dependants.get(key, ())),
     )
 
 
-def pools(outlook: Outlook) -> list[PoolView]:
-    view, state, found = outlook.view, outlook.state, []
-    places = Places(view)
-    for key, node in outlook.graph.pools.items():
+def pools(cache: VerdictCache) -> list[PoolView]:
+    snapshot, state, found = cache.snapshot, cache.state, []
+    places = Places(snapshot)
+    for key, node in cache.graph.pools.items():
         if key.startswith(TWIN) or is_exclusive(key):
             continue
         stored = state.pools.get(key)
-        holders = (other for other, run in state.active.items() if key in pools_held(view, other, run))
+        holders = (other for other, run in state.active.items() if key in pools_held(snapshot, other, run))
         found.append(
             PoolView(
                 name=node.name,
                 limit=places.limit(node),
                 running=tuple(state.targets[other].name for other in holders),
-                queued=sum(key in outlook.graph.nodes[other].pools for other in outlook.ready),
+                queued=sum(key in cache.graph.nodes[other].pools for other in cache.ready),
                 pause=stored.pause if stored else None,
                 tripped=stored.trip.problem.message if stored and stored.trip else None,
             )

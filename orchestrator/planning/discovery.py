@@ -10,7 +10,7 @@ from orchestrator.core.remote import Fault
 from orchestrator.errors import NotFoundError, UserError
 from orchestrator.planning.problems import did_you_mean
 from orchestrator.services.base import ServiceError
-from orchestrator.services.powerbi.catalog import Catalog, DataSource, Item, RefreshSchedule, Workspace
+from orchestrator.services.powerbi.catalog import Catalog, DataSource, PowerBIItem, RefreshSchedule, Workspace
 
 T = TypeVar("T")
 _THREADS = 4
@@ -19,7 +19,7 @@ _THREADS = 4
 @dataclass(frozen=True, slots=True)
 class Found:
     workspace: Workspace
-    item: Item
+    item: PowerBIItem
     upstream: tuple[str, ...] = ()  # The ids of the dataflows that it reads.
     sources: tuple[DataSource, ...] = ()
     schedule: RefreshSchedule | None = None
@@ -93,5 +93,5 @@ class _Visit:
             return None
 
 
-def _by_name(items: Iterable[Item]) -> list[Item]:
+def _by_name(items: Iterable[PowerBIItem]) -> list[PowerBIItem]:
     return sorted(items, key=lambda item: (key_of(item.name), item.id))

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from orchestrator.clock import Clock
 from orchestrator.core.loads.events import Changes
 from orchestrator.core.plan.types import Address, Model, Scalar
-from orchestrator.core.remote import Look, Problem, RemoteRun
+from orchestrator.core.remote import Problem, RemoteHistory, RemoteRun
 
 if TYPE_CHECKING:
     import httpx
@@ -124,7 +124,7 @@ class Kind(ABC, Generic[S]):
         self.context = context
 
     @abstractmethod
-    def look(self, spec: S) -> Look:
+    def look(self, spec: S) -> RemoteHistory:
         """Recent runs, whoever started them. Empty for a kind with no history."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from pydantic import Field, PositiveInt
 
 from orchestrator.core.plan.types import Address, Scalar
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
 from orchestrator.services.transport.auth import SecretName, secret
 from orchestrator.services.transport.clouds import service_url
@@ -72,7 +72,7 @@ class DbtCloudJob(Kind[DbtCloudSpec]):
         url = service_url(self.context.env, "DBT", DEFAULT_URL)
         return Api(self.context, "dbt Cloud", url, explain=self._explain, access_advice=_ACCESS_ADVICE)
 
-    def look(self, spec: DbtCloudSpec) -> Look:
+    def look(self, spec: DbtCloudSpec) -> RemoteHistory:
         query = {"job_definition_id": spec.job, "order_by": "-id", "limit": RUNS_LISTED, **_RELATED}
         rows = listed_runs(self._data(self._send(spec, "GET", "/runs/", params=query)), "dbt Cloud")
         runs: list[RemoteRun] = []
@@ -85,7 +85,7 @@ class DbtCloudJob(Kind[DbtCloudSpec]):
                     run, could_be_ours=before.could_be_ours and before.status is RemoteStatus.FAILED
                 )
             runs.append(run)
-        return Look(tuple(runs))
+        return RemoteHistory(tuple(runs))
 
     def prepare(self, spec: DbtCloudSpec, work: Work) -> Order:
         secret(self.context.env, spec.token)

@@ -15,7 +15,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.plan.types import Address
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
 from orchestrator.services.transport.auth import SecretName, entra, secret
 from orchestrator.services.transport.clouds import service_url
@@ -96,10 +96,10 @@ class DevOpsPipeline(Kind[DevOpsSpec]):
         credential = entra(self.context, url, SCOPE)
         return Api(self.context, "Azure DevOps", url, credential, access_advice=_ACCESS_ADVICE)
 
-    def look(self, spec: DevOpsSpec) -> Look:
+    def look(self, spec: DevOpsSpec) -> RemoteHistory:
         query = {"definitions": spec.pipeline, "$top": RUNS_LISTED, "queryOrder": "queueTimeDescending"}
         page = self._body(self._send(spec, "GET", "/build/builds", query))
-        return Look(tuple(_run(spec, row) for row in listed_runs(page.get("value"), "Azure DevOps")))
+        return RemoteHistory(tuple(_run(spec, row) for row in listed_runs(page.get("value"), "Azure DevOps")))
 
     def prepare(self, spec: DevOpsSpec, work: Work) -> Order:
         if spec.token:

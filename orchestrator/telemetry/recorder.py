@@ -15,10 +15,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from orchestrator.app import App
 from orchestrator.core.admit.admission import Places
 from orchestrator.core.alerting.alert import Alert
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.draft import Draft
-from orchestrator.core.history import Record
+from orchestrator.core.history import RunRecord
 from orchestrator.core.plan.graph import TWIN, is_exclusive
 from orchestrator.core.state import RunStatus, TargetState
 from orchestrator.engine.poison import PoisonMessage
@@ -46,7 +46,7 @@ class Recorder:
         app.timer.listeners.append(self._ticked)
         app.poison.listeners.append(self._poisoned)
 
-    def _committed(self, draft: Draft, outlook: Outlook) -> None:
+    def _committed(self, draft: Draft, cache: VerdictCache) -> None:
         for record in draft.records.values():
             if record.status != "running" and record.origin != "imported":
                 self._ended(record, draft.now)
@@ -58,7 +58,7 @@ class Recorder:
                 self._note_claim(old, new)
                 self._note_lateness(draft, key, old, new)
 
-    def _ended(self, record: Record, now: datetime) -> None:
+    def _ended(self, record: RunRecord, now: datetime) -> None:
         outcome = {"type": record.type, "status": record.status, "origin": record.origin}
         self._runs.add(1, outcome)
         ended_at = record.ended_at or now
@@ -102,13 +102,13 @@ class Recorder:
 
     def _ticked(self, took: timedelta) -> None:
         self._ticks.record(took.total_seconds())
-        with self._ledger.reading(catch_up=False) as outlook:
-            places = Places(outlook.view)
-            for key, pool in outlook.graph.pools.items():
+        with self._ledger.reading(catch_up=False) as cache:
+            places = Places(cache.snapshot)
+            for key, pool in cache.graph.pools.items():
                 if not (is_exclusive(key) or key.startswith(TWIN)):
                     self._pool_used.record(places.used[key], {"pool": pool.name})
                     self._pool_limit.set(places.limit(pool), {"pool": pool.name})
-            states = Counter(outlook.verdicts[node.key].status for node in outlook.graph.targets())
+            states = Counter(cache.verdicts[node.key].status for node in cache.graph.targets())
         for state in Status:
             self._targets.set(states[state], {"state": state.value})
 

@@ -17,7 +17,7 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from orchestrator.core.history import Activity, Record
+from orchestrator.core.history import Activity, RunRecord
 from orchestrator.core.state import SECTIONS
 from orchestrator.engine.store import rows
 from orchestrator.engine.store.journal import Journal
@@ -59,7 +59,7 @@ class _Snapshot:
         self._storage = storage
         journal = Journal(storage)
         journal.sync()
-        self.head, self._state = journal.head, journal.outlook.state
+        self.head, self._state = journal.head, journal.cache.state
         if not self.head.sequence:
             raise UserError("The store is empty, so there is nothing to back up. Is it the right one?")
         sources = {**self._state.jobs, **self._state.targets}
@@ -84,7 +84,7 @@ class _Snapshot:
     def _keys_for(self, key: str, value: str) -> tuple[str, ...]:
         later = False
         if key.startswith(rows.RUNS_BY_TIME):
-            record = rows.decode(Record, value)
+            record = rows.decode(RunRecord, value)
             later = record.started_at is not None and self._is_later(record.started_at)
             return () if later else rows.record_keys(record)
         if key.startswith(rows.SEEN):  # Kept without its effect, an event could never be sent again.

@@ -193,15 +193,15 @@ def check_targets(*names: str) -> None:
     """Before a refresh (give it all of `operations.branch`), a pause, a cancel or a release."""
     if caller().workspaces is None:
         return
-    with engine().ledger.reading() as outlook:
+    with engine().ledger.reading() as cache:
         for name in names:
             # A run keeps the address that it started with, even after its target has left the plan.
-            key = running_as(outlook.graph, outlook.state, name)
-            run = outlook.state.active[key] if key else None
-            node = outlook.graph.nodes.get(outlook.graph.key(name))
+            key = running_as(cache.graph, cache.state, name)
+            run = cache.state.active[key] if key else None
+            node = cache.graph.nodes.get(cache.graph.key(name))
             addresses = [run.address] if run else []
             if node or not run:
-                addresses.append(target_named(outlook.graph, name).target.address)
+                addresses.append(target_named(cache.graph, name).target.address)
             if not all(map(_within_limit, addresses)):
                 raise ForbiddenError(f"{name!r} is outside the workspaces that {caller().name} may operate")
 
@@ -229,8 +229,8 @@ def check_everything() -> None:
 
 
 def _graph() -> Graph:
-    with engine().ledger.reading() as outlook:
-        return outlook.graph
+    with engine().ledger.reading() as cache:
+        return cache.graph
 
 
 def _members(graph: Graph, pools: set[str]) -> Iterable[str]:

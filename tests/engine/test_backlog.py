@@ -203,8 +203,8 @@ def test_a_branch_is_not_skipped_on_half_the_news(night):
     night.model("AllWell", after=[{"name": "Repair", "when": "skip"}])
     success, failure = night.hidden("crm", "succeeded", run_id="1"), night.hidden("crm", "failed", run_id="2")
     night.invoke(success).work().after(seconds=10)
-    with night.app.ledger.reading() as outlook:
-        assert outlook.verdicts["repair"].state.latest is None
+    with night.app.ledger.reading() as cache:
+        assert cache.verdicts["repair"].state.latest is None
     assert [name for _, name in night.invoke(failure).work().starts] == ["Repair"]
 
 

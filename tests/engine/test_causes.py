@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.core.alerting.alert import AlertEvent
-from orchestrator.core.state import Concern
+from orchestrator.core.state import Incident
 from orchestrator.tools.simulator.world import Glitch
 
 
@@ -133,7 +133,7 @@ def test_the_backlog_after_a_pause_is_no_new_cause(world):
 @pytest.mark.parametrize("cause", ["queue:", "service:powerbi"])
 def test_an_open_alert_of_the_first_release_closes(world, cause):
     world.model("A", after="dwh")
-    concern = Concern(name="Old", at=world.clock(), raised={AlertEvent.STUCK: ""}, owners=("sales",))
+    concern = Incident(name="Old", at=world.clock(), raised={AlertEvent.STUCK: ""}, owners=("sales",))
     world.app.ledger.transact(lambda draft: draft.put("concerns", cause, concern))
     assert world.restart().at("00:10").alerts == [("recovered", "Old")]
 

@@ -10,7 +10,7 @@ from orchestrator.core.assess import cache, inputs, readiness
 from orchestrator.core.assess.verdict import QUEUE
 from orchestrator.core.loads import failures, open_runs, outcomes, recording
 from orchestrator.core.plan import timings
-from orchestrator.core.plan.inheritance import Lineage, Timing
+from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.runs import endings, retry, starting
 from orchestrator.engine.store import journal, ledger
 from orchestrator.engine.workers import backlog
@@ -37,7 +37,7 @@ def never_spoil_a_refresh(patch):
 
 
 def never_alert(patch):
-    patch.setattr(incidents, "settle", lambda draft, outlook: cache.unsettled.clear())
+    patch.setattr(incidents, "settle", lambda draft, verdicts: verdicts.unsettled.clear())
 
 
 def commit_without_the_etag(patch):
@@ -118,7 +118,7 @@ def take_all_pools_for_one_cause(patch):
 
 
 def forget_the_run_of_a_removed_target(patch):
-    patch.setattr(cache.Outlook, "_note_removed", lambda self, key, now: None)
+    patch.setattr(cache.VerdictCache, "_note_removed", lambda self, key, now: None)
 
 
 def restart_a_schedule_when_its_deadline_is_edited(patch):
@@ -145,4 +145,4 @@ def never_spend_an_attempt(patch):
 
 
 def take_a_renamed_target_for_a_new_one(patch):
-    patch.setattr(timings, "lineage_after", lambda old, plan, states: Lineage())
+    patch.setattr(timings, "lineage_after", lambda old, plan, states: Inheritance())

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
-from orchestrator.services.fabric.jobs import DATAFLOW, FabricJobs, Item
+from orchestrator.services.fabric.jobs import DATAFLOW, FabricItemRef, FabricJobs
 from orchestrator.tools.simulator.base import Response
 
 PARAMETERS = {"region": "EMEA", "year": 2026, "full": True}
@@ -122,7 +122,7 @@ def test_the_wrong_type_or_id_is_permanent(sim, drive):
 
 def test_a_gen2_dataflow_that_refuses_a_service_principal_says_so(sim):
     dataflow = sim.fabric.add_item("Staging", "dataflow")
-    jobs, item = FabricJobs(sim.context()), Item(dataflow.workspace, dataflow.id, DATAFLOW)
+    jobs, item = FabricJobs(sim.context()), FabricItemRef(dataflow.workspace, dataflow.id, DATAFLOW)
     jobs.start(item)
     (run,) = jobs.runs(item)  # Started as Execute, and listed as Refresh.
     assert run.problem.fault is Fault.PERMANENT

@@ -180,7 +180,9 @@ def test_a_certificate_with_a_password_is_read(tmp_path):
 
 
 def test_the_kinds_load_nothing_that_would_slow_a_cold_start():
-    code = "import sys; from orchestrator.services import dataflow, semantic_model; print(*sys.modules)"
+    code = (
+        "import sys; from orchestrator.services.powerbi import dataflow, semantic_model; print(*sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "httpx" in loaded.split()
     assert not {"click", "rich", "yaml", "azure.identity", "orchestrator.tools.simulator"} & set(

@@ -9,7 +9,7 @@ from jsonschema import Draft4Validator
 
 from orchestrator.core.remote import RemoteStatus
 from orchestrator.services.base import Handle
-from orchestrator.services.powerbi.catalog import Catalog, Item
+from orchestrator.services.powerbi.catalog import Catalog, PowerBIItem
 from orchestrator.services.powerbi.dataflow import Dataflow
 from orchestrator.tools.simulator.base import Response
 from tests.support.powerbi import HOUR, Driver, model
@@ -76,7 +76,7 @@ def use_every_route(sim):
         catalog.schedule(item)
         catalog.set_schedule(item, False)
     catalog.dataflow_lineage(item)
-    catalog.api.get(Item("semantic_model", workspace.id, sales.item.id).path)
+    catalog.api.get(PowerBIItem("semantic_model", workspace.id, sales.item.id).path)
 
 
 def test_requests_and_replies_fit_the_description(sim, swagger, monkeypatch):

@@ -3,7 +3,7 @@
 from datetime import datetime
 from types import SimpleNamespace
 
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.engine.workers.watched import news_of
 
 RUNNING, GOOD, FAILED = RemoteStatus.RUNNING, RemoteStatus.SUCCEEDED, RemoteStatus.FAILED
@@ -23,10 +23,10 @@ def short_runs(world):
 def look(world, at, *runs):
     """Record what a look at these runs brings, and return it."""
     world.skip_to(at)
-    services = SimpleNamespace(at=lambda _: SimpleNamespace(history=lambda: Look(runs)))
+    services = SimpleNamespace(at=lambda _: SimpleNamespace(history=lambda: RemoteHistory(runs)))
     node = SimpleNamespace(name="Work", key="work", job=SimpleNamespace(watch="anywhere"))
-    with world.app.ledger.reading() as outlook:
-        job = outlook.state.jobs.get("work")
+    with world.app.ledger.reading() as cache:
+        job = cache.state.jobs.get("work")
     news = news_of(services, node, job, world.app.clock())
     world.app.events.record(news)
     return {event.run_id: event.status for event in news}

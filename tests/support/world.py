@@ -79,9 +79,9 @@ class World:
         """Let the timer tick until then: every 10 s while a run is under way, else every 5 minutes."""
         until = self.time(moment) if isinstance(moment, str) else moment
         while self.clock() < until:
-            with self.app.ledger.reading() as outlook:
-                step = timedelta(seconds=every or (10 if outlook.state.active else 300))
-                wake = outlook.next_wake([self.clock() + step, until])
+            with self.app.ledger.reading() as cache:
+                step = timedelta(seconds=every or (10 if cache.state.active else 300))
+                wake = cache.next_wake([self.clock() + step, until])
             self.clock.set(wake if wake > self.clock() else self.clock() + timedelta(seconds=1))
             self.tick()
         return self

@@ -12,7 +12,7 @@ import click
 from orchestrator.cli.documents import counted, tell
 from orchestrator.cli.output import local, table, took
 from orchestrator.cli.remote import Remote, remote_options
-from orchestrator.core.formatting import Voice, listing
+from orchestrator.core.formatting import TimeFormat, listing
 
 Reply = dict[str, Any]
 STATES = ("failed", "outdated", "paused", "waiting", "queued", "running", "fresh")  # The worst first.
@@ -24,7 +24,7 @@ def _say(*lines: str) -> None:
 
 
 def _clock(reply: Reply) -> Callable[[str | None], str]:
-    voice = Voice(ZoneInfo(reply["timezone"]), datetime.fromisoformat(reply["now"]))
+    voice = TimeFormat(ZoneInfo(reply["timezone"]), datetime.fromisoformat(reply["now"]))
     return lambda at: voice.time(datetime.fromisoformat(at)) if at else ""
 
 

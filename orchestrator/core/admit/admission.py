@@ -10,7 +10,7 @@ from orchestrator.core import reasons
 from orchestrator.core.admit.lookahead import Pools, Running
 from orchestrator.core.admit.order import ordered
 from orchestrator.core.assess.readiness import hold_of
-from orchestrator.core.assess.verdict import View
+from orchestrator.core.assess.verdict import Snapshot
 from orchestrator.core.loads.job_runs import DURATION_ASSUMED, expected_duration, known_duration
 from orchestrator.core.plan.graph import Node, PoolNode, is_exclusive
 from orchestrator.core.reasons import Reason
@@ -35,36 +35,36 @@ class _Keeper(NamedTuple):
     starts_at: datetime  # When its full pools should each have a place.
 
 
-def pools_held(view: View, key: str, run: Run) -> set[str]:
+def pools_held(snapshot: Snapshot, key: str, run: Run) -> set[str]:
     """Those that the run started with, and any that the plan has since put its target in."""
-    node = view.graph.nodes.get(key)
+    node = snapshot.graph.nodes.get(key)
     return {*run.pools, *(node.pools if node else ())}
 
 
-def throttled_until(view: View, service: str) -> datetime | None:
-    gate = view.state.gates.get(service)
-    return gate.until if gate and gate.until and gate.until > view.now else None
+def throttled_until(snapshot: Snapshot, service: str) -> datetime | None:
+    gate = snapshot.state.gates.get(service)
+    return gate.until if gate and gate.until and gate.until > snapshot.now else None
 
 
 class Places:
     """The places in use, and what else closes a pool."""
 
-    def __init__(self, view: View, *, count_admitted: bool = True) -> None:
-        self.view = view
+    def __init__(self, snapshot: Snapshot, *, count_admitted: bool = True) -> None:
+        self.snapshot = snapshot
         self.wakes: list[datetime] = []
         self._limits: dict[str, int] = {}
         self._holders: dict[str, list[str]] = defaultdict(list)
-        for key, run in view.state.active.items():
+        for key, run in snapshot.state.active.items():
             if count_admitted or run.status is not RunStatus.ADMITTED:
-                for pool in pools_held(view, key, run):
+                for pool in pools_held(snapshot, key, run):
                     self._holders[pool].append(key)
         self.used = Counter({pool: len(keys) for pool, keys in self._holders.items()})
 
     def limit(self, node: PoolNode) -> int:
         if node.key not in self._limits:
-            now, limits = self.view.now, []
+            now, limits = self.snapshot.now, []
             for hours, limit in node.pool.limit_during.items():
-                opens, closes = self.view.graph.calendar.window(hours, now)
+                opens, closes = self.snapshot.graph.calendar.window(hours, now)
                 self.wakes.append(closes if opens <= now else opens)
                 limits += [limit] * (opens <= now)
             self._limits[node.key] = min(limits, default=node.pool.limit)
@@ -72,39 +72,39 @@ class Places:
 
     def closed(self, node: Node) -> Reason | None:
         """What keeps the target out even if there is room."""
-        view = self.view
-        if not node.is_twin and (until := throttled_until(view, node.target.address.service)):
+        snapshot = self.snapshot
+        if not node.is_twin and (until := throttled_until(snapshot, node.target.address.service)):
             self.wakes.append(until)
             return reasons.Throttled(until)
         for key in node.pools:
-            pool = view.graph.pools[key]
+            pool = snapshot.graph.pools[key]
             for job_key in pool.jobs:
                 if reason := self._loading(pool, job_key, node):
                     return reason
-            state = view.state.pools.get(key)
-            if state and state.trip and (state.trip.probe_at > view.now or self.used[key]):
+            state = snapshot.state.pools.get(key)
+            if state and state.trip and (state.trip.probe_at > snapshot.now or self.used[key]):
                 self.wakes.append(state.trip.probe_at)
                 return reasons.PoolTripped(pool.name, state.trip.problem, state.trip.probe_at)
         return None
 
     def is_idle(self, job_key: str) -> bool:
         """Whether this one of a pool's `jobs` is sure to keep no target out."""
-        job = self.view.state.jobs.get(job_key)
-        return job_key not in self.view.state.active and not (job and (job.hold or job.open_span))
+        job = self.snapshot.state.jobs.get(job_key)
+        return job_key not in self.snapshot.state.active and not (job and (job.hold or job.open_run))
 
     def _loading(self, pool: PoolNode, job_key: str, node: Node) -> Reason | None:
-        view = self.view
+        snapshot = self.snapshot
         if self.is_idle(job_key):
             return None
-        if job_key in view.graph.nodes:
-            run = view.state.active.get(job_key) if job_key != node.real_key else None
-            return reasons.PoolLoading(pool.name, view.graph.nodes[job_key].name) if run else None
-        job = view.state.jobs.get(job_key)
-        if job is None or node.key in view.graph.jobs[job_key].lets_through:
+        if job_key in snapshot.graph.nodes:
+            run = snapshot.state.active.get(job_key) if job_key != node.real_key else None
+            return reasons.PoolLoading(pool.name, snapshot.graph.nodes[job_key].name) if run else None
+        job = snapshot.state.jobs.get(job_key)
+        if job is None or node.key in snapshot.graph.jobs[job_key].lets_through:
             return None
-        if job.open_span and not (job.hold and node.key in job.hold.allow):
-            return reasons.PoolLoading(pool.name, view.graph.jobs[job_key].name)
-        if held := hold_of(view, job_key, node.key):
+        if job.open_run and not (job.hold and node.key in job.hold.allow):
+            return reasons.PoolLoading(pool.name, snapshot.graph.jobs[job_key].name)
+        if held := hold_of(snapshot, job_key, node.key):
             self.wakes.append(held.until)
         return held
 
@@ -112,30 +112,34 @@ class Places:
         return self.full_among(node.pools)
 
     def full_among(self, keys: Pools) -> list[PoolNode]:
-        pools = self.view.graph.pools
+        pools = self.snapshot.graph.pools
         return [pools[key] for key in keys if self.used[key] >= self.limit(pools[key])]
 
     def running_in(self, pools: Iterable[str]) -> list[Running]:
-        view, held = self.view, defaultdict(list)
+        snapshot, held = self.snapshot, defaultdict(list)
         for pool in pools:
             for key in self._holders[pool]:
                 held[key].append(pool)
         found = []
         for key, its_pools in held.items():
-            node = view.graph.nodes.get(key)
-            takes = expected_duration(view.state, node) if node else DURATION_ASSUMED
-            left = view.state.active[key].since + takes - view.now
+            node = snapshot.graph.nodes.get(key)
+            takes = expected_duration(snapshot.state, node) if node else DURATION_ASSUMED
+            left = snapshot.state.active[key].since + takes - snapshot.now
             found.append(Running(max(int(left.total_seconds()), _OVERDUE_SECONDS), tuple(its_pools)))
         return found
 
     def next_free(self, pool: str) -> datetime:
         """When the first of its runs should end; now, for all we know, if one has no usual duration."""
-        view, holders = self.view, self._holders[pool]
-        ends = [view.now] * (self.used[pool] > len(holders))  # Admitted in this very pass.
+        snapshot, holders = self.snapshot, self._holders[pool]
+        ends = [snapshot.now] * (self.used[pool] > len(holders))  # Admitted in this very pass.
         for key in holders:
-            takes = known_duration(view.state, view.graph.nodes[key]) if key in view.graph.nodes else None
-            ends.append(view.now if takes is None else view.state.active[key].since + takes)
-        return min(ends, default=view.now)
+            takes = (
+                known_duration(snapshot.state, snapshot.graph.nodes[key])
+                if key in snapshot.graph.nodes
+                else None
+            )
+            ends.append(snapshot.now if takes is None else snapshot.state.active[key].since + takes)
+        return min(ends, default=snapshot.now)
 
     def why_full(self, pool: PoolNode) -> Reason:
         if is_exclusive(pool.key):
@@ -143,43 +147,43 @@ class Places:
         return reasons.PoolFull(pool.name, self.used[pool.key], self.limit(pool))
 
 
-def may_start(view: View, node: Node) -> bool:
+def may_start(snapshot: Snapshot, node: Node) -> bool:
     """The last check, at the claim: since admission, others' runs or a load may have turned up."""
-    places = Places(view, count_admitted=False)
+    places = Places(snapshot, count_admitted=False)
     return places.closed(node) is None and not places.full(node)
 
 
-def admit(view: View, ready: Collection[str]) -> Admission:
+def admit(snapshot: Snapshot, ready: Collection[str]) -> Admission:
     """A long queue is the usual case, so only those are put in order whose turn could matter."""
     result = Admission()
     if not ready:
         return result
-    places = Places(view)
-    queues = _open_queues(view, ready, places, result.blocked)
+    places = Places(snapshot)
+    queues = _open_queues(snapshot, ready, places, result.blocked)
     if contending := _contending(queues, places):
-        _walk(view, [key for pools in contending for key in queues[pools]], contending, places, result)
+        _walk(snapshot, [key for pools in contending for key in queues[pools]], contending, places, result)
     settled = {node.key for node in result.admitted}
     for pools, keys in queues.items():
         if full := places.full_among(pools):
             reason = places.why_full(full[0])
             result.blocked |= {key: reason for key in keys if key not in settled}
-    result.wake_at = min((at for at in places.wakes if at > view.now), default=None)
+    result.wake_at = min((at for at in places.wakes if at > snapshot.now), default=None)
     return result
 
 
 def _open_queues(
-    view: View, ready: Collection[str], places: Places, blocked: dict[str, Reason]
+    snapshot: Snapshot, ready: Collection[str], places: Places, blocked: dict[str, Reason]
 ) -> dict[Pools, list[str]]:
     """The targets that only want for room, by their pools. The others go into `blocked`."""
     alike: dict[tuple[Pools, str], list[str]] = defaultdict(list)
-    nodes = view.graph.nodes
+    nodes = snapshot.graph.nodes
     for key in ready:
         node = nodes[key]
         alike[node.pools, node.target.address.service].append(key)
     queues: dict[Pools, list[str]] = defaultdict(list)
     for (pools, _), keys in alike.items():
         # A running job may let some targets through, and without pools a twin looks like any other.
-        same = pools and all(places.is_idle(job) for pool in pools for job in view.graph.pools[pool].jobs)
+        same = pools and all(places.is_idle(job) for pool in pools for job in snapshot.graph.pools[pool].jobs)
         for group in [keys] if same else [[key] for key in keys]:
             if closed := places.closed(nodes[group[0]]):
                 blocked |= dict.fromkeys(group, closed)
@@ -203,30 +207,30 @@ def _contending(queues: Collection[Pools], places: Places) -> set[Pools]:
     return found
 
 
-def _walk(view: View, keys: list[str], queues: set[Pools], places: Places, result: Admission) -> None:
+def _walk(snapshot: Snapshot, keys: list[str], queues: set[Pools], places: Places, result: Admission) -> None:
     kept: dict[str, list[_Keeper]] = {}  # For each pool, who its free places are kept for.
     fronted: set[str] = set()  # Full pools whose next place already has a taker.
     exposed: dict[str, list[str]] = defaultdict(list)  # For each pool, who its next start would overtake.
     with_room = [pools for pools in queues if not places.full_among(pools)]
-    limits = {pool: places.limit(view.graph.pools[pool]) for pools in queues for pool in pools}
-    for node in ordered(view, keys, places.running_in(limits), limits):
+    limits = {pool: places.limit(snapshot.graph.pools[pool]) for pools in queues for pool in pools}
+    for node in ordered(snapshot, keys, places.running_in(limits), limits):
         if full := places.full(node):
             if len(node.pools) == 1:
                 fronted.add(node.pools[0])
             # Only the first in line keeps places, or a queue at a small pool would idle a large one.
             elif any(pool.key in fronted or not places.limit(pool) for pool in full):
                 continue
-            elif _is_out_of_patience(view, node, places):
+            elif _is_out_of_patience(snapshot, node, places):
                 fronted.update(pool.key for pool in full)
                 keeper = _Keeper(node.name, max(places.next_free(pool.key) for pool in full))
                 for key in node.pools:
                     kept.setdefault(key, []).append(keeper)
-            elif view.verdicts[node.key].state.overtaken_at is None:
+            elif snapshot.verdicts[node.key].state.overtaken_at is None:
                 for key in node.pools:
                     exposed[key].append(node.key)
         elif closed := places.closed(node):  # A tripped pool lets one probe in, and closes behind it.
             result.blocked[node.key] = closed
-        elif taken := _kept_from(view, node, places, kept):
+        elif taken := _kept_from(snapshot, node, places, kept):
             result.blocked[node.key] = taken
         else:
             result.admitted.append(node)
@@ -238,17 +242,19 @@ def _walk(view: View, keys: list[str], queues: set[Pools], places: Places, resul
                 return
 
 
-def _is_out_of_patience(view: View, node: Node, places: Places) -> bool:
+def _is_out_of_patience(snapshot: Snapshot, node: Node, places: Places) -> bool:
     """Time spent behind those that rightly go first does not count, only that since it was overtaken."""
-    patience = min(view.graph.pools[key].pool.overtake for key in node.pools)
-    since = view.verdicts[node.key].state.overtaken_at
+    patience = min(snapshot.graph.pools[key].pool.overtake for key in node.pools)
+    since = snapshot.verdicts[node.key].state.overtaken_at
     if since is None:
         return not patience
     places.wakes.append(since + patience)
-    return since + patience <= view.now
+    return since + patience <= snapshot.now
 
 
-def _kept_from(view: View, node: Node, places: Places, kept: dict[str, list[_Keeper]]) -> Reason | None:
+def _kept_from(
+    snapshot: Snapshot, node: Node, places: Places, kept: dict[str, list[_Keeper]]
+) -> Reason | None:
     """A kept place is lent to a target that should give it back by about when its keeper can use it.
 
     Only known durations count. Once a run in the keeper's way is overdue nothing is lent, so the wait ends.
@@ -256,8 +262,8 @@ def _kept_from(view: View, node: Node, places: Places, kept: dict[str, list[_Kee
     for key in node.pools:
         if key not in kept:
             continue
-        takes, pool = known_duration(view.state, node), view.graph.pools[key]
-        keepers = [one for one in kept[key] if takes is None or view.now + takes / _LOAN >= one.starts_at]
+        takes, pool = known_duration(snapshot.state, node), snapshot.graph.pools[key]
+        keepers = [one for one in kept[key] if takes is None or snapshot.now + takes / _LOAN >= one.starts_at]
         if keepers and places.used[key] + len(keepers) >= places.limit(pool):
             return reasons.PlaceKept(pool.name, keepers[0].name)
     return None

@@ -6,7 +6,7 @@ from datetime import datetime
 from orchestrator.core import reasons
 from orchestrator.core.admit.admission import Admission, pools_held
 from orchestrator.core.alerting.target_symptoms import service_of, trouble_with
-from orchestrator.core.assess.verdict import QUEUE, Cause, View
+from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot
 from orchestrator.core.plan.graph import Node, is_exclusive
 from orchestrator.core.state import Run, RunStatus
 
@@ -14,14 +14,14 @@ _NO_PLACE = (reasons.PoolFull, reasons.TakingTurns, reasons.PlaceKept)
 
 
 class Blockers:
-    def __init__(self, view: View, admission: Admission) -> None:
-        self._view = view
+    def __init__(self, snapshot: Snapshot, admission: Admission) -> None:
+        self._view = snapshot
         self._blocked = admission.blocked
         self._fronts: dict[str, str] = {}
         self._causes: dict[str, Cause] = {}
         self._holders: dict[str, dict[str, Run]] = defaultdict(dict)
-        for key, run in sorted(view.state.active.items()):
-            for pool in pools_held(view, key, run):
+        for key, run in sorted(snapshot.state.active.items()):
+            for pool in pools_held(snapshot, key, run):
                 self._holders[pool][key] = run
 
     def cause(self, key: str) -> Cause:
@@ -92,7 +92,7 @@ class Blockers:
         state = self._view.verdicts[node.key].state
         since = state.due_since or (state.wanted.at if state.wanted else self._view.now)
         for cause in (*first, *self._pools(node), service_of(node), QUEUE):
-            concern = self._view.state.concerns.get(cause.id)
-            if concern and since <= concern.at:
+            incident = self._view.state.concerns.get(cause.id)
+            if incident and since <= incident.at:
                 return cause
         return None

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from orchestrator.core.draft import Draft
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.core.state import PoolState, Run, Setback, Trip
+from orchestrator.core.state import LastFailure, PoolState, Run, Trip
 
 PROBE_FIRST = timedelta(minutes=5)
 PROBE_LONGEST = timedelta(minutes=30)
@@ -13,7 +13,7 @@ VICTIMS_KEPT = 12
 EXCUSES_MAX = 12  # Of one target's failures in a day. Its further probes cost attempts.
 
 
-def is_own_fault(draft: Draft, run: Run, last: Setback | None, problem: Problem) -> bool:
+def is_own_fault(draft: Draft, run: Run, last: LastFailure | None, problem: Problem) -> bool:
     """Whether it has failed alike although its pool has since been shown to work."""
     if last is None or last.day < run.basis.day or last.problem.code != problem.code:
         return False

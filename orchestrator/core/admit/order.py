@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from orchestrator.core.admit import lookahead
-from orchestrator.core.assess.verdict import Verdict, View
+from orchestrator.core.assess.verdict import Snapshot, Verdict
 from orchestrator.core.loads.job_runs import expected_duration
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.state import TargetState
@@ -29,7 +29,7 @@ def waiting_since(verdict: Verdict, now: datetime) -> datetime:
 
 
 def ordered(
-    view: View, keys: Iterable[str], running: Sequence[lookahead.Running], limits: Mapping[str, int]
+    snapshot: Snapshot, keys: Iterable[str], running: Sequence[lookahead.Running], limits: Mapping[str, int]
 ) -> Iterator[Node]:
     """Requests, untried before failed, priority; then deadlines at risk, long runs, short runs.
 
@@ -38,9 +38,9 @@ def ordered(
     played forward to find better. `keys` must hold every ready target of the pools that they are in;
     `running` and `limits` are those pools'. In a long queue, a class is sorted only once it is reached.
     """
-    graph, state, now = view.graph, view.state, view.now
-    states = {key: view.verdicts[key].state for key in keys}
-    starved = _starved_since(view, states)
+    graph, state, now = snapshot.graph, snapshot.state, snapshot.now
+    states = {key: snapshot.verdicts[key].state for key in keys}
+    starved = _starved_since(snapshot, states)
     classes: dict[tuple[bool, bool, bool, int], list[Node]] = defaultdict(list)
     length: dict[str, float] = {}
     work: dict[str, int] = defaultdict(int)  # Whole seconds, so that the sum is the same in any order.
@@ -55,10 +55,10 @@ def ordered(
         for pool in run.pools:
             work[pool] += run.seconds_left
     drains = {pool: seconds / graph.pools[pool].pool.limit for pool, seconds in work.items()}
-    chains = _Chains(view)
+    chains = _Chains(snapshot)
 
     def place(node: Node) -> tuple[int, float, str]:
-        verdict = view.verdicts[node.key]
+        verdict = snapshot.verdicts[node.key]
         drain = max(map(drains.__getitem__, node.pools), default=0.0)
         behind, end_by = chains.behind(node)
         own, since = length[node.key], waiting_since(verdict, now)
@@ -85,13 +85,13 @@ def ordered(
     yield from (graph.nodes[one.key] for one in lookahead.improved(queue, running, limits))
 
 
-def _starved_since(view: View, states: dict[str, TargetState]) -> datetime | None:
+def _starved_since(snapshot: Snapshot, states: dict[str, TargetState]) -> datetime | None:
     """Since when the target that has gone longest without a turn has done so, if that is too long."""
-    limit, times = view.now - STARVED_AFTER, []
+    limit, times = snapshot.now - STARVED_AFTER, []
     for key, own in states.items():
-        verdict = view.verdicts[key]
+        verdict = snapshot.verdicts[key]
         if (verdict.landed_at or limit) <= limit:  # Only spares work: no wait begins before the inputs land.
-            since = waiting_since(verdict, view.now)
+            since = waiting_since(verdict, snapshot.now)
             times.append(max(since, own.started_at or since))
     return min((at for at in times if at < limit), default=None)
 
@@ -99,14 +99,14 @@ def _starved_since(view: View, states: dict[str, TargetState]) -> datetime | Non
 class _Chains:
     """For a target: the seconds of work that follow it, and when it must end for every deadline to hold."""
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
         self.known: dict[str, tuple[float, datetime | None]] = {}
 
     def behind(self, node: Node) -> tuple[float, datetime | None]:
-        graph = self.view.graph
+        graph = self.snapshot.graph
         if node.key not in graph.dependants:
-            return 0.0, self.view.verdicts[node.key].deadline_at
+            return 0.0, self.snapshot.verdicts[node.key].deadline_at
         todo = [node.key]
         while todo:  # Not recursive: a chain may be longer than Python's stack.
             key = todo[-1]
@@ -114,9 +114,9 @@ class _Chains:
             if unknown := [other for other in dependants if other not in self.known]:
                 todo += unknown
                 continue
-            longest, end_by = 0.0, self.view.verdicts[key].deadline_at
+            longest, end_by = 0.0, self.snapshot.verdicts[key].deadline_at
             for other in dependants:
-                takes = expected_duration(self.view.state, graph.nodes[other])
+                takes = expected_duration(self.snapshot.state, graph.nodes[other])
                 after, its_end = self.known[other]
                 longest = max(longest, after + takes.total_seconds())
                 if its_end:

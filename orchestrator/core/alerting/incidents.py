@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
-from orchestrator.core.assess.cache import Outlook
-from orchestrator.core.assess.verdict import Cause, Trouble
+from orchestrator.core.assess.cache import VerdictCache
+from orchestrator.core.assess.verdict import Cause, Symptom
 from orchestrator.core.draft import Draft
-from orchestrator.core.formatting import Voice, counted, listing, sentence
+from orchestrator.core.formatting import TimeFormat, counted, listing, sentence
 from orchestrator.core.history import record_id
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.names import key_of
-from orchestrator.core.state import Concern
+from orchestrator.core.state import Incident
 
 ROWS_PER_CAUSE = 8
 TARGETS_NAMED = 20
@@ -42,24 +42,24 @@ _TITLES = {
 }
 
 
-def settle(draft: Draft, outlook: Outlook) -> None:
+def settle(draft: Draft, cache: VerdictCache) -> None:
     """Alert for new troubles and close the causes that are over, as far as the draft has room."""
-    outlook.blame_queued()
-    for cause_id in sorted(outlook.unsettled):
+    cache.blame_queued()
+    for cause_id in sorted(cache.unsettled):
         if not draft.has_room(ROWS_PER_CAUSE):
             return
-        concern = draft.state.concerns.get(cause_id)
-        by_key = outlook.troubles.get(cause_id)
-        if by_key and not _raise(draft, outlook, cause_id, by_key):
+        incident = draft.state.concerns.get(cause_id)
+        by_key = cache.troubles.get(cause_id)
+        if by_key and not _raise(draft, cache, cause_id, by_key):
             return
-        if not by_key and concern and _is_over(outlook, cause_id, concern):
-            _close(draft, outlook, cause_id, concern)
-        outlook.unsettled.discard(cause_id)
+        if not by_key and incident and _is_over(cache, cause_id, incident):
+            _close(draft, cache, cause_id, incident)
+        cache.unsettled.discard(cause_id)
 
 
-def _raise(draft: Draft, outlook: Outlook, cause_id: str, by_key: dict[str, tuple[Trouble, ...]]) -> bool:
+def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, tuple[Symptom, ...]]) -> bool:
     """Tell whoever has yet to hear of these troubles. False if the draft had no room for all of it."""
-    found: dict[AlertEvent, dict[str, Trouble]] = defaultdict(dict)
+    found: dict[AlertEvent, dict[str, Symptom]] = defaultdict(dict)
     for key in sorted(by_key):
         for trouble in by_key[key]:
             found[trouble.event][key] = trouble
@@ -76,25 +76,25 @@ def _raise(draft: Draft, outlook: Outlook, cause_id: str, by_key: dict[str, tupl
         if not draft.has_room(_ROWS_PER_ALERT):
             return False
         trouble = max(troubles.values(), key=lambda one: one.occasion)
-        concern = draft.state.concerns.get(cause_id) or Concern(name=trouble.cause.name, at=draft.now)
-        told = _told(concern, event) if concern.raised.get(event) == trouble.occasion else set()
+        incident = draft.state.concerns.get(cause_id) or Incident(name=trouble.cause.name, at=draft.now)
+        told = _told(incident, event) if incident.raised.get(event) == trouble.occasion else set()
         # "Stuck" is the alert of last resort: one that still stands for the same cause has said more.
-        standing = (*found, *_STAND_UNTIL_RECOVERY) if event is AlertEvent.STUCK else ()
-        heard = told.union(*(_told(concern, other) for other in standing))
+        check = (*found, *_STAND_UNTIL_RECOVERY) if event is AlertEvent.STUCK else ()
+        heard = told.union(*(_told(incident, other) for other in check))
         keys = [*troubles, *(() if event in _SYMPTOMS else stuck)]
-        if event in _SYMPTOMS and all(_audience(outlook.graph.nodes[key]) <= heard for key in keys):
+        if event in _SYMPTOMS and all(_audience(cache.graph.nodes[key]) <= heard for key in keys):
             continue
-        if news := _alert(draft, outlook, trouble, keys, heard):
+        if news := _alert(draft, cache, trouble, keys, heard):
             alert, audience = news
             draft.alert(alert)
-            concern = replace(
-                concern,
-                raised={**concern.raised, event: trouble.occasion},
-                owners=tuple(dict.fromkeys([*concern.owners, *alert.owners])),
-                told={other: tuple(sorted(_told(concern, other))) for other in concern.raised}
+            incident = replace(
+                incident,
+                raised={**incident.raised, event: trouble.occasion},
+                owners=tuple(dict.fromkeys([*incident.owners, *alert.owners])),
+                told={other: tuple(sorted(_told(incident, other))) for other in incident.raised}
                 | {event: tuple(sorted(told | audience))},
             )
-            draft.put("concerns", cause_id, concern)
+            draft.put("concerns", cause_id, incident)
     # A target's deadline is told once. As late reports catch up their root cause moves, and that is no news.
     for key, trouble in sorted(missed.items(), key=lambda item: item[1].occasion):
         if not draft.has_room(1):
@@ -103,7 +103,7 @@ def _raise(draft: Draft, outlook: Outlook, cause_id: str, by_key: dict[str, tupl
     return True
 
 
-def _is_told_of_deadline(draft: Draft, key: str, trouble: Trouble) -> bool:
+def _is_told_of_deadline(draft: Draft, key: str, trouble: Symptom) -> bool:
     """The first release kept one notice for all targets: the latest deadline that it had told."""
     notices = draft.state.notices
     return notices.get(f"{_DEADLINE}:{key}") == trouble.occasion or trouble.occasion <= notices.get(
@@ -111,50 +111,50 @@ def _is_told_of_deadline(draft: Draft, key: str, trouble: Trouble) -> bool:
     )
 
 
-def _told(concern: Concern, event: AlertEvent) -> set[str]:
-    if event not in concern.raised:
+def _told(incident: Incident, event: AlertEvent) -> set[str]:
+    if event not in incident.raised:
         return set()
-    return set(concern.told.get(event) or (_NO_OWNER, *map(key_of, concern.owners)))
+    return set(incident.told.get(event) or (_NO_OWNER, *map(key_of, incident.owners)))
 
 
 def _audience(node: Node) -> set[str]:
     return set(map(key_of, node.target.owners)) or {_NO_OWNER}
 
 
-def held_up(outlook: Outlook, trouble: Trouble, keys: Iterable[str] = ()) -> list[Node]:
+def held_up(cache: VerdictCache, trouble: Symptom, keys: Iterable[str] = ()) -> list[Node]:
     """The targets that are not fresh because of this trouble's cause."""
-    graph, cause = outlook.graph, trouble.cause
+    graph, cause = cache.graph, trouble.cause
     nodes = {key: graph.nodes[key] for key in keys if key in graph.nodes}
     own = set(nodes)
     if cause.type == "pool":
         tripped = trouble.event is AlertEvent.POOL_TRIPPED
         members = (node for node in graph.targets() if cause.key in node.pools)
-        nodes |= {node.key: node for node in members if tripped or node.key in outlook.ready}
+        nodes |= {node.key: node for node in members if tripped or node.key in cache.ready}
     elif cause.type in ("job", "target"):
         nodes |= {node.key: node for node in graph.downstream(cause.key)}
-    return [node for key, node in nodes.items() if key in own or not outlook.verdicts[key].fresh]
+    return [node for key, node in nodes.items() if key in own or not cache.verdicts[key].fresh]
 
 
-def _subjects_owners(outlook: Outlook, cause: Cause) -> tuple[str, ...]:
+def _subjects_owners(cache: VerdictCache, cause: Cause) -> tuple[str, ...]:
     """The owners of a job, or of a run whose target has left the plan."""
     if cause.type == "job":
-        return outlook.graph.jobs[cause.key].job.owners
-    run = outlook.state.active.get(cause.key)
-    return run.owners if run and cause.type == "target" and cause.key not in outlook.graph.nodes else ()
+        return cache.graph.jobs[cause.key].job.owners
+    run = cache.state.active.get(cause.key)
+    return run.owners if run and cause.type == "target" and cause.key not in cache.graph.nodes else ()
 
 
 def _alert(
-    draft: Draft, outlook: Outlook, trouble: Trouble, keys: list[str], heard: set[str]
+    draft: Draft, cache: VerdictCache, trouble: Symptom, keys: list[str], heard: set[str]
 ) -> tuple[Alert, set[str]] | None:
     """The alert for those who have not heard, and their keys. None when there is nobody to tell."""
     cause = trouble.cause
-    nodes = [node for node in held_up(outlook, trouble, keys) if not _audience(node) <= heard]
-    named = [*(owner for node in nodes for owner in node.target.owners), *_subjects_owners(outlook, cause)]
+    nodes = [node for node in held_up(cache, trouble, keys) if not _audience(node) <= heard]
+    named = [*(owner for node in nodes for owner in node.target.owners), *_subjects_owners(cache, cause)]
     owners = tuple(dict.fromkeys(owner for owner in named if key_of(owner) not in heard))
     if heard and not (nodes or owners):
         return None
     audience = set(map(key_of, owners)).union(*map(_audience, nodes)) or {_NO_OWNER}
-    title, lines = _words(draft, outlook, trouble, nodes)
+    title, lines = _words(draft, cache, trouble, nodes)
     waiting = [node.name for node in nodes if node.key != cause.key or cause.type != "target"]
     if waiting:
         lines.append(f"It holds up {counted(len(waiting), 'report')}: {listing(waiting, 5)}.")
@@ -172,13 +172,13 @@ def _alert(
     return alert, audience
 
 
-def _words(draft: Draft, outlook: Outlook, trouble: Trouble, nodes: list[Node]) -> tuple[str, list[str]]:
+def _words(draft: Draft, cache: VerdictCache, trouble: Symptom, nodes: list[Node]) -> tuple[str, list[str]]:
     """An alert's title, and the lines that explain it."""
     cause, event = trouble.cause, trouble.event
-    say = Voice(draft.graph.plan.zone, draft.now)
+    fmt = TimeFormat(draft.graph.plan.zone, draft.now)
     if event not in _TITLES:
         latest = draft.state.jobs[cause.key].latest if event is AlertEvent.JOB_FAILED else None
-        title = outlook.job_verdicts[cause.key].text(say) or cause.name
+        title = cache.job_verdicts[cause.key].text(fmt) or cause.name
         return title, [sentence(latest.message)] if latest else []
     title = _TITLES[event].format(name=cause.name).replace("because of The ", "because of the ")
     if event is AlertEvent.POOL_TRIPPED:
@@ -189,38 +189,38 @@ def _words(draft: Draft, outlook: Outlook, trouble: Trouble, nodes: list[Node]) 
             advice = "Check that it is not running, then release it."
             return title, [f"{cause.name} has left the plan, but its run keeps its places. {advice}"]
         nodes = [draft.graph.nodes[cause.key]]
-    return title, [f"{nodes[0].name}: {outlook.verdict(nodes[0].key).reason.text(say)}"]
+    return title, [f"{nodes[0].name}: {cache.verdict(nodes[0].key).reason.text(fmt)}"]
 
 
-def _is_over(outlook: Outlook, cause_id: str, concern: Concern) -> bool:
+def _is_over(cache: VerdictCache, cause_id: str, incident: Incident) -> bool:
     """A trouble also goes away when a retry begins or the day turns. That is not yet a recovery."""
     kind, _, key = cause_id.partition(":")
-    if kind == "job" and key in outlook.graph.jobs:
-        job = outlook.state.jobs.get(key)
-        if job is None or job.latest is None or job.open_span:
+    if kind == "job" and key in cache.graph.jobs:
+        job = cache.state.jobs.get(key)
+        if job is None or job.latest is None or job.open_run:
             return False
-        return job.latest.status is JobStatus.SUCCEEDED and job.latest.recorded_at >= concern.at
-    if kind == "target" and key in outlook.verdicts:
-        state = outlook.verdicts[key].state
-        since = bool(state.success and state.success.recorded_at >= concern.at)
-        return not state.active and (since or not (state.setback or outlook.verdicts[key].due))
+        return job.latest.status is JobStatus.SUCCEEDED and job.latest.recorded_at >= incident.at
+    if kind == "target" and key in cache.verdicts:
+        state = cache.verdicts[key].state
+        since = bool(state.success and state.success.recorded_at >= incident.at)
+        return not state.active and (since or not (state.setback or cache.verdicts[key].due))
     if kind == "pool":
-        return not outlook.is_late_in(key)
-    return not (kind == "target" and key in outlook.state.active)
+        return not cache.is_late_in(key)
+    return not (kind == "target" and key in cache.state.active)
 
 
-def _close(draft: Draft, outlook: Outlook, cause_id: str, concern: Concern) -> None:
+def _close(draft: Draft, cache: VerdictCache, cause_id: str, incident: Incident) -> None:
     draft.put("concerns", cause_id, None)
     kind, _, key = cause_id.partition(":")
-    gone = kind in ("job", "target") and key not in outlook.graph.jobs and key not in outlook.graph.nodes
+    gone = kind in ("job", "target") and key not in cache.graph.jobs and key not in cache.graph.nodes
     draft.alert(
         Alert(
             id=record_id(draft.now, cause_id, "recovered"),
             event=AlertEvent.RECOVERED,
             at=draft.now,
-            subject=concern.name,
-            title=f"{concern.name} {'has left the plan' if gone else 'has recovered'}",
-            owners=concern.owners,
-            recovers=tuple(concern.raised),
+            subject=incident.name,
+            title=f"{incident.name} {'has left the plan' if gone else 'has recovered'}",
+            owners=incident.owners,
+            recovers=tuple(incident.raised),
         )
     )

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from orchestrator.core.alerting.alert import AlertEvent
-from orchestrator.core.assess.verdict import Cause, Trouble
-from orchestrator.core.formatting import Voice, listing
+from orchestrator.core.assess.verdict import Cause, Symptom
+from orchestrator.core.formatting import TimeFormat, listing
 from orchestrator.core.loads.failures import broken_tables, failures_of
 from orchestrator.core.loads.job_runs import DURATION_ASSUMED, usual
 from orchestrator.core.loads.open_runs import (
@@ -23,28 +23,28 @@ from orchestrator.core.state import JobState
 
 @dataclass(frozen=True, slots=True)
 class JobVerdict:
-    trouble: Trouble | None
+    trouble: Symptom | None
     at: datetime | None  # The time that the trouble is about.
     wake_at: datetime
     has_dead_runs: bool = False  # `decide` should stop waiting for some of its open runs.
     broken: tuple[str, ...] = ()  # Tables.
     overtaken: bool = False  # A later run has succeeded, and only the one that hangs holds reports back.
 
-    def text(self, say: Voice) -> str | None:
+    def text(self, fmt: TimeFormat) -> str | None:
         if self.trouble is None or self.at is None:
             return None
         name = self.trouble.cause.name
         if self.trouble.event is AlertEvent.JOB_FAILED:
             broken = f", leaving {listing(self.broken)} broken" if self.broken else ""
-            return f"{name} failed {say.at(self.at)}{broken}"
+            return f"{name} failed {fmt.at(self.at)}{broken}"
         if self.trouble.event is AlertEvent.JOB_HUNG and self.overtaken:
             return (
-                f"A run of {name} started {say.at(self.at)} and has not reported its end, though a later "
+                f"A run of {name} started {fmt.at(self.at)} and has not reported its end, though a later "
                 "one has succeeded. If it is over, say so with `refreshctl mark`"
             )
         if self.trouble.event is AlertEvent.JOB_HUNG:
-            return f"{name} started {say.at(self.at)} and has not reported its end"
-        return f"{name} is overdue: it was expected by {say.time(self.at)}"
+            return f"{name} started {fmt.at(self.at)} and has not reported its end"
+        return f"{name} is overdue: it was expected by {fmt.time(self.at)}"
 
 
 def habit(node: JobNode, job: JobState, day: date) -> list[datetime]:
@@ -69,7 +69,7 @@ def _expected_by(node: JobNode, job: JobState, day: date) -> datetime | None:
 
 def _overtaken_from(job: JobState) -> datetime | None:
     """When every open run is past its usual time, if another run has succeeded since they all began."""
-    began = max(running_since(span) for span in job.recent if span.ended_at is None)
+    began = max(running_since(run) for run in job.recent if run.ended_at is None)
     later = succeeded_since(job, began)
     return began + (usual(job) or DURATION_ASSUMED) if later and not job.failures else None
 
@@ -77,28 +77,28 @@ def _overtaken_from(job: JobState) -> datetime | None:
 def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict:
     job = job or JobState(name=node.name)
     cause, day = Cause("job", node.key, node.name), node.calendar.day_of(now)
-    latest, span, failures = job.latest, job.open_span, failures_of(job)
+    latest, run, failures = job.latest, job.open_run, failures_of(job)
     # Each check: from when it is a trouble, the trouble, and the time to tell people.
-    checks: list[tuple[datetime, Trouble, datetime]] = []
-    overtaken_from = _overtaken_from(job) if span else None
-    if span:
-        hung_from = running_since(span) + hung_after(node.job, job)
-        hung = Trouble(cause, AlertEvent.JOB_HUNG, span.id + ("+" if overtaken_from else ""))
-        checks.append((min(hung_from, overtaken_from or hung_from), hung, span.began_at))
+    checks: list[tuple[datetime, Symptom, datetime]] = []
+    overtaken_from = _overtaken_from(job) if run else None
+    if run:
+        hung_from = running_since(run) + hung_after(node.job, job)
+        hung = Symptom(cause, AlertEvent.JOB_HUNG, run.id + ("+" if overtaken_from else ""))
+        checks.append((min(hung_from, overtaken_from or hung_from), hung, run.began_at))
     if failures:
         failed_at = failures[-1].at
         retrying = any(one.ended_at is None and one.began_at >= failed_at for one in job.recent)
         failed_day = max(node.calendar.day_of(failed_at), latest.day if latest else failures[-1].day)
-        running = span and span.id == failures[-1].span and span.parts  # A failed part may be retried.
+        running = run and run.id == failures[-1].span and run.parts  # A failed part may be retried.
         if not (retrying or running) and failed_day >= last_expected(node.job, day - DAY):
-            checks.append((now, Trouble(cause, AlertEvent.JOB_FAILED, str(failed_day)), failed_at))
+            checks.append((now, Symptom(cause, AlertEvent.JOB_FAILED, str(failed_day)), failed_at))
     done = (latest and latest.day >= day) or (job.success and job.success.day >= day)
     if not done and (by := _expected_by(node, job, day)) and by > node.added_at:
-        checks.insert(bool(span), (by, Trouble(cause, AlertEvent.JOB_OVERDUE, str(day)), by))
+        checks.insert(bool(run), (by, Symptom(cause, AlertEvent.JOB_OVERDUE, str(day)), by))
     if node.job.silence:
         by = max(job.heard_at or node.added_at, node.added_at) + node.job.silence
-        checks.append((by, Trouble(cause, AlertEvent.JOB_OVERDUE, by.isoformat()), by))
-    dead_from = [at for _, at in given_up_at(node.job, job)] if span else []
+        checks.append((by, Symptom(cause, AlertEvent.JOB_OVERDUE, by.isoformat()), by))
+    dead_from = [at for _, at in given_up_at(node.job, job)] if run else []
     coming = (since for since in [*dead_from, *(since for since, _, _ in checks)] if since > now)
     trouble, at = next(((trouble, at) for since, trouble, at in checks if since <= now), (None, None))
     return JobVerdict(

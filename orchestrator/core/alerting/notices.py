@@ -5,11 +5,11 @@ from datetime import datetime, time, timedelta
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
 from orchestrator.core.alerting.incidents import TARGETS_NAMED
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.draft import Draft
 from orchestrator.core.forecast import Forecast
-from orchestrator.core.formatting import Voice, counted, listing
+from orchestrator.core.formatting import TimeFormat, counted, listing
 from orchestrator.core.history import record_id
 from orchestrator.core.plan.graph import Node
 
@@ -34,20 +34,20 @@ def _notify(draft: Draft, event: AlertEvent, subject: str, title: str, text: str
     )
 
 
-def near_deadlines(outlook: Outlook) -> list[tuple[Node, datetime]]:
+def near_deadlines(cache: VerdictCache) -> list[tuple[Node, datetime]]:
     """The targets whose deadline is coming, and that have not been warned of."""
-    now, found = outlook.view.now, []
-    for node in outlook.graph.with_deadline:
-        at = outlook.verdicts[node.key].deadline_at
-        if at and now < at <= now + WARN_WITHIN and outlook.state.notices.get(f"risk:{node.key}") != str(at):
+    now, found = cache.snapshot.now, []
+    for node in cache.graph.with_deadline:
+        at = cache.verdicts[node.key].deadline_at
+        if at and now < at <= now + WARN_WITHIN and cache.state.notices.get(f"risk:{node.key}") != str(at):
             found.append((node, at))
     return found
 
 
-def warn_of_deadlines(draft: Draft, outlook: Outlook, forecast: Forecast) -> None:
+def warn_of_deadlines(draft: Draft, cache: VerdictCache, forecast: Forecast) -> None:
     late = [
         (node, deadline, forecast.targets[node.key].ends_at)
-        for node, deadline in near_deadlines(outlook)
+        for node, deadline in near_deadlines(cache)
         if node.key in forecast.targets and forecast.targets[node.key].ends_at > deadline
     ]
     if not late:
@@ -55,27 +55,27 @@ def warn_of_deadlines(draft: Draft, outlook: Outlook, forecast: Forecast) -> Non
     # One commit holds only so many, and the rest wait for the next forecast: each owner's first go first.
     firsts = {node.target.owners: node.key for node, _, _ in reversed(late)}
     late = sorted(late, key=lambda one: firsts[one[0].target.owners] != one[0].key)[: draft.rows_max // 2]
-    say, nodes = Voice(draft.graph.plan.zone, draft.now), [node for node, _, _ in late]
+    fmt, nodes = TimeFormat(draft.graph.plan.zone, draft.now), [node for node, _, _ in late]
     for node, deadline, _ in late:
         draft.put("notices", f"risk:{node.key}", str(deadline))
-    lines = [f"{node.name}: due {say.at(due)}, expected {say.at(end)}." for node, due, end in late]
+    lines = [f"{node.name}: due {fmt.at(due)}, expected {fmt.at(end)}." for node, due, end in late]
     title = f"{listing([node.name for node in nodes])} may miss a deadline"
     _notify(draft, AlertEvent.DEADLINE_AT_RISK, nodes[0].name, title, "\n".join(lines[:_DIGEST_LINES]), nodes)
 
 
-def send_digest(draft: Draft, outlook: Outlook, at: time) -> None:
+def send_digest(draft: Draft, cache: VerdictCache, at: time) -> None:
     calendar = draft.graph.calendar
     day = calendar.day_of(draft.now)
     due = calendar.at(day, at)
     if not due <= draft.now < due + DIGEST_STALE_AFTER or draft.state.notices.get("digest") == str(day):
         return
     draft.put("notices", "digest", str(day))
-    say = Voice(draft.graph.plan.zone, draft.now)
+    fmt = TimeFormat(draft.graph.plan.zone, draft.now)
     nodes = [node for node in draft.graph.targets() if not node.target.manual]
-    states = Counter(outlook.verdicts[node.key].status for node in nodes)
-    behind = [node for node in nodes if outlook.verdicts[node.key].status is not Status.FRESH]
-    behind.sort(key=lambda node: outlook.verdicts[node.key].status is not Status.FAILED)
-    lines = [f"{node.name}: {outlook.verdict(node.key).reason.text(say)}" for node in behind[:_DIGEST_LINES]]
+    states = Counter(cache.verdicts[node.key].status for node in nodes)
+    behind = [node for node in nodes if cache.verdicts[node.key].status is not Status.FRESH]
+    behind.sort(key=lambda node: cache.verdicts[node.key].status is not Status.FAILED)
+    lines = [f"{node.name}: {cache.verdict(node.key).reason.text(fmt)}" for node in behind[:_DIGEST_LINES]]
     others = ", ".join(f"{count} {status}" for status, count in states.items() if status is not Status.FRESH)
     title = f"{states[Status.FRESH]} of {counted(len(nodes), 'report')} fresh" + (
         f"; {others}" if others else ""

@@ -5,7 +5,7 @@ from datetime import date, datetime
 
 from orchestrator.core import reasons
 from orchestrator.core.alerting.alert import AlertEvent
-from orchestrator.core.assess.verdict import QUEUE, Cause, Trouble
+from orchestrator.core.assess.verdict import QUEUE, Cause, Symptom
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.remote import Fault
 from orchestrator.core.runs.retry import paused_capacity
@@ -65,7 +65,7 @@ def stuck_at(node: Node, state: TargetState) -> datetime | None:
     return min(waits) + node.target.max_wait if waits else None
 
 
-def troubles_of(
+def symptoms_of(
     node: Node,
     state: TargetState,
     reason: reasons.Reason,
@@ -74,24 +74,24 @@ def troubles_of(
     day: date,
     deadline_at: datetime | None,
     now: datetime,
-) -> Iterator[Trouble]:
+) -> Iterator[Symptom]:
     run, own = state.active, itself(node)
     stopped_by = blamed(node, state, own) if isinstance(reason, reasons.GaveUp) else own
     if run and (event := trouble_with(run, now)):
-        yield Trouble(own, event, run.id)
+        yield Symptom(own, event, run.id)
     elif not run:
         match reason:
             case reasons.GaveUp() if state.setback:
-                yield Trouble(stopped_by, AlertEvent.REFRESH_FAILED, str(state.setback.day))
+                yield Symptom(stopped_by, AlertEvent.REFRESH_FAILED, str(state.setback.day))
             case reasons.SpoiledTwice():
-                yield Trouble(own, AlertEvent.SPOILED, str(day))
+                yield Symptom(own, AlertEvent.SPOILED, str(day))
             case reasons.QuotaSpent() if reason.used >= reason.quota:
-                yield Trouble(own, AlertEvent.QUOTA, str(day))
+                yield Symptom(own, AlertEvent.QUOTA, str(day))
             case reasons.Deferred() if reason.problem.fault is Fault.QUOTA:
-                yield Trouble(own, AlertEvent.QUOTA, str(day))
+                yield Symptom(own, AlertEvent.QUOTA, str(day))
     if capacity := _capacity(node, state):
-        yield Trouble(capacity, AlertEvent.CAPACITY_PAUSED)
+        yield Symptom(capacity, AlertEvent.CAPACITY_PAUSED)
     if (limit := stuck_at(node, state)) and limit <= now:
-        yield Trouble(stopped_by if isinstance(reason, STOPS) else root, AlertEvent.STUCK)
+        yield Symptom(stopped_by if isinstance(reason, STOPS) else root, AlertEvent.STUCK)
     if deadline_at and deadline_at <= now:
-        yield Trouble(root, AlertEvent.DEADLINE_MISSED, deadline_at.isoformat())
+        yield Symptom(root, AlertEvent.DEADLINE_MISSED, deadline_at.isoformat())

@@ -12,7 +12,7 @@ from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.alerting.job_symptoms import JobVerdict, assess_job
 from orchestrator.core.alerting.target_symptoms import trouble_with
 from orchestrator.core.assess.readiness import assess
-from orchestrator.core.assess.verdict import QUEUE, Cause, Trouble, Verdict, View
+from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Symptom, Verdict
 from orchestrator.core.plan.graph import TWIN, Graph
 from orchestrator.core.state import EVERYTHING, Pause, RunStatus, State
 
@@ -22,7 +22,7 @@ _UNCLAIMED = "\0unclaimed\0"  # Before the key of a target whose admitted run wa
 _CLAIMED_WITHIN = timedelta(minutes=2)  # Until then, a target that has just got its places is not stuck.
 
 
-class Outlook:
+class VerdictCache:
     """A cache, and nothing more: a new one on the same state gives the same verdicts."""
 
     def __init__(self, graph: Graph, state: State) -> None:
@@ -35,16 +35,16 @@ class Outlook:
         self.chores: set[str] = set()  # Targets that pass without a run, or whose admission is void.
         self.with_dead_runs: set[str] = set()  # Jobs with an open run that is to be given up.
         self.unsaved: set[str] = set()  # Targets whose verdict holds a state that is not yet stored.
-        self.troubles: dict[str, dict[str, tuple[Trouble, ...]]] = defaultdict(dict)  # By cause, by key.
+        self.troubles: dict[str, dict[str, tuple[Symptom, ...]]] = defaultdict(dict)  # By cause, by key.
         self.unsettled: set[str] = set(state.concerns)  # Causes whose troubles may have changed.
         self._dirty = set(graph.nodes)
         self._dirty_jobs = set(graph.jobs)
         self._removed = state.active.keys() - graph.nodes.keys()  # Out of the plan, with a run under way.
-        self._queued: dict[str, tuple[Trouble, ...]] = {}  # The troubles of targets that blame the queue.
+        self._queued: dict[str, tuple[Symptom, ...]] = {}  # The troubles of targets that blame the queue.
         self._blamed_by: Admission | None = None
         self._wakes: list[tuple[datetime, str]] = []
         self._wake_of: dict[str, datetime] = {}
-        self._trouble_of: dict[str, tuple[Trouble, ...]] = {}
+        self._symptoms_of: dict[str, tuple[Symptom, ...]] = {}
         self._pauses: dict[str, Pause | None] = {key: pool.pause for key, pool in state.pools.items()}
         self._admission: Admission | None = None
         state.touched.clear()
@@ -52,9 +52,9 @@ class Outlook:
             self._note_trip(key)
 
     @property
-    def view(self) -> View:
+    def snapshot(self) -> Snapshot:
         assert self.now is not None
-        return View(self.graph, self.state, self.verdicts, self.now)
+        return Snapshot(self.graph, self.state, self.verdicts, self.now)
 
     def update(self, now: datetime) -> None:
         if self.now and now < self.now:
@@ -112,12 +112,12 @@ class Outlook:
         self.state.touched.clear()
 
     def _assess_dirty(self) -> None:
-        view, rank = self.view, self.graph.rank
+        snapshot, rank = self.snapshot, self.graph.rank
         queue = [(rank[key], key) for key in self._dirty]
         heapify(queue)
         while queue:
             _, key = heappop(queue)
-            old, verdict = self.verdicts.get(key), assess(view, self.graph.nodes[key])
+            old, verdict = self.verdicts.get(key), assess(snapshot, self.graph.nodes[key])
             self.verdicts[key] = verdict
             self._index(key, verdict)
             for other in self.graph.dependants.get(key, ()) if verdict != old else ():
@@ -141,7 +141,7 @@ class Outlook:
             pools = (f"pool:{pool}" for pool in self.graph.nodes[key].pools)
             self.unsettled.update(pool for pool in pools if pool in self.state.concerns)
         if any(trouble.cause == QUEUE for trouble in troubles):
-            self._queued[key], troubles = troubles, self._trouble_of.get(key, ())  # Until `blame_queued`.
+            self._queued[key], troubles = troubles, self._symptoms_of.get(key, ())  # Until `blame_queued`.
         self._note(key, verdict.wake_at, troubles, f"target:{key}")
 
     def blame_queued(self) -> None:
@@ -149,16 +149,16 @@ class Outlook:
         if not self._queued or self._blamed_by is self.admission:
             return
         self._blamed_by = self.admission
-        blockers = Blockers(self.view, self.admission)
+        blockers = Blockers(self.snapshot, self.admission)
         for key, troubles in self._queued.items():
             cause, admitted_at = blockers.cause(key), blockers.admitted_at(key)
             claimed_by = admitted_at + _CLAIMED_WITHIN if admitted_at else None
             filed = [one._replace(cause=cause) if one.cause == QUEUE else one for one in troubles]
             unalerted = cause.id not in self.state.concerns
-            if claimed_by and claimed_by > self.view.now and unalerted:
+            if claimed_by and claimed_by > self.snapshot.now and unalerted:
                 self._wake(_UNCLAIMED + key, claimed_by)
                 filed = [one for one in filed if one.event is not AlertEvent.STUCK]
-            self._set_troubles(key, tuple(filed))
+            self._set_symptoms(key, tuple(filed))
 
     def is_late_in(self, pool: str) -> bool:
         """Whether a target that is stuck or past its deadline still waits for a place in this pool."""
@@ -166,38 +166,38 @@ class Outlook:
 
     def _note_removed(self, key: str, now: datetime) -> None:
         """Its run keeps its places, so it alerts like any other when it is lost or past its timeout."""
-        run, troubles = self.state.active.get(key), list[Trouble]()
+        run, troubles = self.state.active.get(key), list[Symptom]()
         if run is None:
             self._removed.discard(key)
         elif event := trouble_with(run, now):
-            troubles.append(Trouble(Cause("target", key, self.state.targets[key].name), event, run.id))
+            troubles.append(Symptom(Cause("target", key, self.state.targets[key].name), event, run.id))
         if run and run.timeout_at and not run.is_overdue(now):
             self._wake(_REMOVED + key, run.timeout_at)
         if run is None and f"target:{key}" in self.state.concerns:
             self.unsettled.add(f"target:{key}")
-        self._set_troubles(_REMOVED + key, tuple(troubles))
+        self._set_symptoms(_REMOVED + key, tuple(troubles))
 
     def _wake(self, key: str, at: datetime) -> None:
         if self._wake_of.get(key) != at:
             self._wake_of[key] = at
             heappush(self._wakes, (at, key))
 
-    def _note(self, key: str, wake_at: datetime, troubles: tuple[Trouble, ...], cause_id: str) -> None:
+    def _note(self, key: str, wake_at: datetime, troubles: tuple[Symptom, ...], cause_id: str) -> None:
         self._wake(key, wake_at)
         if cause_id in self.state.concerns:
             self.unsettled.add(cause_id)
-        self._set_troubles(key, troubles)
+        self._set_symptoms(key, troubles)
 
     def _note_trip(self, key: str) -> None:
         pool, node = self.state.pools.get(key), self.graph.pools.get(key)
-        tripped = (Trouble(Cause("pool", key, node.name), AlertEvent.POOL_TRIPPED),) if node else ()
-        self._set_troubles(f"\0{key}", tripped if pool and pool.trip else ())
+        tripped = (Symptom(Cause("pool", key, node.name), AlertEvent.POOL_TRIPPED),) if node else ()
+        self._set_symptoms(f"\0{key}", tripped if pool and pool.trip else ())
 
-    def _set_troubles(self, key: str, troubles: tuple[Trouble, ...]) -> None:
-        old = self._trouble_of.get(key, ())
+    def _set_symptoms(self, key: str, troubles: tuple[Symptom, ...]) -> None:
+        old = self._symptoms_of.get(key, ())
         if troubles == old:
             return
-        self._trouble_of[key] = troubles
+        self._symptoms_of[key] = troubles
         for trouble in (*old, *troubles):
             cause = trouble.cause.id
             self.unsettled.add(cause)
@@ -209,7 +209,7 @@ class Outlook:
     @property
     def admission(self) -> Admission:
         if self._admission is None:
-            self._admission = admit(self.view, self.ready)
+            self._admission = admit(self.snapshot, self.ready)
         return self._admission
 
     def verdict(self, key: str) -> Verdict:

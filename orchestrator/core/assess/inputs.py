@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from itertools import islice
 
-from orchestrator.core.assess.verdict import Cause, Verdict, View
+from orchestrator.core.assess.verdict import Cause, Snapshot, Verdict
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.failures import broken_tables
 from orchestrator.core.loads.job_runs import source_of
@@ -13,8 +13,8 @@ from orchestrator.core.loads.parts import tally
 from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
-from orchestrator.core.reasons import Lack, Missing
-from orchestrator.core.state import Basis, Marks, Outcome, Request, Source, TargetState
+from orchestrator.core.reasons import Missing, Unmet
+from orchestrator.core.state import Basis, InputState, Outcome, Request, Serials, TargetState
 
 _MEETS: dict[Condition, tuple[JobStatus, ...]] = {
     "success": (JobStatus.SUCCEEDED,),
@@ -22,14 +22,14 @@ _MEETS: dict[Condition, tuple[JobStatus, ...]] = {
     "skip": (JobStatus.SKIPPED,),
     "completion": (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.CANCELLED, JobStatus.SKIPPED),
 }
-_NO_SOURCE = Source(name="")
+_NO_SOURCE = InputState(name="")
 _TABLES_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
 class _Input:
     edge: Edge
-    source: Source
+    source: InputState
     upstream: Verdict | None
     outcome: Outcome | None  # Its last outcome of the kind that the target waits for.
 
@@ -39,7 +39,7 @@ class _Input:
 
 
 @dataclass(slots=True)
-class Standing:
+class InputCheck:
     """The inputs, judged for one day."""
 
     day: date
@@ -50,16 +50,16 @@ class Standing:
 
 
 class Inputs:
-    def __init__(self, view: View, node: Node) -> None:
-        self.view = view
+    def __init__(self, snapshot: Snapshot, node: Node) -> None:
+        self.snapshot = snapshot
         self.node = node
         self.wakes: list[datetime] = []
         self.groups = [[self._read(edge) for edge in group] for group in node.groups]
         self.all = [one for group in self.groups for one in group]
-        self.calendar = view.graph.calendar
+        self.calendar = snapshot.graph.calendar
         days = []
-        for calendar in {view.graph.calendar_of(edge.key) for edge in node.edges} or {self.calendar}:
-            days.append(calendar.day_of(view.now))
+        for calendar in {snapshot.graph.calendar_of(edge.key) for edge in node.edges} or {self.calendar}:
+            days.append(calendar.day_of(snapshot.now))
             self.wakes.append(calendar.end(days[-1]))
         # A job with its own `day_starts`, or a stated business date, can be a day ahead of the plan.
         self.today = max([min(days), *(one.outcome.day for one in self.all if one.outcome)])
@@ -70,8 +70,8 @@ class Inputs:
         ]
 
     def _read(self, edge: Edge) -> _Input:
-        upstream = self.view.verdicts[edge.key] if edge.is_target else None
-        source = source_of(self.view.state, edge) or _NO_SOURCE
+        upstream = self.snapshot.verdicts[edge.key] if edge.is_target else None
+        source = source_of(self.snapshot.state, edge) or _NO_SOURCE
         outcome = source.success if edge.rule.when == "success" else source.latest
         if outcome and outcome.status not in _MEETS[edge.rule.when]:
             outcome = None
@@ -79,16 +79,16 @@ class Inputs:
             outcome = replace(outcome, serial=outcome.repeats)  # It is no new failure.
         return _Input(edge, source, upstream, outcome)
 
-    def unseen(self, saw: Marks) -> list[str]:
+    def unseen(self, saw: Serials) -> list[str]:
         """The inputs with news that came after these marks. A correction counts once all have landed."""
         corrections = self._corrections(saw)
         return [one.edge.name for one in self.all if self._is_unseen(one, saw) or one.edge.key in corrections]
 
     @staticmethod
-    def _is_unseen(one: _Input, saw: Marks) -> bool:
+    def _is_unseen(one: _Input, saw: Serials) -> bool:
         return bool(one.outcome and one.outcome.serial > saw.get(one.edge.key, 0))
 
-    def _corrections(self, saw: Marks) -> dict[str, Outcome]:
+    def _corrections(self, saw: Serials) -> dict[str, Outcome]:
         found = {
             one.edge.key: correction
             for one in self.all
@@ -98,7 +98,7 @@ class Inputs:
         failed = (one.source.failures for one in self.all if one.edge.key in found)
         return found if found and self.landed() and not any(failed) else {}
 
-    def corrected(self, basis: Basis, saw: Marks) -> Basis:
+    def corrected(self, basis: Basis, saw: Serials) -> Basis:
         """A refresh that only corrections have made due takes their parameters, and a late load's day."""
         corrections = sorted(self._corrections(saw).values(), key=lambda each: each.ended_at)
         days = {one.outcome.late_day for one in self.all if one.outcome and self._is_unseen(one, saw)}
@@ -116,11 +116,11 @@ class Inputs:
         if outcome is None:
             return False
         if one.edge.rule.max_age:
-            return self.view.now < outcome.ended_at + one.edge.rule.max_age
+            return self.snapshot.now < outcome.ended_at + one.edge.rule.max_age
         if one.upstream:
             served = outcome.status is JobStatus.SUCCEEDED and one.upstream.served
             return outcome.day >= day or (served and one.upstream.today >= day)
-        return outcome.day >= last_expected(self.view.graph.jobs[one.edge.key].job, day)
+        return outcome.day >= last_expected(self.snapshot.graph.jobs[one.edge.key].job, day)
 
     def landed(self) -> bool:
         """Whether every input has delivered for today, whatever it has done since."""
@@ -149,19 +149,19 @@ class Inputs:
 
     def _running(self, one: _Input) -> Missing | None:
         if one.upstream is None:
-            span = one.source.open_span
-            return Missing(one.edge.name, Lack.RUNNING, span.began_at, parts=tally(span)) if span else None
+            run = one.source.open_run
+            return Missing(one.edge.name, Unmet.RUNNING, run.began_at, parts=tally(run)) if run else None
         if one.upstream.state.active:
-            return Missing(one.edge.name, Lack.RUNNING, one.upstream.state.active.since)
+            return Missing(one.edge.name, Unmet.RUNNING, one.upstream.state.active.since)
         return self._pending(one) if one.upstream.moving else None
 
     @staticmethod
     def _pending(one: _Input) -> Missing:
         root, failed_at = one.cause, one.upstream.root_failed_at if one.upstream else None
         if root.key == one.edge.key and failed_at:
-            return Missing(one.edge.name, Lack.RETRYING, failed_at)
+            return Missing(one.edge.name, Unmet.RETRYING, failed_at)
         behind = root.name if root.type in ("job", "target", "pool") and root.key != one.edge.key else None
-        return Missing(one.edge.name, Lack.PENDING, failed_at if behind else None, behind=behind)
+        return Missing(one.edge.name, Unmet.PENDING, failed_at if behind else None, behind=behind)
 
     def _lack(self, one: _Input, day: date | None) -> Missing | None:
         """What keeps an input that is not running from meeting its condition. No day means any age."""
@@ -170,33 +170,33 @@ class Inputs:
             return self._pending(one)
         if one.edge.rule.when == "success" and (failures := one.source.failures):
             cancelled = latest and latest.status is JobStatus.CANCELLED
-            lack = Lack.CANCELLED if cancelled else Lack.FAILED
+            lack = Unmet.CANCELLED if cancelled else Unmet.FAILED
             return Missing(
                 name, lack, failures[-1].at, tables=tuple(islice(broken_tables(failures), _TABLES_NAMED))
             )
         if latest is None and one.source.correction:
-            return Missing(name, Lack.OLD, one.source.correction.ended_at)
+            return Missing(name, Unmet.OLD, one.source.correction.ended_at)
         if latest is None:
-            return self._pending(one) if one.upstream else Missing(name, Lack.NEVER)
+            return self._pending(one) if one.upstream else Missing(name, Unmet.NEVER)
         loaded = one.outcome and day and self._of_the_day(one, one.outcome, day)
         if loaded and latest.status is JobStatus.SKIPPED and one.source.failures is not None:
             return None  # A job's run that loaded nothing takes nothing away.
         if latest.status not in _MEETS[one.edge.rule.when]:
             if one.edge.rule.when == "success":
                 harmless = day is None and latest.status is JobStatus.SKIPPED and one.outcome
-                return None if harmless else Missing(name, Lack(latest.status.value), latest.ended_at)
+                return None if harmless else Missing(name, Unmet(latest.status.value), latest.ended_at)
             ended = day and self._of_the_day(one, latest, day)
-            return Missing(name, Lack.OTHERWISE if ended else Lack.OLD, latest.ended_at)
+            return Missing(name, Unmet.OTHERWISE if ended else Unmet.OLD, latest.ended_at)
         if one.upstream and latest.status is JobStatus.SUCCEEDED:
             good = one.upstream.state.good
             if good is None or good.spoiled_by:
                 return self._pending(one)
         if day and not self._of_the_day(one, latest, day):
-            return self._pending(one) if one.upstream else Missing(name, Lack.OLD, latest.ended_at)
+            return self._pending(one) if one.upstream else Missing(name, Unmet.OLD, latest.ended_at)
         return None
 
-    def for_day(self, day: date) -> Standing:
-        standing = Standing(day)
+    def for_day(self, day: date) -> InputCheck:
+        check = InputCheck(day)
         for group in self.groups:
             running = [(one, missing) for one in group if (missing := self._running(one))]
             lacking = running or [(one, missing) for one in group if (missing := self._lack(one, day))]
@@ -205,46 +205,46 @@ class Inputs:
             optional = group[0].edge.rule.optional
             if optional and not running:
                 cut_off = self.calendar.at(day, optional)
-                if self.view.now >= cut_off:
-                    standing.without.append(group[0].edge.name)
+                if self.snapshot.now >= cut_off:
+                    check.without.append(group[0].edge.name)
                     continue
                 self.wakes.append(cut_off)
                 one, missing = lacking[0]
                 lacking = [(one, replace(missing, until=cut_off))]
-            if all(missing.lack is Lack.OTHERWISE for _, missing in lacking):
-                standing.ruled_out = group[0].edge
-            self._add(standing, lacking)
-        return standing
+            if all(missing.lack is Unmet.OTHERWISE for _, missing in lacking):
+                check.ruled_out = group[0].edge
+            self._add(check, lacking)
+        return check
 
-    def for_request(self) -> Standing:
+    def for_request(self) -> InputCheck:
         """A person takes each input's last success of any age, but not one that is running or half loaded."""
-        standing = Standing(self.today)
+        check = InputCheck(self.today)
         for group in self.groups:
             lacking = [(one, missing) for one in group if (missing := self._running(one))]
             if not lacking and all(one.edge.rule.when == "success" for one in group):
                 lacking = [(one, missing) for one in group if (missing := self._lack(one, None))]
                 if len(lacking) < len(group) or group[0].edge.rule.optional:
                     continue
-            self._add(standing, lacking)
-        return standing
+            self._add(check, lacking)
+        return check
 
     @staticmethod
-    def _add(standing: Standing, lacking: list[tuple[_Input, Missing]]) -> None:
+    def _add(check: InputCheck, lacking: list[tuple[_Input, Missing]]) -> None:
         for one, missing in lacking:
             # A failure explains more than an input that is merely late, so it leads.
-            place = 0 if missing.lack in (Lack.FAILED, Lack.CANCELLED) else len(standing.missing)
-            standing.missing.insert(place, missing)
-            standing.causes.insert(place, one.cause)
+            place = 0 if missing.lack in (Unmet.FAILED, Unmet.CANCELLED) else len(check.missing)
+            check.missing.insert(place, missing)
+            check.causes.insert(place, one.cause)
 
-    def best(self, state: TargetState) -> Standing:
+    def best(self, state: TargetState) -> InputCheck:
         """The standing for today, or else for an earlier day whose work is still owed."""
-        standing = self.for_day(self.today)
-        if standing.missing and not standing.ruled_out:
+        check = self.for_day(self.today)
+        if check.missing and not check.ruled_out:
             for day in self._earlier_days(state):
                 earlier = self.for_day(day)
                 if not earlier.missing:
                     return earlier
-        return standing
+        return check
 
     def _earlier_days(self, state: TargetState) -> list[date]:
         days = {state.owed.day} if state.owed else set()
@@ -253,7 +253,7 @@ class Inputs:
             if news is None or not news.serial or news.day >= self.today:
                 continue
             # Only just after the news: by then `owed` is stored for each target that it completes.
-            recent = news.owed and self.view.now < news.recorded_at + BOUNDARY_GRACE
+            recent = news.owed and self.snapshot.now < news.recorded_at + BOUNDARY_GRACE
             if recent and not any(self._missed(group, news) for group in self.groups):
                 days.add(news.day)
                 self.wakes.append(news.recorded_at + BOUNDARY_GRACE)
@@ -263,10 +263,10 @@ class Inputs:
         """Whether a needed job loaded too late for this news's day, which only an outage makes us ask."""
         too_late = max(self.calendar.end(news.day), news.ended_at) + BOUNDARY_GRACE
         one = group[0]
-        job, rule = self.view.state.jobs.get(one.edge.key), one.edge.rule
+        job, rule = self.snapshot.state.jobs.get(one.edge.key), one.edge.rule
         if len(group) > 1 or one.upstream or rule.optional or rule.max_age or rule.when != "success":
             return False
-        day = last_expected(self.view.graph.jobs[one.edge.key].job, news.day)
+        day = last_expected(self.snapshot.graph.jobs[one.edge.key].job, news.day)
         return bool(job and job.success and job.success.ended_at >= too_late and day not in job.finishes)
 
     def owed_days(self, state: TargetState) -> list[date]:
@@ -279,28 +279,28 @@ class Inputs:
 
     def _delivered(self, group: list[_Input], day: date) -> bool:
         optional = group[0].edge.rule.optional
-        if optional and self.view.now >= self.calendar.at(day, optional):
+        if optional and self.snapshot.now >= self.calendar.at(day, optional):
             return True
         return any(self._of_the_day(one, one.outcome, day) for one in group)
 
-    def basis(self, standing: Standing, *, met: bool) -> Basis:
+    def basis(self, check: InputCheck, *, met: bool) -> Basis:
         """What a refresh would see. It belongs to its inputs' day; if they are not all in, to the oldest."""
         outcomes = sorted((one.outcome for one in self.all if one.outcome), key=lambda each: each.ended_at)
         used = [
             max(found, key=lambda each: each.ended_at)
             for group in self.groups
             if (found := [one.outcome for one in group if one.outcome])
-            and group[0].edge.name not in standing.without
+            and group[0].edge.name not in check.without
         ]
         days = [outcome.day for outcome in (outcomes if met else used)]
         parameters: dict[str, Scalar] = {}
         for outcome in outcomes:
             parameters |= outcome.parameters
         return Basis(
-            day=min(standing.day, (max if met else min)(days, default=standing.day)),
+            day=min(check.day, (max if met else min)(days, default=check.day)),
             saw={one.edge.key: one.source.serial for one in self.all},
             as_of=min((outcome.as_of for outcome in used), default=None),
-            without=tuple(standing.without),
+            without=tuple(check.without),
             parameters=parameters,
             traceparent=outcomes[-1].traceparent if outcomes else None,
         )
@@ -312,7 +312,7 @@ class Inputs:
 
     def reprieves(self, unseen: list[str], request: Request | None) -> Iterator[datetime]:
         """Times from which `max_wait` counts afresh, because the wait before them is accounted for."""
-        concerns = self.view.state.concerns
+        concerns = self.snapshot.state.concerns
         own = concerns.get(f"target:{self.node.key}")
         if own and request:
             yield request.at
@@ -320,7 +320,7 @@ class Inputs:
             alerted = filter(
                 None, [own, concerns.get(f"{'target' if one.upstream else 'job'}:{one.edge.key}")]
             )
-            if one.outcome and any(one.outcome.recorded_at >= concern.at for concern in alerted):
+            if one.outcome and any(one.outcome.recorded_at >= incident.at for incident in alerted):
                 yield one.outcome.recorded_at  # It or the target had alerted, and this is a new chance.
             elif one.upstream and one.upstream.state.due_since and one.edge.name not in unseen:
                 yield one.upstream.state.due_since  # It has yet to deliver, and answers for its own wait.

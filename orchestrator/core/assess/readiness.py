@@ -5,31 +5,31 @@ from datetime import date, datetime
 from typing import Literal
 
 from orchestrator.core import reasons
-from orchestrator.core.alerting.target_symptoms import STOPS, blamed, itself, stuck_at, troubles_of
-from orchestrator.core.assess.inputs import Inputs, Standing
-from orchestrator.core.assess.verdict import QUEUE, Cause, Status, Verdict, View
+from orchestrator.core.alerting.target_symptoms import STOPS, blamed, itself, stuck_at, symptoms_of
+from orchestrator.core.assess.inputs import InputCheck, Inputs
+from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Status, Verdict
 from orchestrator.core.assess.waits import timed_waits
 from orchestrator.core.loads.job_runs import known_duration, source_of, spoiler
 from orchestrator.core.plan.calendar import SECOND
 from orchestrator.core.plan.graph import Node
-from orchestrator.core.reasons import Lack, Reason
+from orchestrator.core.reasons import Reason, Unmet
 from orchestrator.core.runs import retry
-from orchestrator.core.state import EVERYTHING, Good, Marks, Owed, Run, RunStatus, TargetState
+from orchestrator.core.state import EVERYTHING, LastRefresh, Owed, Run, RunStatus, Serials, TargetState
 
 PASSED = "passed:"
 _FAILURES = (*STOPS, reasons.CoolingDown)
 
 
-def assess(view: View, node: Node) -> Verdict:
-    return _Assessment(view, node).verdict()
+def assess(snapshot: Snapshot, node: Node) -> Verdict:
+    return _Assessment(snapshot, node).verdict()
 
 
-def review(view: View, node: Node, state: TargetState) -> TargetState:
+def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
     """Take back what later news, or a change of plan, shows to be untrue."""
     ref = node.target.address.ref
     if state.name != node.name:
         state = replace(state, name=node.name)
-    if (job := view.state.jobs.get(node.key)) and job.serial > state.serial:
+    if (job := snapshot.state.jobs.get(node.key)) and job.serial > state.serial:
         state = replace(state, serial=job.serial)  # It used to be a job, and dependants hold those marks.
     if state.setback and state.setback.ref != ref:
         state = replace(state, setback=None)
@@ -38,30 +38,32 @@ def review(view: View, node: Node, state: TargetState) -> TargetState:
     if good and good.ref != ref and not (node.target.deactivated and good.ref == PASSED + ref):
         return replace(state, good=None, spoiled=0, daily_quota=None, quota_times=())
     if good and not good.spoiled_by:
-        if marks := _marks_of_new_inputs(view, node, good):
+        if marks := _marks_of_new_inputs(snapshot, node, good):
             good = replace(good, basis=replace(good.basis, saw=good.basis.saw | marks))
             state = replace(state, good=good)
-        by = spoiler(view.state, node, good.basis.saw, good.began_at, good.ended_at)
+        by = spoiler(snapshot.state, node, good.basis.saw, good.began_at, good.ended_at)
         if by:
             return replace(state, good=replace(good, spoiled_by=by), spoiled=1)
     return state
 
 
-def _marks_of_new_inputs(view: View, node: Node, good: Good) -> Marks:
+def _marks_of_new_inputs(snapshot: Snapshot, node: Node, good: LastRefresh) -> Serials:
     """Inputs that the plan has added since, and whose last load was in before the refresh began."""
     if node.target.parameters or node.target.address.reads_loads:
         return {}  # What it does depends on what each load says, and it was not told of these.
     return {
         edge.key: source.serial
         for edge in node.edges
-        if edge.key not in good.basis.saw and (source := source_of(view.state, edge)) and not source.failures
+        if edge.key not in good.basis.saw
+        and (source := source_of(snapshot.state, edge))
+        and not source.failures
         if (load := source.success) and load.serial == source.serial and load.recorded_at < good.began_at
     }
 
 
-def hold_of(view: View, job_key: str, target_key: str) -> reasons.Held | None:
-    job, node = view.state.jobs.get(job_key), view.graph.jobs.get(job_key)
-    if not (job and node and job.hold and job.hold.until > view.now):
+def hold_of(snapshot: Snapshot, job_key: str, target_key: str) -> reasons.Held | None:
+    job, node = snapshot.state.jobs.get(job_key), snapshot.graph.jobs.get(job_key)
+    if not (job and node and job.hold and job.hold.until > snapshot.now):
         return None
     if target_key in job.hold.allow or target_key in node.lets_through:
         return None
@@ -72,34 +74,34 @@ def _failure_in(reason: Reason) -> datetime | None:
     if isinstance(reason, reasons.CoolingDown | reasons.GaveUp):
         return reason.at
     first = reason.missing[0] if isinstance(reason, reasons.AwaitingInputs) else None
-    return first.at if first and first.lack in (Lack.FAILED, Lack.RETRYING, Lack.PENDING) else None
+    return first.at if first and first.lack in (Unmet.FAILED, Unmet.RETRYING, Unmet.PENDING) else None
 
 
 class _Assessment:
-    def __init__(self, view: View, node: Node) -> None:
-        self.view, self.node, self.now = view, node, view.now
+    def __init__(self, snapshot: Snapshot, node: Node) -> None:
+        self.snapshot, self.node, self.now = snapshot, node, snapshot.now
         self.target = node.target
-        self.calendar = view.graph.calendar
+        self.calendar = snapshot.graph.calendar
         self.itself = itself(node)
         self.root = self.itself
-        self.inputs = inputs = Inputs(view, node)
+        self.inputs = inputs = Inputs(snapshot, node)
         self.wakes = inputs.wakes
         self.state = state = review(
-            view, node, view.state.targets.get(node.key) or TargetState(name=node.name)
+            snapshot, node, snapshot.state.targets.get(node.key) or TargetState(name=node.name)
         )
         good = state.good
         self.sound = good if good and not good.spoiled_by else None
         self.fire = self._fire()
-        self.standing = standing = inputs.best(state)
-        self.met = not standing.missing
-        self.basis = inputs.basis(standing, met=self.met)
+        self.check = check = inputs.best(state)
+        self.met = not check.missing
+        self.basis = inputs.basis(check, met=self.met)
         if self.fire and self.met:
             self.basis = replace(self.basis, day=self.calendar.day_of(self.fire))
         self.unseen = inputs.unseen(good.saw if good else {})
         self.basis = inputs.corrected(self.basis, good.saw if good else {})
         self.repeat = bool(self.sound) and self._has_refreshed_for(self._day_sought())
         self.due = self._is_due()
-        if self.due and self.met and self.basis.day == standing.day:
+        if self.due and self.met and self.basis.day == check.day:
             self.basis = replace(self.basis, owed=True)
         self._latch()
         setback = state.setback
@@ -114,23 +116,23 @@ class _Assessment:
             return None
         if upcoming := self.calendar.next_fire(self.target.schedule, self.now):
             self.wakes.append(upcoming)
-        return self.view.graph.last_call(self.node, self.now)
+        return self.snapshot.graph.last_call(self.node, self.now)
 
     def _day_sought(self) -> date:
         """The day of the refresh that its inputs are heading for."""
         if self.met or self.target.schedule:
             return self.calendar.day_of(self.fire) if self.fire else self.basis.day
-        return self.inputs.basis(self.standing, met=True).day
+        return self.inputs.basis(self.check, met=True).day
 
     def _has_refreshed_for(self, day: date) -> bool:
-        sound, moved_at = self.sound, self.view.graph.lineage.days_moved_at
+        sound, moved_at = self.sound, self.snapshot.graph.lineage.days_moved_at
         if sound is None or sound.basis.day < day:
             return False
         # Before the plan's days were moved, the same date may have stood for the night before.
         return not (moved_at and sound.began_at < min(moved_at, self.calendar.start(day)))
 
     def _is_due(self) -> bool:
-        if self.target.manual or self.standing.ruled_out:
+        if self.target.manual or self.check.ruled_out:
             return False
         if self.repeat and self.target.cadence == "daily":
             return False
@@ -161,12 +163,12 @@ class _Assessment:
         last = self.calendar.last_fire(self.target.schedule, self.calendar.end(self.inputs.today) - SECOND)
         return last is None or self.sound.began_at >= self.calendar.start(self.calendar.day_of(last))
 
-    def _awaiting(self, standing: Standing, *, manual: bool = False) -> Reason:
-        self.root = standing.causes[0]
-        return reasons.AwaitingInputs(tuple(standing.missing), manual)
+    def _awaiting(self, check: InputCheck, *, manual: bool = False) -> Reason:
+        self.root = check.causes[0]
+        return reasons.AwaitingInputs(tuple(check.missing), manual)
 
     def _pause(self) -> Reason | None:
-        state = self.view.state
+        state = self.snapshot.state
         if self.state.pause:
             return reasons.Paused("It", self.state.pause)
         if (gate := state.gates.get(EVERYTHING)) and gate.pause:
@@ -174,7 +176,7 @@ class _Assessment:
             return reasons.Paused("Everything", gate.pause)
         for key in self.node.pools:
             if (pool := state.pools.get(key)) and pool.pause:
-                self.root = Cause("pool", key, self.view.graph.pools[key].name)
+                self.root = Cause("pool", key, self.snapshot.graph.pools[key].name)
                 return reasons.Paused(f"Pool {self.root.name}", pool.pause)
         return None
 
@@ -186,24 +188,24 @@ class _Assessment:
             if stop:
                 return stop
         if request:
-            standing = self.inputs.for_request()
-            if standing.missing and not request.force:
-                return self._awaiting(standing, manual=True)
-            allowed = Lack.RUNNING if target.overlap == "allow" else None
-            unsound = [one.name for one in standing.missing if one.lack is not allowed]
+            check = self.inputs.for_request()
+            if check.missing and not request.force:
+                return self._awaiting(check, manual=True)
+            allowed = Unmet.RUNNING if target.overlap == "allow" else None
+            unsound = [one.name for one in check.missing if one.lack is not allowed]
             self.basis = replace(
                 self.basis,
                 unsound=unsound[0] if unsound else None,
                 parameters=self.basis.parameters | request.parameters,
             )
-        elif self.standing.missing:
-            return self._awaiting(self.standing)
+        elif self.check.missing:
+            return self._awaiting(self.check)
         if target.deactivated:
             return None
         if self.node.watch_only:
             return reasons.Shadowed()
         for edge in self.node.edges:
-            if held := hold_of(self.view, edge.key, self.node.key):
+            if held := hold_of(self.snapshot, edge.key, self.node.key):
                 self.root = Cause("job", edge.key, edge.name)
                 self.wakes.append(held.until)
                 return held
@@ -231,7 +233,7 @@ class _Assessment:
             as_of = sound.as_of or sound.began_at
             adopted, skipped = sound.origin == "outside", sound.origin == "ours" and not sound.remote_id
             return Status.FRESH, reasons.Fresh(sound.ended_at, as_of, sound.basis.without, adopted, skipped)
-        if edge := self.standing.ruled_out:
+        if edge := self.check.ruled_out:
             return Status.WAITING, reasons.BranchNotTaken(edge.name, edge.rule.when)
         if stop:
             return Status.FAILED, stop
@@ -244,17 +246,17 @@ class _Assessment:
             return Status.OUTDATED, reasons.Outdated(tuple(self.unseen), rule)
         if target.manual:
             return Status.WAITING, reasons.OnRequest()
-        if served and not self.standing.missing:
+        if served and not self.check.missing:
             return Status.OUTDATED, reasons.StaleUpstream(tuple(self.inputs.stale()))
         if target.schedule:
             return Status.WAITING, reasons.Scheduled(self.calendar.next_fire(target.schedule, self.now))
-        standing = self.inputs.for_day(self.inputs.today)
-        return Status.WAITING, self._awaiting(standing) if standing.missing else reasons.NoNewLoad()
+        check = self.inputs.for_day(self.inputs.today)
+        return Status.WAITING, self._awaiting(check) if check.missing else reasons.NoNewLoad()
 
     def _in_flight(self, run: Run) -> tuple[Status, Reason]:
         self.root = QUEUE if run.status is RunStatus.ADMITTED else self.itself
         if run.status is RunStatus.ADMITTED:
-            behind = self.node.key in self.view.state.queue_waits
+            behind = self.node.key in self.snapshot.state.queue_waits
             return Status.QUEUED, reasons.AwaitingEvents() if behind else reasons.Starting()
         if run.status is RunStatus.LOST:
             return Status.FAILED, reasons.Lost(run.since)
@@ -263,7 +265,7 @@ class _Assessment:
         stopping = f"{run.cancel_by} asked to cancel it" if run.cancel_by else None
         if run.is_overdue(self.now):
             stopping = stopping or "It is past its timeout"
-        usual = known_duration(self.view.state, self.node)
+        usual = known_duration(self.snapshot.state, self.node)
         return Status.RUNNING, reasons.Running(run.since, usual, run.origin == "outside", stopping)
 
     def verdict(self) -> Verdict:
@@ -296,7 +298,7 @@ class _Assessment:
         node, state, day = self.node, self.state, self.basis.day
         root = blamed(node, state, self.root)
         self.wakes += filter(None, [stuck_at(node, state)])
-        troubles = troubles_of(
+        troubles = symptoms_of(
             node, state, obstacle or reason, root, day=day, deadline_at=deadline_at, now=self.now
         )
         requested = self.request and not (stopped or pause or isinstance(obstacle, reasons.AwaitingInputs))
@@ -317,7 +319,7 @@ class _Assessment:
             served=served,
             busy=moving or (wanted and not stopped) or (self.inputs.busy() and not stopped),
             moving=moving,
-            passes=None if node.key in self.view.state.queue_waits else passes,
+            passes=None if node.key in self.snapshot.state.queue_waits else passes,
             deadline_at=deadline_at,
             wake_at=min(at for at in self.wakes if at > self.now),
             troubles=() if target.shadow else tuple(troubles),
@@ -328,15 +330,15 @@ class _Assessment:
         return max(ends) + self.target.settle if ends and self.met else None
 
     def _passes(self, *, ready: bool) -> Literal["succeeded", "skipped"] | None:
-        if self.standing.ruled_out and not self.request:
+        if self.check.ruled_out and not self.request:
             # Told to its dependants once, so that those which wait for a skip or a completion go on.
-            waited_for = self.node.key in self.view.graph.dependants
+            waited_for = self.node.key in self.snapshot.graph.dependants
             return "skipped" if waited_for and self.state.passed != self.basis.saw else None
         return self.target.deactivated if ready else None
 
     def _deadline_at(self, *, served: bool) -> datetime | None:
         """Today's deadline, while it has yet to be met."""
-        if not self.target.deadline or served or self.target.deactivated or self.standing.ruled_out:
+        if not self.target.deadline or served or self.target.deactivated or self.check.ruled_out:
             return None
         if self.sound and self.sound.basis.day >= self.inputs.today:
             return None
@@ -346,7 +348,7 @@ class _Assessment:
         return at if at > since and not self.target.manual else None
 
 
-def is_same_sight(first: Verdict, second: Verdict) -> bool:
+def saw_the_same(first: Verdict, second: Verdict) -> bool:
     """Whether nothing was reported of the inputs, and nothing asked for, between two verdicts."""
     seen = [(one.basis.saw, one.basis.day, one.state.request) for one in (first, second)]
     return seen[0] == seen[1]

@@ -37,7 +37,7 @@ class Cause(NamedTuple):
 QUEUE = Cause("queue", "", "The queue")
 
 
-class Trouble(NamedTuple):
+class Symptom(NamedTuple):
     cause: Cause
     event: AlertEvent
     occasion: str = ""  # The same event alerts again on another occasion.
@@ -63,11 +63,11 @@ class Verdict:
     passes: Literal["succeeded", "skipped"] | None  # It should end at once, without a run.
     deadline_at: datetime | None
     wake_at: datetime  # The verdict holds until then, unless the state changes.
-    troubles: tuple[Trouble, ...] = ()
+    troubles: tuple[Symptom, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class Snapshot:
     """All that `assess` may read. `verdicts` must hold every target upstream of the one assessed."""
 
     graph: Graph

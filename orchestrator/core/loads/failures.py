@@ -8,7 +8,7 @@ from orchestrator.core.formatting import listing
 from orchestrator.core.loads.events import JobEvent, JobStatus, TableStatus
 from orchestrator.core.loads.pairing import SAME_RUN
 from orchestrator.core.loads.tables import TableIndex, table_key
-from orchestrator.core.state import Build, Failure, JobState, Span
+from orchestrator.core.state import Build, Failure, JobRun, JobState
 
 FAILURES_KEPT = 8  # Older ones are merged, and none is dropped.
 NAME_BYTES_KEPT = 500_000  # Of table names in one job's row.
@@ -45,24 +45,24 @@ def still_broken(failures: tuple[Failure, ...]) -> str:
     )
 
 
-def take(job: JobState, span: Span, event: JobEvent, day: date, at: datetime) -> JobState:
+def take(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetime) -> JobState:
     """Bring the failures and the builds up to date with one event of this run."""
     failures = failures_of(job)
     if built := _named(event, TableStatus.SUCCEEDED):
-        build = Build(tables=built, span=span.id, began_at=span.began_at, at=at)
+        build = Build(tables=built, span=run.id, began_at=run.began_at, at=at)
         job = replace(job, builds=_with_build(job.builds, build))
         clear = _unambiguous(built, failures)
         failures = tuple(
-            _without(one, clear) if _follows(span, one, at) and day >= one.day else one for one in failures
+            _without(one, clear) if _follows(run, one, at) and day >= one.day else one for one in failures
         )
-    if failure := _failure(job, span, event, day, at):
+    if failure := _failure(job, run, event, day, at):
         failures = _with_failure(failures, _as_it_stands(failure, job))
-    if span.ended_at:
+    if run.ended_at:
         skipped = TableIndex(_named(event, TableStatus.SKIPPED) if event.status not in BAD else ())
         failures = tuple(
             one
-            if _left_out(job, span, one) or any(map(skipped.matches, broken_tables((one,))))
-            else _after_run(one, span, failures)
+            if _left_out(job, run, one) or any(map(skipped.matches, broken_tables((one,))))
+            else _after_run(one, run, failures)
             for one in failures
         )
     return _within_budget(replace(job, failures=tuple(filter(_is_left, failures))))
@@ -72,7 +72,7 @@ def _named(event: JobEvent, status: TableStatus) -> tuple[str, ...]:
     return tuple(dict.fromkeys(table_key(one.name) for one in event.tables or () if one.status is status))
 
 
-def _failure(job: JobState, span: Span, event: JobEvent, day: date, at: datetime) -> Failure | None:
+def _failure(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetime) -> Failure | None:
     failed = _named(event, TableStatus.FAILED)
     if not (failed or event.status in BAD):
         return None
@@ -83,11 +83,11 @@ def _failure(job: JobState, span: Span, event: JobEvent, day: date, at: datetime
         at=at,
         day=day,
         message=event.message[:MESSAGE_KEPT],
-        span=span.id,
-        run_id=span.run_id,
+        span=run.id,
+        run_id=run.run_id,
         at_stated=at != event.received_at,
         # A run that died before it could say what it selected is taken to have been the job's usual one.
-        selection=job.selection if span.selection is None else span.selection,
+        selection=job.selection if run.selection is None else run.selection,
         tables=failed,
         skipped=skipped,
         # A piece of a large event may hold only skipped tables, and another piece the one that failed.
@@ -96,59 +96,59 @@ def _failure(job: JobState, span: Span, event: JobEvent, day: date, at: datetime
     )
 
 
-def _is_same_run(span: Span, failure: Failure) -> bool:
-    retried = span.run_id is not None and span.run_id == failure.run_id
-    return span.id == failure.span or (retried and span.began_at < failure.at + SAME_RUN)
+def _is_same_run(run: JobRun, failure: Failure) -> bool:
+    retried = run.run_id is not None and run.run_id == failure.run_id
+    return run.id == failure.span or (retried and run.began_at < failure.at + SAME_RUN)
 
 
-def _follows(span: Span, failure: Failure, at: datetime) -> bool:
+def _follows(run: JobRun, failure: Failure, at: datetime) -> bool:
     """Whether what this run did at `at` came after the failure, and not alongside it."""
-    if _is_same_run(span, failure):
+    if _is_same_run(run, failure):
         return at >= failure.at
-    if 0 < span.start_serial < failure.serial:
-        return span.began_at > failure.at
-    return span.began_at + (timedelta() if failure.at_stated else _DELIVERY) >= failure.at
+    if 0 < run.start_serial < failure.serial:
+        return run.began_at > failure.at
+    return run.began_at + (timedelta() if failure.at_stated else _DELIVERY) >= failure.at
 
 
-def is_whole(span: Span) -> bool:
-    return not (span.partial or span.retry or span.selection)
+def is_whole(run: JobRun) -> bool:
+    return not (run.partial or run.retry or run.selection)
 
 
-def _left_out(job: JobState, span: Span, failure: Failure) -> bool:
+def _left_out(job: JobState, run: JobRun, failure: Failure) -> bool:
     """Whether a table failed during this run, whose end speaks only for the tables that it lists."""
-    if failure.span != span.id or failure.unnamed or span.parts or span.marked or span.ended_at is None:
+    if failure.span != run.id or failure.unnamed or run.parts or run.marked or run.ended_at is None:
         return False
-    return any(build.span == span.id and build.at == span.ended_at for build in job.builds)
+    return any(build.span == run.id and build.at == run.ended_at for build in job.builds)
 
 
-def _after_run(failure: Failure, span: Span, failures: tuple[Failure, ...]) -> Failure:
+def _after_run(failure: Failure, run: JobRun, failures: tuple[Failure, ...]) -> Failure:
     """What is left of a failure once this run has ended."""
-    assert span.ended_at is not None
-    succeeded = span.status is JobStatus.SUCCEEDED
-    if span.marked and succeeded:
+    assert run.ended_at is not None
+    succeeded = run.status is JobStatus.SUCCEEDED
+    if run.marked and succeeded:
         return _mended(failure)
-    if not _follows(span, failure, span.ended_at) or (span.day and span.day < failure.day):
+    if not _follows(run, failure, run.ended_at) or (run.day and run.day < failure.day):
         return failure
-    repeats = not (span.partial or span.retry) and span.selection == failure.selection
-    covers = is_whole(span) or repeats
+    repeats = not (run.partial or run.retry) and run.selection == failure.selection
+    covers = is_whole(run) or repeats
     if succeeded and covers:
         return _mended(failure)
-    finishes = covers or (span.retry and failure.resumable)
-    if succeeded and (finishes or _is_same_run(span, failure)):
+    finishes = covers or (run.retry and failure.resumable)
+    if succeeded and (finishes or _is_same_run(run, failure)):
         return replace(failure, unnamed=False)
     # A run that did all this work again, and listed what failed this time, answers for it from here on.
-    listed = any(one.span == span.id and one.resumable for one in failures)
-    if finishes and listed and failure.span != span.id and (span.retry or span.selection is not None):
+    listed = any(one.span == run.id and one.resumable for one in failures)
+    if finishes and listed and failure.span != run.id and (run.retry or run.selection is not None):
         return replace(failure, unnamed=False)
     return failure
 
 
 def _as_it_stands(failure: Failure, job: JobState) -> Failure:
     """A failure can arrive after the runs that mended it."""
-    for span in job.recent:
-        later_success = span.status is JobStatus.SUCCEEDED and span.ended_at and span.ended_at > failure.at
-        if later_success and not _left_out(job, span, failure):
-            failure = _after_run(failure, replace(span, start_serial=0), ())
+    for run in job.recent:
+        later_success = run.status is JobStatus.SUCCEEDED and run.ended_at and run.ended_at > failure.at
+        if later_success and not _left_out(job, run, failure):
+            failure = _after_run(failure, replace(run, start_serial=0), ())
     later = [
         build
         for build in job.builds

@@ -7,37 +7,37 @@ from statistics import fmean, median
 
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import Edge, Node
-from orchestrator.core.state import Marks, Source, Span, State
+from orchestrator.core.state import InputState, JobRun, Serials, State
 
-SPANS_KEPT = 8
+RUNS_KEPT = 8
 SKIPS_KEPT = 3
 DURATIONS_KEPT = 9
 DURATION_ASSUMED = timedelta(minutes=5)
 _NEAR = 0.3  # As a share of the median.
 
 
-def kept(spans: Iterable[Span]) -> tuple[Span, ...]:
+def kept(runs: Iterable[JobRun]) -> tuple[JobRun, ...]:
     """The newest ended runs by their own times, and then every open one. No skip displaces a real run."""
-    ordered = sorted(spans, key=lambda span: (span.ended_at is None, span.ended_at or span.began_at))
-    skipped = [span.id for span in ordered if span.status is JobStatus.SKIPPED]
-    ran = [span.id for span in ordered if span.ended_at and span.status is not JobStatus.SKIPPED]
-    dropped = {*skipped[:-SKIPS_KEPT], *ran[:-SPANS_KEPT]}
-    return tuple(span for span in ordered if span.id not in dropped)
+    ordered = sorted(runs, key=lambda run: (run.ended_at is None, run.ended_at or run.began_at))
+    skipped = [run.id for run in ordered if run.status is JobStatus.SKIPPED]
+    ran = [run.id for run in ordered if run.ended_at and run.status is not JobStatus.SKIPPED]
+    dropped = {*skipped[:-SKIPS_KEPT], *ran[:-RUNS_KEPT]}
+    return tuple(run for run in ordered if run.id not in dropped)
 
 
-def overlaps(span: Span, began_at: datetime, ended_at: datetime) -> bool:
+def overlaps(run: JobRun, began_at: datetime, ended_at: datetime) -> bool:
     """Whether the run may have changed data during this time."""
-    over = span.ended_at is not None and span.ended_at <= began_at
-    return not over and span.began_at < ended_at and span.status is not JobStatus.SKIPPED
+    over = run.ended_at is not None and run.ended_at <= began_at
+    return not over and run.began_at < ended_at and run.status is not JobStatus.SKIPPED
 
 
-def with_duration(source: Source, started_at: datetime | None, ended_at: datetime) -> tuple[float, ...]:
+def with_duration(source: InputState, started_at: datetime | None, ended_at: datetime) -> tuple[float, ...]:
     if started_at is None or ended_at < started_at:
         return source.durations
     return (*source.durations, round((ended_at - started_at).total_seconds(), 1))[-DURATIONS_KEPT:]
 
 
-def usual(source: Source | None) -> timedelta | None:
+def usual(source: InputState | None) -> timedelta | None:
     return _usual(source.durations) if source and source.durations else None
 
 
@@ -63,11 +63,11 @@ def expected_duration(state: State, node: Node) -> timedelta:
     return DURATION_ASSUMED if known is None else known
 
 
-def source_of(state: State, edge: Edge) -> Source | None:
+def source_of(state: State, edge: Edge) -> InputState | None:
     return state.targets.get(edge.key) if edge.is_target else state.jobs.get(edge.key)
 
 
-def spoiler(state: State, node: Node, saw: Marks, began_at: datetime, ended_at: datetime) -> str | None:
+def spoiler(state: State, node: Node, saw: Serials, began_at: datetime, ended_at: datetime) -> str | None:
     """The input with a run, unknown at `saw`, that left its data unsound while the refresh read it."""
     if node.target.overlap == "allow":
         return None
@@ -81,14 +81,14 @@ def spoiler(state: State, node: Node, saw: Marks, began_at: datetime, ended_at: 
             return edge.name
         seen = (s.ended_at for s in source.recent if s.serial <= mark and s.status is JobStatus.SUCCEEDED)
         seen_until = max(filter(None, seen), default=None)
-        for span in source.recent:
-            if span.serial <= mark or span.status is JobStatus.SKIPPED or span.began_at >= ended_at:
+        for run in source.recent:
+            if run.serial <= mark or run.status is JobStatus.SKIPPED or run.began_at >= ended_at:
                 continue
-            if span.ended_at and seen_until and span.ended_at <= seen_until:
+            if run.ended_at and seen_until and run.ended_at <= seen_until:
                 continue  # Late news of a run that was over before the success which the refresh saw.
-            if span.ended_at is None or overlaps(span, began_at, ended_at):
+            if run.ended_at is None or overlaps(run, began_at, ended_at):
                 return edge.name
-            if _needs_sound_data(node, edge) and _left_half_loaded(source, span.ended_at, began_at):
+            if _needs_sound_data(node, edge) and _left_half_loaded(source, run.ended_at, began_at):
                 return edge.name
     return None
 
@@ -97,7 +97,7 @@ def _needs_sound_data(node: Node, edge: Edge) -> bool:
     return edge.rule.when == "success" and not edge.rule.optional and (edge,) in node.groups
 
 
-def _left_half_loaded(source: Source, ended_at: datetime, until: datetime) -> bool:
+def _left_half_loaded(source: InputState, ended_at: datetime, until: datetime) -> bool:
     """Whether no success came between the end of a run (which may itself be one) and `until`."""
-    ends = [span.ended_at for span in source.recent if span.status is JobStatus.SUCCEEDED]
+    ends = [run.ended_at for run in source.recent if run.status is JobStatus.SUCCEEDED]
     return not any(end and ended_at <= end <= until for end in ends)

@@ -12,7 +12,7 @@ from orchestrator.core.loads.failures import is_whole
 from orchestrator.core.loads.job_runs import kept, overlaps, usual
 from orchestrator.core.plan.calendar import DAY
 from orchestrator.core.plan.types import JobRules
-from orchestrator.core.state import JobState, Span
+from orchestrator.core.state import JobRun, JobState
 
 HABIT_DAYS = 3  # Days of history before it is trusted.
 LATE_MARGIN = timedelta(hours=1)
@@ -30,71 +30,73 @@ def hung_after(rules: JobRules, job: JobState) -> timedelta:
     return HUNG_WITHOUT_HISTORY if takes is None else max(2 * takes, takes + LATE_MARGIN)
 
 
-def _later_runs(job: JobState, span: Span) -> list[Span]:
+def _later_runs(job: JobState, run: JobRun) -> list[JobRun]:
     # A run that was skipped, often because the first is still going, says nothing about the first.
     others = (other for other in job.recent if other.status is not JobStatus.SKIPPED)
-    return [other for other in others if other.began_at > span.began_at]
+    return [other for other in others if other.began_at > run.began_at]
 
 
 def succeeded_since(job: JobState, began_at: datetime) -> datetime | None:
     """The end of the job's last success, if it came after a run had begun at that time."""
-    ends = (span.ended_at for span in job.recent if span.status is JobStatus.SUCCEEDED)
+    ends = (run.ended_at for run in job.recent if run.status is JobStatus.SUCCEEDED)
     return max((end for end in ends if end and end > began_at), default=None)
 
 
-def running_since(span: Span) -> datetime:
+def running_since(run: JobRun) -> datetime:
     """A run that a copy has reopened is timed from then."""
-    return max(span.began_at, span.heard_at) if span.parts and span.heard_at else span.began_at
+    return max(run.began_at, run.heard_at) if run.parts and run.heard_at else run.began_at
 
 
-def _given_up(job: JobState, span: Span) -> Span:
-    later = (one.began_at for one in _later_runs(job, span))
-    ended_at = min(later, default=succeeded_since(job, span.began_at))
-    return replace(span, ended_at=ended_at, superseded=True)
+def _given_up(job: JobState, run: JobRun) -> JobRun:
+    later = (one.began_at for one in _later_runs(job, run))
+    ended_at = min(later, default=succeeded_since(job, run.began_at))
+    return replace(run, ended_at=ended_at, superseded=True)
 
 
-def given_up_at(rules: JobRules, job: JobState) -> Iterator[tuple[Span, datetime]]:
+def given_up_at(rules: JobRules, job: JobState) -> Iterator[tuple[JobRun, datetime]]:
     """Each open run that a later run or success has followed, and from when it is taken to be dead."""
-    ran = [span for span in job.recent if span.status is not JobStatus.SKIPPED]
-    newest = max((span.began_at for span in ran), default=None)
-    newest_by_id = {span.run_id: span for span in sorted(ran, key=lambda span: span.began_at)}
+    ran = [run for run in job.recent if run.status is not JobStatus.SKIPPED]
+    newest = max((run.began_at for run in ran), default=None)
+    newest_by_id = {run.run_id: run for run in sorted(ran, key=lambda run: run.began_at)}
     # A job's usual time may be that of its short runs, so only the plan can set less than this.
     timeout = rules.timeout or max(hung_after(rules, job), HUNG_WITHOUT_HISTORY)
-    for span in ran:
-        followed = newest and newest > span.began_at
-        if span.ended_at is None and (followed or succeeded_since(job, span.began_at)):
-            separate = span.run_id and newest_by_id[span.run_id] is span and not rules.one_at_a_time
+    for run in ran:
+        followed = newest and newest > run.began_at
+        if run.ended_at is None and (followed or succeeded_since(job, run.began_at)):
+            separate = run.run_id and newest_by_id[run.run_id] is run and not rules.one_at_a_time
             # By our own clock: the sender's time is long ago to a clock of ours that is fast.
-            since = max(span.began_at, span.heard_at or span.began_at)
-            yield span, span.began_at if followed and not separate else since + timeout
+            since = max(run.began_at, run.heard_at or run.began_at)
+            yield run, run.began_at if followed and not separate else since + timeout
 
 
-def supersede(rules: JobRules, job: JobState, now: datetime, most: int) -> tuple[JobState, list[Span]]:
+def supersede(rules: JobRules, job: JobState, now: datetime, most: int) -> tuple[JobState, list[JobRun]]:
     """Close up to `most` of the runs that are taken to be dead by now. Also returns those closed."""
-    dead = [span for span, at in given_up_at(rules, job) if at <= max(now, span.began_at)][:most]
-    closed = {span.id: _given_up(job, span) for span in dead}
-    return replace(job, recent=tuple(closed.get(span.id, span) for span in job.recent)), [*closed.values()]
+    dead = [run for run, at in given_up_at(rules, job) if at <= max(now, run.began_at)][:most]
+    closed = {run.id: _given_up(job, run) for run in dead}
+    return replace(job, recent=tuple(closed.get(run.id, run) for run in job.recent)), [*closed.values()]
 
 
 def trimmed(draft: Draft, key: str, job: JobState) -> JobState:
     """Forget old runs, but no run that is open or that a rule may still ask about."""
-    recent = {span.id: span for span in kept(job.recent)}
-    dropped = [span for span in job.recent if span.id not in recent]
+    recent = {job_run.id: job_run for job_run in kept(job.recent)}
+    dropped = [job_run for job_run in job.recent if job_run.id not in recent]
     if dropped:
-        wholes = [span for span in job.recent if span.status is JobStatus.SUCCEEDED and is_whole(span)]
-        needed = [*_spoiling(draft, key, dropped), *sorted(wholes, key=lambda span: span.began_at)[-1:]]
-        recent |= {span.id: span for span in needed}
+        wholes = [
+            job_run for job_run in job.recent if job_run.status is JobStatus.SUCCEEDED and is_whole(job_run)
+        ]
+        needed = [*_spoiling(draft, key, dropped), *sorted(wholes, key=lambda job_run: job_run.began_at)[-1:]]
+        recent |= {job_run.id: job_run for job_run in needed}
     unstarted = {run: at for run, at in job.unstarted.items() if at > draft.now - DAY}
-    for span in dropped:
-        if span.run_id and span.ended_at and not span.start_serial and span.id not in recent:
-            unstarted[digest(span.run_id)] = span.ended_at
+    for job_run in dropped:
+        if job_run.run_id and job_run.ended_at and not job_run.start_serial and job_run.id not in recent:
+            unstarted[digest(job_run.run_id)] = job_run.ended_at
     ordered = sorted(
-        recent.values(), key=lambda span: (span.ended_at is None, span.ended_at or span.began_at)
+        recent.values(), key=lambda job_run: (job_run.ended_at is None, job_run.ended_at or job_run.began_at)
     )
     return replace(job, recent=_bounded(ordered), unstarted=dict([*unstarted.items()][-UNSTARTED_KEPT:]))
 
 
-def _spoiling(draft: Draft, key: str, dropped: list[Span]) -> Iterator[Span]:
+def _spoiling(draft: Draft, key: str, dropped: list[JobRun]) -> Iterator[JobRun]:
     """For each refresh that has yet to be judged, the first of these runs that overlaps it."""
     for other in draft.graph.dependants.get(key, ()):
         state = draft.state.targets.get(other)
@@ -106,23 +108,23 @@ def _spoiling(draft: Draft, key: str, dropped: list[Span]) -> Iterator[Span]:
                 one for one in dropped if one.serial > saw.get(key, 0) and overlaps(one, began_at, ended_at)
             ]
             if found:
-                yield min(found, key=lambda span: span.began_at)
+                yield min(found, key=lambda job_run: job_run.began_at)
 
 
-def _bounded(spans: list[Span]) -> tuple[Span, ...]:
+def _bounded(runs: list[JobRun]) -> tuple[JobRun, ...]:
     """Past the limits, the oldest open runs are kept as one, which only its timeout or a mark ends."""
-    ended = [span for span in spans if span.ended_at]
-    running = [span for span in spans if span.ended_at is None]
+    ended = [run for run in runs if run.ended_at]
+    running = [run for run in runs if run.ended_at is None]
     ended[:-1] = map(parts.summarized, ended[:-1])
-    count = sum(len(span.parts) for span in spans)
+    count = sum(len(run.parts) for run in runs)
     if count > PARTS_KEPT:
-        ended = [replace(span, parts={}) for span in ended]
-        count = sum(len(span.parts) for span in running)
+        ended = [replace(run, parts={}) for run in ended]
+        count = sum(len(run.parts) for run in running)
     folded = []
     while running and (len(running) > OPEN_RUNS_KEPT or count > PARTS_KEPT):
         folded.append(running.pop(0))
         count -= len(folded[-1].parts)
     if folded:
-        serial = max(span.serial for span in folded)
+        serial = max(run.serial for run in folded)
         running.insert(0, replace(folded[-1], serial=serial, run_id=_SEVERAL, parts={}, parts_expected=0))
     return (*ended, *running)

@@ -7,37 +7,37 @@ from orchestrator.core.loads.events import JobEvent, JobStatus
 from orchestrator.core.loads.failures import MESSAGE_KEPT, still_broken
 from orchestrator.core.loads.job_runs import with_duration
 from orchestrator.core.plan.calendar import BOUNDARY_GRACE, DAY, SKEW, Calendar
-from orchestrator.core.state import JobState, Outcome, Span
+from orchestrator.core.state import JobRun, JobState, Outcome
 
 FINISHES_KEPT = 14
 
 
 def take(
-    job: JobState, span: Span, event: JobEvent, calendar: Calendar, now: datetime, *, was_failed: bool
+    job: JobState, run: JobRun, event: JobEvent, calendar: Calendar, now: datetime, *, was_failed: bool
 ) -> JobState:
     """`job.failures` must already hold what this run broke and mended."""
-    assert span.ended_at is not None and span.day is not None
-    own_day = calendar.day_of(span.ended_at)
-    own_failure = next((one for one in job.failures or () if one.span == span.id), None)
+    assert run.ended_at is not None and run.day is not None
+    own_day = calendar.day_of(run.ended_at)
+    own_failure = next((one for one in job.failures or () if one.span == run.id), None)
     outcome = Outcome(
-        serial=span.serial,
-        status=span.status,
-        day=span.day,
-        ended_at=span.ended_at,
-        as_of=span.ended_at,
+        serial=run.serial,
+        status=run.status,
+        day=run.day,
+        ended_at=run.ended_at,
+        as_of=run.ended_at,
         recorded_at=now,
-        owed=span.day < own_day or event.received_at < calendar.end(span.day) + BOUNDARY_GRACE,
+        owed=run.day < own_day or event.received_at < calendar.end(run.day) + BOUNDARY_GRACE,
         message=own_failure.message if own_failure else event.message[:MESSAGE_KEPT],
         parameters=event.parameters,
         traceparent=event.trace,
     )
-    succeeded = span.status is JobStatus.SUCCEEDED
+    succeeded = run.status is JobStatus.SUCCEEDED
     mended = was_failed and not job.failures
-    if span.day < own_day:
-        first = span.day == own_day - DAY and span.day not in job.finishes
-        if not first or (job.success and job.success.day > span.day):
+    if run.day < own_day:
+        first = run.day == own_day - DAY and run.day not in job.finishes
+        if not first or (job.success and job.success.day > run.day):
             return _with_correction(job, replace(outcome, late=first), mended=mended) if succeeded else job
-    if succeeded and job.failures and job.failures[0].at <= span.ended_at:
+    if succeeded and job.failures and job.failures[0].at <= run.ended_at:
         outcome = replace(
             outcome,
             status=JobStatus.FAILED,
@@ -49,11 +49,11 @@ def take(
         # It may have arrived after a later run, which mended the rest.
         outcome = replace(outcome, ended_at=max(outcome.ended_at, job.latest.ended_at))
     known = job.success
-    job = with_outcome(job, span, outcome, calendar)
+    job = with_outcome(job, run, outcome, calendar)
     if outcome.status is JobStatus.SUCCEEDED and known and job.success is known:
         # It is older than a success that we know. What it changed has yet to be refreshed, though; and a
         # time of ours that is only just older may come from a clock that was set back.
-        unsure = span.ended_at == event.received_at and known.ended_at - span.ended_at <= SKEW
+        unsure = run.ended_at == event.received_at and known.ended_at - run.ended_at <= SKEW
         if event.changes is not None or unsure:
             job = replace(job, success=replace(known, serial=outcome.serial))
     return job
@@ -73,20 +73,20 @@ def _is_newer(outcome: Outcome, known: Outcome | None) -> bool:
     return known is None or outcome.ended_at >= known.ended_at or outcome.day > known.day
 
 
-def with_outcome(job: JobState, span: Span, outcome: Outcome, calendar: Calendar) -> JobState:
+def with_outcome(job: JobState, run: JobRun, outcome: Outcome, calendar: Calendar) -> JobState:
     if _is_newer(outcome, job.latest):
         job = replace(job, latest=outcome)
     if outcome.status is not JobStatus.SUCCEEDED:
         return job
     if _is_newer(outcome, job.success):
         job = replace(job, success=outcome)
-    if outcome.day not in job.finishes and not (span.partial or span.retry):
-        job = replace(job, selection=span.selection)
+    if outcome.day not in job.finishes and not (run.partial or run.retry):
+        job = replace(job, selection=run.selection)
     seconds = round((outcome.ended_at - calendar.start(outcome.day)).total_seconds())
     finishes = {**job.finishes, outcome.day: min(seconds, job.finishes.get(outcome.day, seconds))}
-    is_usual = not (span.partial or span.retry) and span.selection in (None, "", job.selection)
+    is_usual = not (run.partial or run.retry) and run.selection in (None, "", job.selection)
     return replace(
         job,
-        durations=with_duration(job, span.started_at if is_usual else None, outcome.ended_at),
+        durations=with_duration(job, run.started_at if is_usual else None, outcome.ended_at),
         finishes=dict(sorted(finishes.items())[-FINISHES_KEPT:]),
     )

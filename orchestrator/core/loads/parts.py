@@ -6,14 +6,16 @@ from datetime import datetime
 from orchestrator.core.history import digest
 from orchestrator.core.loads import pairing
 from orchestrator.core.loads.events import JobEvent, JobStatus
-from orchestrator.core.state import JobState, Part, Span
+from orchestrator.core.state import JobRun, JobState, Part
 
 _LABEL_KEPT = 16  # A longer label is stored as the start of its hash.
 _BAD = (JobStatus.FAILED, JobStatus.CANCELLED)
 _WORST_FIRST = (*_BAD, JobStatus.SUCCEEDED, JobStatus.SKIPPED)
 
 
-def take(job: JobState, event: JobEvent, started_at: datetime | None, stated: datetime | None) -> Span | None:
+def take(
+    job: JobState, event: JobEvent, started_at: datetime | None, stated: datetime | None
+) -> JobRun | None:
     """The run with this part's report in it, or None when the report is a repeat or out of date."""
     assert event.part is not None
     label = event.part if len(event.part) <= _LABEL_KEPT else digest(event.part)[:_LABEL_KEPT]
@@ -21,49 +23,49 @@ def take(job: JobState, event: JobEvent, started_at: datetime | None, stated: da
         stated = started_at
     new = Part(event.status, stated or event.received_at)
     runs = pairing.likeliest_first(job, event)
-    span = next((span for span in runs if _belongs(span, event, label, new.at)), None)
-    span = span or pairing.opened(job, event, started_at or stated)
-    old = span.parts.get(label)
+    run = next((run for run in runs if _belongs(run, event, label, new.at)), None)
+    run = run or pairing.opened(job, event, started_at or stated)
+    old = run.parts.get(label)
     if old and not _is_later(new, old, event, stated=stated is not None):
         return None
-    parts = {**span.parts, label: new}
-    complete = span.ended_at is not None and not span.superseded
-    expected = 0 if complete else max(span.parts_expected, event.parts or 0)
-    if span.parts and not span.parts_expected:
+    parts = {**run.parts, label: new}
+    complete = run.ended_at is not None and not run.superseded
+    expected = 0 if complete else max(run.parts_expected, event.parts or 0)
+    if run.parts and not run.parts_expected:
         expected = 0  # It has ended once, and only the parts that run again report.
-    span = replace(
-        span,
+    run = replace(
+        run,
         serial=job.serial + 1,
         status=JobStatus.STARTED,
-        started_at=min(span.began_at, started_at or new.at),
+        started_at=min(run.began_at, started_at or new.at),
         ended_at=None,
-        run_id=span.run_id or event.run_id,
+        run_id=run.run_id or event.run_id,
         superseded=False,
-        heard_at=event.received_at if complete else span.heard_at,
+        heard_at=event.received_at if complete else run.heard_at,
         parts=parts,
         parts_expected=expected,
     )
     statuses = {part.status for part in parts.values()}
     if JobStatus.STARTED in statuses or len(parts) < expected:
-        return span
+        return run
     return replace(
-        span,
+        run,
         status=min(statuses, key=_WORST_FIRST.index),
         ended_at=max(part.at for part in parts.values()),
         parts_expected=0,
     )
 
 
-def _belongs(span: Span, event: JobEvent, label: str, at: datetime) -> bool:
-    same_id = pairing.same_id(span, event)
-    if span.ended_at is None or (span.superseded and same_id):
-        return same_id or (span.run_id is None and (event.run_id is None or not span.parts))
-    if span.run_id != event.run_id or not span.parts:
+def _belongs(run: JobRun, event: JobEvent, label: str, at: datetime) -> bool:
+    same_id = pairing.same_id(run, event)
+    if run.ended_at is None or (run.superseded and same_id):
+        return same_id or (run.run_id is None and (event.run_id is None or not run.parts))
+    if run.run_id != event.run_id or not run.parts:
         return False
-    retried = label in span.parts and span.parts[label].status in _BAD
+    retried = label in run.parts and run.parts[label].status in _BAD
     if same_id:
-        return retried or at < span.ended_at + pairing.SAME_RUN
-    return retried or at < span.ended_at
+        return retried or at < run.ended_at + pairing.SAME_RUN
+    return retried or at < run.ended_at
 
 
 def _is_later(new: Part, old: Part, event: JobEvent, *, stated: bool) -> bool:
@@ -76,24 +78,24 @@ def _is_later(new: Part, old: Part, event: JobEvent, *, stated: bool) -> bool:
     return new.at >= old.at.replace(microsecond=0) and new.status is not old.status and not overtaken
 
 
-def with_failed_parts(span: Span) -> Span:
+def with_failed_parts(run: JobRun) -> JobRun:
     """A run that reports its own success has still failed if one of its parts has."""
-    bad = next((part.status for part in span.parts.values() if part.status in _BAD), None)
-    return replace(span, status=bad) if bad and span.status is JobStatus.SUCCEEDED else span
+    bad = next((part.status for part in run.parts.values() if part.status in _BAD), None)
+    return replace(run, status=bad) if bad and run.status is JobStatus.SUCCEEDED else run
 
 
-def tally(span: Span) -> tuple[int, int] | None:
+def tally(run: JobRun) -> tuple[int, int] | None:
     """How many of an open run's parts have ended, and how many it waits for, if it has said."""
-    ended = sum(part.status is not JobStatus.STARTED for part in span.parts.values())
-    return (ended, max(span.parts_expected, len(span.parts))) if span.parts_expected else None
+    ended = sum(part.status is not JobStatus.STARTED for part in run.parts.values())
+    return (ended, max(run.parts_expected, len(run.parts))) if run.parts_expected else None
 
 
-def summarized(span: Span) -> Span:
+def summarized(run: JobRun) -> JobRun:
     """An ended run with only the parts that a retry of one of them needs to know about."""
-    one_of_each = {part.status: label for label, part in span.parts.items()}
+    one_of_each = {part.status: label for label, part in run.parts.items()}
     parts = {
         label: part
-        for label, part in span.parts.items()
+        for label, part in run.parts.items()
         if part.status in _BAD or one_of_each[part.status] == label
     }
-    return replace(span, parts=parts)
+    return replace(run, parts=parts)

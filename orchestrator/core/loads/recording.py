@@ -4,13 +4,13 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 
 from orchestrator.core.draft import Draft, LoadNote
-from orchestrator.core.history import Record, record_id
+from orchestrator.core.history import RunRecord, record_id
 from orchestrator.core.loads import failures, open_runs, outcomes, pairing, parts
 from orchestrator.core.loads.events import Changes, JobEvent, JobStatus, PastRun, TableStatus
 from orchestrator.core.loads.job_runs import with_duration
 from orchestrator.core.plan.calendar import DAY, SKEW, Calendar, to_utc
 from orchestrator.core.plan.types import JobRules
-from orchestrator.core.state import JobState, Outcome, Span
+from orchestrator.core.state import JobRun, JobState, Outcome
 
 ROWS_PER_EVENT = 10
 _CLOSED_AT_ONCE = 2  # Each takes two rows of history. `decide` closes the rest.
@@ -35,36 +35,36 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     started_at = _moment(event, "started_at", calendar, warnings)
     ended_at = _moment(event, "ended_at", calendar, warnings)
 
-    span = None
+    run = None
     if event.part is not None:
-        span = parts.take(job, event, started_at, ended_at)
+        run = parts.take(job, event, started_at, ended_at)
     elif event.status is not JobStatus.STARTED:
-        span = pairing.end(job, event, started_at, ended_at, marked=by is not None)
-        span = span if by or span is None else parts.with_failed_parts(span)
+        run = pairing.end(job, event, started_at, ended_at, marked=by is not None)
+        run = run if by or run is None else parts.with_failed_parts(run)
     elif event.tables:
-        span = pairing.progress(job, event, started_at)
+        run = pairing.progress(job, event, started_at)
     elif filled := pairing.fill_start(job, event, started_at):
         job = filled
     else:
-        span = pairing.start(job, event, started_at)
-    if span is None:
+        run = pairing.start(job, event, started_at)
+    if run is None:
         draft.put("jobs", key, job)
         return warnings
-    if pairing.has_slow_clock(job, span, event.received_at):
+    if pairing.has_slow_clock(job, run, event.received_at):
         warnings.append("the sender's clock is behind; the times received were used")
-        span, ended_at = replace(span, started_at=span.heard_at, ended_at=event.received_at), None
+        run, ended_at = replace(run, started_at=run.heard_at, ended_at=event.received_at), None
 
-    is_news = span.serial > job.serial  # False for tables that their run's end has overtaken.
-    at = (span.ended_at if is_news and event.part is None else ended_at) or event.received_at
-    span = _described(span, event, calendar, warnings)
-    job = _take(draft, key, job, span, event, at, is_news=is_news)
+    is_news = run.serial > job.serial  # False for tables that their run's end has overtaken.
+    at = (run.ended_at if is_news and event.part is None else ended_at) or event.received_at
+    run = _described(run, event, calendar, warnings)
+    job = _take(draft, key, job, run, event, at, is_news=is_news)
     if by:
         job = _close_all(job, at)
     draft.put("jobs", key, open_runs.trimmed(draft, key, _superseded(draft, key, job)))
     if is_news:
         message = " ".join([event.message, *(f"({warning})" for warning in warnings)]).strip()
-        record = replace(_record(name, span), traceparent=event.trace, message=message, by=by)
-        draft.record(replace(record, day=span.ended_at and span.day, origin="marked" if by else "reported"))
+        record = replace(_record(name, run), traceparent=event.trace, message=message, by=by)
+        draft.record(replace(record, day=run.ended_at and run.day, origin="marked" if by else "reported"))
     return warnings
 
 
@@ -78,75 +78,73 @@ def _as_meant(event: JobEvent, job: JobState, now: datetime) -> JobEvent:
     elif ended_well and event.tables is not None and event.part is None:
         built = any(table.status is TableStatus.SUCCEEDED for table in event.tables)
         # The run may have reported its tables as it went.
-        earlier = {span.id for span in job.recent if span.ended_at is None} & {b.span for b in job.builds}
+        earlier = {run.id for run in job.recent if run.ended_at is None} & {b.span for b in job.builds}
         finishes = event.retry and failures.failures_of(job)  # Such as a failed test that now passes.
         if not (built or earlier or finishes) and (event.tables or event.partial):
             update["status"] = JobStatus.SKIPPED  # It loaded nothing.
     return event.model_copy(update=update) if update else event
 
 
-def _described(span: Span, event: JobEvent, calendar: Calendar, warnings: list[str]) -> Span:
+def _described(run: JobRun, event: JobEvent, calendar: Calendar, warnings: list[str]) -> JobRun:
     """Any of a run's events may say which day it loads and what it selects."""
-    own = calendar.day_of(span.ended_at or event.received_at)
-    day: date | None = event.business_date or span.day
+    own = calendar.day_of(run.ended_at or event.received_at)
+    day: date | None = event.business_date or run.day
     if day and not _OLDEST.date() < day <= own + DAY:
         # A date far ahead would satisfy every day until then.
         warnings.append(f"business_date {day} is out of range; {own} was used")
         day = None
     return replace(
-        span,
-        day=day or (own if span.ended_at else None),
-        partial=span.partial or event.partial,
-        retry=span.retry or event.retry,
-        selection=span.selection if event.selection is None else event.selection,
+        run,
+        day=day or (own if run.ended_at else None),
+        partial=run.partial or event.partial,
+        retry=run.retry or event.retry,
+        selection=run.selection if event.selection is None else event.selection,
     )
 
 
 def _take(
-    draft: Draft, key: str, job: JobState, span: Span, event: JobEvent, at: datetime, *, is_news: bool
+    draft: Draft, key: str, job: JobState, run: JobRun, event: JobEvent, at: datetime, *, is_news: bool
 ) -> JobState:
     calendar, was_failed = draft.graph.calendar_of(key), bool(failures.failures_of(job))
-    recent = (*(old for old in job.recent if old.id != span.id), span)
+    recent = (*(old for old in job.recent if old.id != run.id), run)
     job = replace(job, serial=job.serial + 1, recent=recent)
-    job = failures.take(job, span, event, span.day or calendar.day_of(at), at)
-    if span.ended_at and is_news:
-        job = outcomes.take(job, span, event, calendar, draft.now, was_failed=was_failed)
-        ended_since = job.hold and event.received_at >= job.hold.at and span.ended_at >= job.hold.at - SKEW
+    job = failures.take(job, run, event, run.day or calendar.day_of(at), at)
+    if run.ended_at and is_news:
+        job = outcomes.take(job, run, event, calendar, draft.now, was_failed=was_failed)
+        ended_since = job.hold and event.received_at >= job.hold.at and run.ended_at >= job.hold.at - SKEW
         job = replace(job, hold=None) if ended_since else job
     # What a failed run changed is noted too: the run that resumes it will not name that again.
-    if event.changes or (event.status is JobStatus.SUCCEEDED and _counts(job, span)):
-        _note_load(draft, key, job.serial, span, event.changes)
-    elif span.status is JobStatus.SUCCEEDED and event.status is JobStatus.SKIPPED:
-        _note_load(draft, key, job.serial, span, _NO_CHANGES)  # Its other parts have said what changed.
+    if event.changes or (event.status is JobStatus.SUCCEEDED and _counts(job, run)):
+        _note_load(draft, key, job.serial, run, event.changes)
+    elif run.status is JobStatus.SUCCEEDED and event.status is JobStatus.SKIPPED:
+        _note_load(draft, key, job.serial, run, _NO_CHANGES)  # Its other parts have said what changed.
     return job
 
 
-def _counts(job: JobState, span: Span) -> bool:
+def _counts(job: JobState, run: JobRun) -> bool:
     """False for late news of a run that was over before the success that we know."""
     load = job.last_load
-    return not (span.ended_at and load and load.serial < span.serial and span.ended_at < load.ended_at)
+    return not (run.ended_at and load and load.serial < run.serial and run.ended_at < load.ended_at)
 
 
 def _close_all(job: JobState, at: datetime) -> JobState:
     """A mark speaks for every run that is open."""
-    recent = (span if span.ended_at else replace(span, ended_at=at, superseded=True) for span in job.recent)
+    recent = (run if run.ended_at else replace(run, ended_at=at, superseded=True) for run in job.recent)
     return replace(job, recent=tuple(recent))
 
 
 def _superseded(draft: Draft, key: str, job: JobState) -> JobState:
     rules = draft.graph.jobs[key].job if key in draft.graph.jobs else JobRules()
     job, closed = open_runs.supersede(rules, job, draft.now, _CLOSED_AT_ONCE)
-    for span in closed:
-        draft.record(
-            replace(_record(job.name, span), message="It never reported its end; a later run began.")
-        )
+    for run in closed:
+        draft.record(replace(_record(job.name, run), message="It never reported its end; a later run began."))
     return job
 
 
 def give_up_runs(draft: Draft, key: str) -> None:
     """Stop waiting for runs that are past the job's timeout and that a later run has followed."""
     job = _superseded(draft, key, draft.state.jobs[key])
-    if job.latest and not job.open_span:
+    if job.latest and not job.open_run:
         # Its dependants can act on its latest run only from now.
         latest = replace(job.latest, recorded_at=draft.now)
         job = replace(job, latest=latest, success=latest if job.success == job.latest else job.success)
@@ -164,24 +162,22 @@ def _moment(event: JobEvent, field: str, calendar: Calendar, warnings: list[str]
     return min(at or event.received_at, event.received_at)
 
 
-def _note_load(draft: Draft, key: str, serial: int, span: Span, changes: Changes | None) -> None:
+def _note_load(draft: Draft, key: str, serial: int, run: JobRun, changes: Changes | None) -> None:
     readers = (draft.graph.nodes[other] for other in draft.graph.dependants.get(key, ()))
     if changes or any(node.target.address.reads_loads for node in readers):
-        draft.loads[key, serial] = LoadNote(
-            at=span.ended_at or draft.now, run_id=span.run_id, changes=changes
-        )
+        draft.loads[key, serial] = LoadNote(at=run.ended_at or draft.now, run_id=run.run_id, changes=changes)
 
 
-def _record(name: str, span: Span) -> Record:
-    unended = "superseded" if span.superseded else "running"
-    return Record(
-        id=span.id,
+def _record(name: str, run: JobRun) -> RunRecord:
+    unended = "superseded" if run.superseded else "running"
+    return RunRecord(
+        id=run.id,
         name=name,
         type="job",
-        status=unended if span.status is JobStatus.STARTED else span.status.value,
-        started_at=span.started_at,
-        ended_at=None if span.superseded else span.ended_at,
-        run_id=span.run_id,
+        status=unended if run.status is JobStatus.STARTED else run.status.value,
+        started_at=run.started_at,
+        ended_at=None if run.superseded else run.ended_at,
+        run_id=run.run_id,
     )
 
 
@@ -193,9 +189,9 @@ def record_past(draft: Draft, run: PastRun) -> None:
     started_at, ended_at = run.started_at.astimezone(UTC), run.ended_at.astimezone(UTC)
     calendar = draft.graph.calendar_of(key)
     entry = record_id(started_at, key, "imported")
-    span = Span(id=entry, serial=0, status=run.status, started_at=started_at, ended_at=ended_at)
+    job_run = JobRun(id=entry, serial=0, status=run.status, started_at=started_at, ended_at=ended_at)
     day = calendar.day_of(ended_at)
-    record = replace(_record(run.name, span), message=run.message, day=day, origin="imported")
+    record = replace(_record(run.name, job_run), message=run.message, day=day, origin="imported")
     if key in draft.graph.nodes:
         draft.record(replace(record, type="target"))
         if run.status is JobStatus.SUCCEEDED:
@@ -207,7 +203,7 @@ def record_past(draft: Draft, run: PastRun) -> None:
     outcome = Outcome(
         serial=0, status=run.status, day=day, ended_at=ended_at, as_of=ended_at, recorded_at=ended_at
     )
-    taught = outcomes.with_outcome(job, span, outcome, calendar)
+    taught = outcomes.with_outcome(job, job_run, outcome, calendar)
     if job.serial:
         taught = replace(taught, latest=job.latest or taught.latest, success=job.success or taught.success)
     draft.put("jobs", key, taught)

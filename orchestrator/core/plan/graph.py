@@ -7,7 +7,7 @@ from datetime import UTC, datetime, time
 from graphlib import TopologicalSorter
 
 from orchestrator.core.plan.calendar import Calendar
-from orchestrator.core.plan.inheritance import Lineage, Timing
+from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Input, Job, Plan, Pool, Target
 
@@ -77,12 +77,12 @@ class PoolNode:
 
 class Graph:
     def __init__(
-        self, plan: Plan, added: Mapping[str, datetime] | None = None, lineage: Lineage | None = None
+        self, plan: Plan, added: Mapping[str, datetime] | None = None, lineage: Inheritance | None = None
     ) -> None:
         """`added` says when each key entered the plan: nothing is owed for the time before."""
         self.plan = plan
         self.added = added or {}
-        self.lineage = lineage = lineage or Lineage()
+        self.lineage = lineage = lineage or Inheritance()
         edits = (at for one in lineage.timings.values() for at in (one.schedule_since, one.deadline_since))
         self.edited_at = max([_ALWAYS, *self.added.values(), *filter(None, edits)])
         self._calendars: dict[time, Calendar] = {}

@@ -20,7 +20,7 @@ class Timing(Model):
     called_at: datetime | None = None  # The last call before `schedule_since` that is owed all the same.
 
 
-class Lineage(Model):
+class Inheritance(Model):
     """State and history are stored by key. A key is `key_of` the first name, and outlives that name."""
 
     keys: dict[str, str] = {}  # By `key_of` the name, where the two differ.

@@ -113,7 +113,7 @@ def _text(*examples: str) -> WithJsonSchema:
 Duration = Annotated[
     timedelta, PlainValidator(parse_duration), PlainSerializer(spell_duration), _text("90s", "5m", "4h")
 ]
-Limit = Annotated[Duration, AfterValidator(_above_zero)]
+PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
 TimeOfDay = Annotated[time, PlainValidator(parse_time), PlainSerializer(spell_time), _text("04:30")]
 Days = Annotated[
     frozenset[int],

@@ -6,7 +6,7 @@ from itertools import count
 
 from orchestrator.core.history import digest
 from orchestrator.core.plan.graph import SPARE, TWIN, Graph
-from orchestrator.core.plan.inheritance import Lineage, Removed
+from orchestrator.core.plan.inheritance import Inheritance, Removed
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Plan, Scalar
 from orchestrator.core.state import TargetState
@@ -17,7 +17,7 @@ def work_of(ref: str, parameters: Mapping[str, Scalar]) -> str:
     return digest(ref, sorted(parameters.items()))
 
 
-def lineage_after(old: Graph, plan: Plan, states: Mapping[str, TargetState]) -> Lineage:
+def lineage_after(old: Graph, plan: Plan, states: Mapping[str, TargetState]) -> Inheritance:
     """The keys of the plan that follows `old`. `states` are the stored ones, by key."""
     known = {
         node.key: Removed(name=node.name, work=work_of(node.target.address.ref, node.target.parameters))
@@ -25,7 +25,7 @@ def lineage_after(old: Graph, plan: Plan, states: Mapping[str, TargetState]) -> 
     }
     keys = _target_keys(old, plan, known, states)
     kept = set(keys.values())
-    lineage = Lineage(
+    lineage = Inheritance(
         keys=_unusual(keys),
         removed={key: one for key, one in (old.lineage.removed | known).items() if key not in kept},
     )

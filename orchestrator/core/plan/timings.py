@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from orchestrator.core.assess.verdict import View
+from orchestrator.core.assess.verdict import Snapshot
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.core.plan.inheritance import Timing
 from orchestrator.core.plan.renames import lineage_after
@@ -11,16 +11,16 @@ from orchestrator.core.plan.types import Plan
 _UNEDITED = Timing()
 
 
-def graph_after(view: View, plan: Plan) -> Graph:
+def graph_after(snapshot: Snapshot, plan: Plan) -> Graph:
     """The graph of `plan`, were it to follow the stored one now."""
-    old, now = with_true_times(view.graph, view.now), view.now
-    lineage = lineage_after(old, plan, view.state.targets)
+    old, now = with_true_times(snapshot.graph, snapshot.now), snapshot.now
+    lineage = lineage_after(old, plan, snapshot.state.targets)
     new = Graph(plan, lineage=lineage)
     added = dict.fromkeys([*new.jobs, *(node.key for node in new.targets())], now)
     added |= {
         key: at for key, at in old.added.items() if key in added and (key in old.jobs) == (key in new.jobs)
     }
-    timings = {node.key: _timing(view, old, new, node, added[node.key]) for node in new.targets()}
+    timings = {node.key: _timing(snapshot, old, new, node, added[node.key]) for node in new.targets()}
     # A removal that is undone within the day loses no call.
     for key in lineage.removed:
         timings[key] = Timing(called_at=_if_today(new, _last_call(old, key, now), now))
@@ -48,8 +48,8 @@ def _if_today(graph: Graph, at: datetime | None, now: datetime) -> datetime | No
     return at if at and graph.calendar.day_of(at) == graph.calendar.day_of(now) else None
 
 
-def _timing(view: View, old: Graph, new: Graph, node: Node, added_at: datetime) -> Timing:
-    before, now = old.nodes.get(node.key), view.now
+def _timing(snapshot: Snapshot, old: Graph, new: Graph, node: Node, added_at: datetime) -> Timing:
+    before, now = old.nodes.get(node.key), snapshot.now
     called_at = _last_call(old, node.key, now)
     if before is None:
         return Timing(called_at=_if_today(new, called_at, now))
@@ -65,7 +65,7 @@ def _timing(view: View, old: Graph, new: Graph, node: Node, added_at: datetime) 
         if coming and passed and passed >= added_at and not _if_today(old, called_at, now):
             called_at = passed
     elif schedule:
-        called_at, verdict = _if_today(new, called_at, now), view.verdicts[node.key]
+        called_at, verdict = _if_today(new, called_at, now), snapshot.verdicts[node.key]
         # A load is waiting for its refresh, and the new schedule will not call again today.
         if (
             verdict.due

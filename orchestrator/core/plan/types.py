@@ -8,7 +8,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from orchestrator.core.plan.names import Name
-from orchestrator.core.plan.notation import EVERY_DAY, Days, Duration, Limit, TimeOfDay, Window
+from orchestrator.core.plan.notation import EVERY_DAY, Days, Duration, PositiveDuration, TimeOfDay, Window
 
 Scalar = str | int | float | bool
 Condition = Literal["success", "failure", "completion", "skip"]
@@ -30,7 +30,7 @@ class Input(Model):
 
     name: Name | None = None
     when: Condition = "success"
-    max_age: Limit | None = None
+    max_age: PositiveDuration | None = None
     optional: TimeOfDay | None = Field(None, description="Wait until this time, then go on without it.")
     any_of: tuple["Input", ...] = ()
 
@@ -112,8 +112,8 @@ class Options(Model):
     )
     backoff: float = Field(1, ge=1, le=10, description="Multiplies the last cooldown at each further retry.")
     attempts: int = Field(3, ge=1, le=100)
-    timeout: Limit = timedelta(hours=5)
-    max_wait: Limit = timedelta(hours=8)
+    timeout: PositiveDuration = timedelta(hours=5)
+    max_wait: PositiveDuration = timedelta(hours=8)
     overlap: Literal["spoil", "allow"] = "spoil"
     not_before: TimeOfDay | None = None
     deadline: TimeOfDay | None = None
@@ -158,9 +158,13 @@ class JobRules(Model):
     holidays: Annotated[tuple[date, ...], OneOrMany] = ()
     day_starts: TimeOfDay | None = None
     expected_by: TimeOfDay | None = None
-    timeout: Limit | None = Field(None, description="Alert when a run has not ended after this long.")
+    timeout: PositiveDuration | None = Field(
+        None, description="Alert when a run has not ended after this long."
+    )
     one_at_a_time: bool = Field(False, description="A new run shows that the one before it is over.")
-    silence: Limit | None = Field(None, description="Alert when nothing was reported for this long.")
+    silence: PositiveDuration | None = Field(
+        None, description="Alert when nothing was reported for this long."
+    )
     waits_for: Annotated[tuple[Name, ...], OneOrMany] = Field(
         (), description="Targets that the job itself waits for; its holds and its pools let them through."
     )
@@ -182,7 +186,7 @@ class Pool(Model):
 class PlanSettings(Model):
     timezone: str = "UTC"
     day_starts: TimeOfDay = time(23)
-    retention: Limit = timedelta(days=400)
+    retention: PositiveDuration = timedelta(days=400)
 
     @field_validator("timezone")
     @classmethod

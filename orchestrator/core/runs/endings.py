@@ -11,8 +11,8 @@ from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.core.runs import retry
-from orchestrator.core.runs.lifecycle import cleared, published, record_of, remember, with_good, with_span
-from orchestrator.core.state import Deferral, Gate, Good, Run, RunStatus, Setback, TargetState
+from orchestrator.core.runs.lifecycle import cleared, published, record_of, remember, with_good, with_job_run
+from orchestrator.core.state import Deferral, Gate, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
 ROWS_PER_ENDING = 24  # With a pool's victims, which one success can excuse.
 MESSAGE_KEPT = 1000
@@ -68,7 +68,7 @@ def succeed(
     spoiled_by = run.basis.unsound
     if node and remote and not spoiled_by:
         spoiled_by = spoiler(draft.state, node, run.basis.saw, run.since, ended_at)
-    good = Good(
+    good = LastRefresh(
         ref=run.address.ref,
         basis=run.basis,
         began_at=run.since,
@@ -82,7 +82,7 @@ def succeed(
     state = with_good(cleared(state, RunStatus.SUCCEEDED), good)
     if remote:
         took = with_duration(state, remote.started_at or run.since, remote.ended_at or ended_at)
-        state = replace(with_span(state, run, JobStatus.SUCCEEDED, ended_at), durations=took)
+        state = replace(with_job_run(state, run, JobStatus.SUCCEEDED, ended_at), durations=took)
     if not spoiled_by:
         state = published(draft, key, state, JobStatus.SUCCEEDED, run.basis, ended_at, result=result)
     elif state.spoiled >= retry.SPOILED_MAX:
@@ -115,7 +115,7 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     excuses = state.setback.excuses if state.setback and state.setback.day >= run.basis.day else 0
     pools_fault = not (cancelled or own_fault) and breaker.note_failure(draft, key, run, problem)
     excused = pools_fault and excuses < breaker.EXCUSES_MAX
-    setback = Setback(
+    setback = LastFailure(
         at=ended_at,
         problem=problem,
         ref=run.address.ref,
@@ -134,7 +134,7 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     ran = run.status is RunStatus.RUNNING or remote is not None
     state = replace(cleared(state, RunStatus(status.value)), deferral=None)
     if ran:
-        state = with_span(state, run, status, ended_at)
+        state = with_job_run(state, run, status, ended_at)
     node = draft.graph.nodes.get(key)
     if node is None or retry.is_last(node.target, setback):
         state = published(draft, key, state, status, run.basis, ended_at, message=problem.message)
@@ -150,7 +150,7 @@ def _defer(draft: Draft, key: str, deferral: Deferral, remote: RemoteRun | None,
         ended_at = _end_time(draft, run, remote)
         record = record_of(draft, key, state, run, "failed")
         draft.record(replace(record, ended_at=ended_at, message=problem.message, advice=problem.advice))
-        state = with_span(state, run, JobStatus.SKIPPED, ended_at)
+        state = with_job_run(state, run, JobStatus.SKIPPED, ended_at)
     retried = bool(state.setback and state.setback.request == run.request)
     request = state.request or (None if retried else run.request)
     draft.put("targets", key, replace(cleared(state, RunStatus.DEFERRED), deferral=deferral, request=request))

@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from orchestrator.core.draft import Draft, LoadNote
-from orchestrator.core.history import Record, record_id
+from orchestrator.core.history import RunRecord, record_id
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import kept
 from orchestrator.core.plan.graph import TWIN, is_exclusive
 from orchestrator.core.plan.types import Scalar
-from orchestrator.core.state import Basis, Good, Outcome, Run, RunStatus, Span, TargetState
+from orchestrator.core.state import Basis, JobRun, LastRefresh, Outcome, Run, RunStatus, TargetState
 
 IDS_KEPT = 10
 _S = RunStatus
@@ -39,11 +39,13 @@ def remember(ids: tuple[str, ...], new: str | None) -> tuple[str, ...]:
     return ids if new is None or new in ids else (*ids, new)[-IDS_KEPT:]
 
 
-def with_span(state: TargetState, run: Run, status: JobStatus, ended_at: datetime | None) -> TargetState:
+def with_job_run(state: TargetState, run: Run, status: JobStatus, ended_at: datetime | None) -> TargetState:
     """Note that the run really ran, so that it spoils dependants that read meanwhile."""
-    span = Span(id=run.id, serial=state.serial + 1, status=status, started_at=run.since, ended_at=ended_at)
+    job_run = JobRun(
+        id=run.id, serial=state.serial + 1, status=status, started_at=run.since, ended_at=ended_at
+    )
     others = (old for old in state.recent if old.id != run.id)
-    return replace(state, serial=span.serial, recent=kept([*others, span]))
+    return replace(state, serial=job_run.serial, recent=kept([*others, job_run]))
 
 
 def published(
@@ -80,7 +82,7 @@ def published(
     return replace(state, success=outcome)
 
 
-def with_good(state: TargetState, good: Good) -> TargetState:
+def with_good(state: TargetState, good: LastRefresh) -> TargetState:
     """Take a completed refresh, spoiled or not, as the last one."""
     last = state.good if state.good and state.good.ref == good.ref else None
     good = replace(good, base=last.saw if last else {}, base_as_of=last.as_of if last else None)
@@ -92,9 +94,9 @@ def with_good(state: TargetState, good: Good) -> TargetState:
     return replace(state, good=good, spoiled=spoiled, setback=None, deferral=None)
 
 
-def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str) -> Record:
+def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str) -> RunRecord:
     pools = draft.graph.pools
-    return Record(
+    return RunRecord(
         id=record_id(run.since, run.id),
         name=state.name,
         key=key.removeprefix(TWIN),

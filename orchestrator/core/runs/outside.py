@@ -12,19 +12,21 @@ from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import spoiler, with_duration
 from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.graph import Node
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
-from orchestrator.core.runs.lifecycle import published, record_of, remember, with_good, with_span
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
+from orchestrator.core.runs.lifecycle import published, record_of, remember, with_good, with_job_run
 from orchestrator.core.runs.retry import QUOTA_WINDOW, attempts_spent
 from orchestrator.core.runs.starting import LOST_AFTER
-from orchestrator.core.state import Basis, Good, Run, RunStatus, Setback, TargetState
+from orchestrator.core.state import Basis, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
 _QUOTA_TIMES_KEPT = 24
 Assess = Callable[[], Verdict]  # The target's verdict on the draft as it stands.
 
 
-def newest_success(look: Look) -> RemoteRun | None:
+def newest_success(history: RemoteHistory) -> RemoteRun | None:
     """The only run that can be adopted, and so the only one whose data needs checking."""
-    done = [run for run in look.runs if run.status is RemoteStatus.SUCCEEDED and run.whole and run.started_at]
+    done = [
+        run for run in history.runs if run.status is RemoteStatus.SUCCEEDED and run.whole and run.started_at
+    ]
     return max(done, key=_start, default=None)
 
 
@@ -33,18 +35,18 @@ def _start(remote: RemoteRun) -> datetime:
     return remote.started_at
 
 
-def observe(draft: Draft, key: str, look: Look, assess: Assess) -> None:
+def observe(draft: Draft, key: str, history: RemoteHistory, assess: Assess) -> None:
     """Take in the history of a target that has no run under way. An admitted one may be displaced."""
     state = draft.target(key)
-    if look.daily_quota or state.daily_quota:
-        starts = (run.started_at or draft.now for run in look.runs if run.uses_quota)
-        used = sorted(at for at in starts if at + QUOTA_WINDOW > draft.now) if look.daily_quota else []
-        state = replace(state, daily_quota=look.daily_quota, quota_times=tuple(used[-_QUOTA_TIMES_KEPT:]))
+    if history.daily_quota or state.daily_quota:
+        starts = (run.started_at or draft.now for run in history.runs if run.uses_quota)
+        used = sorted(at for at in starts if at + QUOTA_WINDOW > draft.now) if history.daily_quota else []
+        state = replace(state, daily_quota=history.daily_quota, quota_times=tuple(used[-_QUOTA_TIMES_KEPT:]))
         draft.put("targets", key, state)
-    others = [run for run in look.runs if run.id not in state.ours]
+    others = [run for run in history.runs if run.id not in state.ours]
     # The history goes further back than our list of ids. What came before our newest run is settled.
     settled = max(
-        (run.started_at for run in look.runs if run.id in state.ours and run.started_at), default=None
+        (run.started_at for run in history.runs if run.id in state.ours and run.started_at), default=None
     )
     ended = [
         run
@@ -59,7 +61,7 @@ def observe(draft: Draft, key: str, look: Look, assess: Assess) -> None:
     if running:
         _watch(draft, key, running[0], assess().basis)
     elif newest:
-        success = newest_success(look)
+        success = newest_success(history)
         if not (success in ended and success and _adopt(draft, key, success, assess())):
             _cool_down(draft, key, newest, assess())
 
@@ -91,7 +93,7 @@ def forget(draft: Draft, key: str) -> None:
     run = state.active
     assert run is not None
     draft.record(record_of(draft, key, state, run, "lost"))
-    state = with_span(state, run, JobStatus.CANCELLED, draft.now)
+    state = with_job_run(state, run, JobStatus.CANCELLED, draft.now)
     draft.put("targets", key, replace(state, active=None, noted=remember(state.noted, run.remote_id)))
 
 
@@ -113,7 +115,7 @@ def _as_run(draft: Draft, node: Node, remote: RemoteRun, basis: Basis | None = N
 
 def _watch(draft: Draft, key: str, remote: RemoteRun, basis: Basis) -> None:
     run = _as_run(draft, draft.graph.nodes[key], remote, Basis(day=basis.day))
-    state = with_span(draft.target(key), run, JobStatus.STARTED, None)
+    state = with_job_run(draft.target(key), run, JobStatus.STARTED, None)
     draft.record(record_of(draft, key, state, run, "running"))
     draft.put("targets", key, replace(state, active=run))
 
@@ -140,7 +142,7 @@ def _note(draft: Draft, key: str, remote: RemoteRun, watched: Run | None = None)
     if succeeded and remote.whole:
         state = replace(state, durations=with_duration(state, remote.started_at, ended_at))
     if watched or (succeeded and not (state.good and state.good.began_at > run.since)):
-        state = with_span(state, run, JobStatus(remote.status.value), ended_at)
+        state = with_job_run(state, run, JobStatus(remote.status.value), ended_at)
     good = state.good
     if during and good and not good.spoiled_by and good.began_at < run.since:
         state = replace(state, good=replace(good, spoiled_by=during))
@@ -179,7 +181,7 @@ def _adopt(draft: Draft, key: str, remote: RemoteRun, verdict: Verdict) -> bool:
     if state.good and _start(remote) < state.good.began_at:
         return False  # A later refresh has replaced what it loaded.
     run = _as_run(draft, node, remote, verdict.basis)
-    good = Good(
+    good = LastRefresh(
         ref=target.address.ref, basis=run.basis, began_at=run.since, ended_at=ended_at, origin="outside"
     )
     record = record_of(draft, key, state, run, "succeeded")
@@ -203,7 +205,7 @@ def _cool_down(draft: Draft, key: str, remote: RemoteRun, verdict: Verdict) -> N
     # Compared by its start: without an end of its own, it would seem new at every look.
     if not _on_these_inputs(remote, verdict) or (state.setback and state.setback.at >= _start(remote)):
         return
-    setback = Setback(
+    setback = LastFailure(
         at=max(ended_at, _start(remote)),
         problem=replace(problem, message=f"Someone else's refresh failed: {problem.message}"),
         ref=draft.graph.nodes[key].target.address.ref,

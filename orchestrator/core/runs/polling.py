@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from orchestrator.core.admit.admission import pools_held
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.loads.job_runs import known_duration
 from orchestrator.core.state import Run, RunStatus
 
@@ -13,23 +13,23 @@ _TICKS_APART_SOON = 3
 _NEAR, _OVERRUN = 0.85, 2.0
 
 
-def awaited_pools(outlook: Outlook) -> set[str]:
-    return {pool for key in outlook.ready for pool in outlook.graph.nodes[key].pools}
+def awaited_pools(cache: VerdictCache) -> set[str]:
+    return {pool for key in cache.ready for pool in cache.graph.nodes[key].pools}
 
 
-def _is_awaited(outlook: Outlook, key: str, run: Run, pools: set[str]) -> bool:
-    graph = outlook.graph
-    if key in graph.dependants or pools & pools_held(outlook.view, key, run):
+def _is_awaited(cache: VerdictCache, key: str, run: Run, pools: set[str]) -> bool:
+    graph = cache.graph
+    if key in graph.dependants or pools & pools_held(cache.snapshot, key, run):
         return True
-    verdict = outlook.verdicts[key]
-    jobs = (outlook.state.jobs.get(edge.key) for edge in graph.nodes[key].edges)
+    verdict = cache.verdicts[key]
+    jobs = (cache.state.jobs.get(edge.key) for edge in graph.nodes[key].edges)
     again = verdict.state.request is not None or verdict.basis.saw != run.basis.saw
     return again or any(job and job.hold for job in jobs)
 
 
-def ticks_apart(outlook: Outlook, key: str, run: Run, tick: timedelta, pools: set[str]) -> int:
+def ticks_apart(cache: VerdictCache, key: str, run: Run, tick: timedelta, pools: set[str]) -> int:
     """`pools` are those that ready targets wait for."""
-    node, now = outlook.graph.nodes.get(key), outlook.view.now
+    node, now = cache.graph.nodes.get(key), cache.snapshot.now
     if run.status is RunStatus.LOST:
         return TICKS_APART_MAX
     if node is None:  # It has left the plan, but keeps its places.
@@ -37,7 +37,7 @@ def ticks_apart(outlook: Outlook, key: str, run: Run, tick: timedelta, pools: se
     elapsed = now - run.since
     if run.status is RunStatus.STARTING:
         return 1 if elapsed < TICKS_APART_MAX * tick else _TICKS_APART_SOON
-    awaited, usual = _is_awaited(outlook, key, run, pools), known_duration(outlook.state, node)
+    awaited, usual = _is_awaited(cache, key, run, pools), known_duration(cache.state, node)
     if run.cancel_by or (awaited and usual is None):
         return 1
     if usual is None:

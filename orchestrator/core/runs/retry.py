@@ -7,7 +7,7 @@ from orchestrator.core.plan.calendar import DAY, Calendar
 from orchestrator.core.plan.types import Target
 from orchestrator.core.reasons import Cancelled, CoolingDown, GaveUp, NotYet, QuotaSpent, SpoiledTwice
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.core.state import Deferral, Run, Setback, TargetState
+from orchestrator.core.state import Deferral, LastFailure, Run, TargetState
 
 SPOILED_MAX = 2
 QUOTA_KEPT = 2  # For the next day's first refresh and its retry.
@@ -101,7 +101,7 @@ def past_bound(put_off: Deferral) -> Problem | None:
     return replace(problem, message=f"{said} {problem.message}", advice=advice)
 
 
-def attempts_spent(setback: Setback | None, day: date) -> int:
+def attempts_spent(setback: LastFailure | None, day: date) -> int:
     return setback.attempts if setback and setback.day >= day else 0
 
 
@@ -112,7 +112,7 @@ def cooldown(target: Target, attempts: int) -> timedelta:
     return timedelta(seconds=min(seconds, COOLDOWN_MAX.total_seconds()))
 
 
-def is_last(target: Target, setback: Setback) -> bool:
+def is_last(target: Target, setback: LastFailure) -> bool:
     return setback.final or setback.attempts >= target.attempts
 
 
@@ -132,7 +132,9 @@ def stop_reason(
     return None
 
 
-def cooling(target: Target, setback: Setback | None, now: datetime, *, new_load: bool) -> CoolingDown | None:
+def cooling(
+    target: Target, setback: LastFailure | None, now: datetime, *, new_load: bool
+) -> CoolingDown | None:
     if setback is None or new_load or setback.excused:
         return None
     until = setback.at + cooldown(target, setback.attempts)

@@ -8,9 +8,9 @@ from orchestrator.core.draft import Draft
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.types import Scalar
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.core.runs import endings
-from orchestrator.core.runs.lifecycle import moved, record_of, remember, with_span
+from orchestrator.core.runs.lifecycle import moved, record_of, remember, with_job_run
 from orchestrator.core.runs.parameters import parameters_for
 from orchestrator.core.runs.retry import quota_used
 from orchestrator.core.state import Run, RunStatus, TargetState
@@ -27,13 +27,13 @@ LOST_AFTER = timedelta(minutes=15)
 _BEFORE_KEPT = 8
 
 
-def claim(draft: Draft, key: str, verdict: Verdict, look: Look, memo: dict[str, Scalar]) -> Run:
+def claim(draft: Draft, key: str, verdict: Verdict, history: RemoteHistory, memo: dict[str, Scalar]) -> Run:
     """Store the intent to start. From here on the run is never simply tried again."""
     state, node = verdict.state, draft.graph.nodes[key]
     assert state.active is not None
     own = parameters_for(node.target, verdict)
     passed_on = {} if isinstance(own, Problem) else own
-    newest = sorted(look.runs, key=lambda run: run.started_at or draft.now)[-_BEFORE_KEPT:]
+    newest = sorted(history.runs, key=lambda run: run.started_at or draft.now)[-_BEFORE_KEPT:]
     run = replace(
         moved(state.active, RunStatus.STARTING),
         address=node.target.address,
@@ -58,7 +58,7 @@ def accept(draft: Draft, key: str, remote_id: str | None, *, found: bool = False
     assert run is not None
     if not run.accepted:
         used = (*quota_used(state, draft.now), run.since) if state.daily_quota else ()
-        state = with_span(
+        state = with_job_run(
             replace(state, started_at=run.since, overtaken_at=None, quota_times=used),
             run,
             JobStatus.STARTED,
@@ -83,35 +83,37 @@ def _given_up_at(run: Run) -> datetime:
     return run.send_by + (LOST_AFTER if run.accepted else UNSENT_AFTER)
 
 
-def _candidates(run: Run, look: Look, known: tuple[str, ...]) -> list[RemoteRun]:
+def _candidates(run: Run, history: RemoteHistory, known: tuple[str, ...]) -> list[RemoteRun]:
     """The runs of our type that the history did not show at the claim, oldest first."""
     new = (
         remote
-        for remote in look.runs
+        for remote in history.runs
         if remote.could_be_ours and remote.tag is None and remote.id not in (*run.before, *known)
     )
     return sorted(new, key=lambda remote: remote.started_at or run.since)
 
 
-def find(run: Run, look: Look, known: tuple[str, ...]) -> RemoteRun | None:
+def find(run: Run, history: RemoteHistory, known: tuple[str, ...]) -> RemoteRun | None:
     """Our run in the service's history, when no reply told us its id."""
-    tagged = (remote for remote in look.runs if remote.tag == run.id)
+    tagged = (remote for remote in history.runs if remote.tag == run.id)
     timely = (
         remote
-        for remote in _candidates(run, look, known)
+        for remote in _candidates(run, history, known)
         if remote.started_at is None or run.since - SKEW <= remote.started_at <= _latest_start(run)
     )
     return next(tagged, None) or next(timely, None)
 
 
-def _find_by_order(state: TargetState, run: Run, look: Look, read_at: datetime) -> RemoteRun | None:
+def _find_by_order(
+    state: TargetState, run: Run, history: RemoteHistory, read_at: datetime
+) -> RemoteRun | None:
     """Our run when the service's clock and ours disagree: the first after those seen at the claim."""
-    starts = {remote.id: remote.started_at for remote in look.runs if remote.started_at}
+    starts = {remote.id: remote.started_at for remote in history.runs if remote.started_at}
     newest_before = max((starts[one] for one in run.before if one in starts), default=None)
     good = state.good
     last_start = starts.get(good.remote_id or "") if good else None
     clocks_agreed = bool(good and last_start and abs(last_start - good.began_at) <= SKEW)
-    for remote in _candidates(run, look, state.ours):
+    for remote in _candidates(run, history, state.ours):
         began = remote.started_at
         if began is None or (newest_before and began <= newest_before):
             continue
@@ -124,12 +126,12 @@ def _find_by_order(state: TargetState, run: Run, look: Look, read_at: datetime) 
     return None
 
 
-def recover(draft: Draft, key: str, look: Look, read_at: datetime) -> None:
+def recover(draft: Draft, key: str, history: RemoteHistory, read_at: datetime) -> None:
     """Settle a start whose outcome we do not know, from a history read that began at `read_at`."""
     state = draft.state.targets[key]
     run = state.active
     assert run is not None
-    if found := find(run, look, state.ours) or _find_by_order(state, run, look, read_at):
+    if found := find(run, history, state.ours) or _find_by_order(state, run, history, read_at):
         accept(draft, key, found.id, found=True)
     elif run.status is RunStatus.LOST or read_at < _given_up_at(run):
         return

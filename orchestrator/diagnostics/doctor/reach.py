@@ -12,11 +12,11 @@ from typing import Any
 
 from orchestrator.core.formatting import counted
 from orchestrator.core.plan.types import Address, Plan
-from orchestrator.core.remote import Fault, Look, Problem
+from orchestrator.core.remote import Fault, Problem, RemoteHistory
 from orchestrator.diagnostics.doctor.finding import Finding, Result, Step, failure
 from orchestrator.engine.services import Services, attempt, spec_of
 from orchestrator.services.base import Context
-from orchestrator.services.powerbi.catalog import Item, Workspace
+from orchestrator.services.powerbi.catalog import PowerBIItem, Workspace
 from orchestrator.services.powerbi.errors import NOT_DEDICATED_ADVICE
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Located, Locator, ref_of
 from orchestrator.services.powerbi.model_spec import ModelSpec
@@ -212,17 +212,17 @@ class _Reach:
     def _names(self) -> dict[str, str]:
         return {target.address.ref: name for name, target in self._plan.targets.items()}
 
-    def _targets_of(self, workspace: Workspace, model: Item) -> Iterator[str]:
+    def _targets_of(self, workspace: Workspace, model: PowerBIItem) -> Iterator[str]:
         """Those that reach it by any mix of ids and names, which `plan check` cannot match up offline."""
         wanted = workspace.id, model.id
         for place, item_id in (wanted, (workspace.id, None), (workspace.name, None)):
             if name := self._names.get(ref_of(model.kind, place, item_id, model.name)):
                 spec = _located(self._plan.targets[name].address)
                 reached = attempt(partial(self._locator.item, spec))  # Two names may differ only in case.
-                if isinstance(reached, Item) and (reached.workspace_id, reached.id) == wanted:
+                if isinstance(reached, PowerBIItem) and (reached.workspace_id, reached.id) == wanted:
                     yield name
 
-    def _look(self, address: Address) -> Look | Problem:
+    def _look(self, address: Address) -> RemoteHistory | Problem:
         """Once a service asks for fewer calls it gets no more, since refreshes share the allowance."""
         if address.service in self._throttled:
             return self._throttled[address.service]
@@ -244,7 +244,7 @@ class _Reach:
         return [Finding("target", name, Result.SKIPPED, "A webhook can be tried only by running it.")]
 
 
-def _from_history(name: str, look: Look | Problem) -> Finding:
+def _from_history(name: str, look: RemoteHistory | Problem) -> Finding:
     if isinstance(look, Problem):
         return failure("target", name, look, "Check its keys in the plan, and the identity's rights on it.")
     dated = [(run.started_at, run.problem) for run in look.runs if run.started_at]

@@ -10,7 +10,7 @@ from itertools import islice
 
 from orchestrator.app import App
 from orchestrator.core.controls import target_named
-from orchestrator.core.formatting import Voice
+from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.history import digest
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.diagnostics.hygiene import from_history
@@ -61,9 +61,9 @@ class Auditor:
         self._asking = threading.Lock()
 
     def audit(self) -> Audit:
-        with self._app.ledger.reading() as outlook:
-            graph, state, now = outlook.graph, outlook.state.copy(), outlook.view.now
-        say, stored, nodes = Voice(graph.plan.zone, now), self._answers(), _askable(graph)
+        with self._app.ledger.reading() as cache:
+            graph, state, now = cache.graph, cache.state.copy(), cache.snapshot.now
+        say, stored, nodes = TimeFormat(graph.plan.zone, now), self._answers(), _askable(graph)
         answers = {node.name: stored[key] for node in nodes if (key := _row(node)) in stored}
         records = islice(self._app.history.all_runs(since=now - from_history.LOOKS_BACK), RECORDS_MAX)
         findings = [
@@ -92,9 +92,9 @@ class Auditor:
             self._asking.release()
 
     def _ask(self, began: datetime | None) -> Round:
-        with self._app.ledger.reading() as outlook:
-            graph, now = outlook.graph, outlook.view.now
-            shut = {name for name, gate in outlook.state.gates.items() if gate.until and gate.until > now}
+        with self._app.ledger.reading() as cache:
+            graph, now = cache.graph, cache.snapshot.now
+            shut = {name for name, gate in cache.state.gates.items() if gate.until and gate.until > now}
         stored, nodes = self._answers(), _askable(graph)
         for key in stored.keys() - set(map(_row, nodes)):
             with suppress(WriteConflictError):
@@ -125,8 +125,8 @@ class Auditor:
 
     def set_schedule(self, name: str, *, on: bool, by: str) -> None:
         """Raises ServiceError when Power BI refuses, as it does for a model that we do not own."""
-        with self._app.ledger.reading() as outlook:
-            node = target_named(outlook.graph, name)
+        with self._app.ledger.reading() as cache:
+            node = target_named(cache.graph, name)
         self._inspector.set_schedule(node, on=on)
         self._app.operations.note("schedule_on" if on else "schedule_off", node.name, by=by)
         row = self._app.storage.side.get(_row(node))

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from statistics import median
 
-from orchestrator.core.formatting import Voice, counted, length, listing, sentence
-from orchestrator.core.history import Record
+from orchestrator.core.formatting import TimeFormat, counted, length, listing, sentence
+from orchestrator.core.history import RunRecord
 from orchestrator.core.plan.calendar import DAY, is_expected
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.core.plan.names import key_of, near_miss
@@ -23,11 +23,11 @@ RUNS_COMPARED = 3
 SLOWER_BY_AT_LEAST = timedelta(minutes=2)  # From 20 s to 45 s is noise.
 
 
-def dead_inputs(graph: Graph, state: State, say: Voice) -> Iterator[Finding]:
+def dead_inputs(graph: Graph, state: State, say: TimeFormat) -> Iterator[Finding]:
     strangers = [job.name for key, job in state.jobs.items() if key not in graph.jobs]
     for key, node in graph.jobs.items():
         job = state.jobs.get(key) or JobState(name=node.name)
-        last = max((span.ended_at or span.began_at for span in job.recent), default=None)
+        last = max((run.ended_at or run.began_at for run in job.recent), default=None)
         last = last or (job.latest.ended_at if job.latest else None)
         if not is_dead(graph, key, last, say.now):
             continue
@@ -61,9 +61,9 @@ def is_dead(graph: Graph, key: str, last_ran: datetime | None, now: datetime) ->
     return sum(is_expected(node.job, day) for day in between) >= DEAD_MISSED
 
 
-def from_runs(graph: Graph, records: Iterable[Record], say: Voice) -> Iterator[Finding]:
+def from_runs(graph: Graph, records: Iterable[RunRecord], say: TimeFormat) -> Iterator[Finding]:
     """`records` come newest first."""
-    runs: dict[str, list[Record]] = defaultdict(list)
+    runs: dict[str, list[RunRecord]] = defaultdict(list)
     for record in records:
         if record.type == "target" and record.origin != "shadow" and record.started_at and record.ended_at:
             runs[record.key or key_of(record.name)].append(record)
@@ -73,12 +73,12 @@ def from_runs(graph: Graph, records: Iterable[Record], say: Voice) -> Iterator[F
                 yield finding
 
 
-def _began(run: Record) -> datetime:
+def _began(run: RunRecord) -> datetime:
     assert run.started_at is not None
     return run.started_at
 
 
-def _failing(name: str, runs: list[Record], say: Voice) -> Finding | None:
+def _failing(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding | None:
     failed = [run for run in takewhile(lambda run: run.status != "succeeded", runs) if run.status == "failed"]
     if not failed or say.now - _began(failed[-1]) < FAILING_FOR:
         return None
@@ -87,7 +87,7 @@ def _failing(name: str, runs: list[Record], say: Voice) -> Finding | None:
     return Finding(Check.FAILING, name, f"{told} {sentence(failed[0].message)}".strip(), advice)
 
 
-def _during_load(name: str, runs: list[Record], say: Voice) -> Finding | None:
+def _during_load(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding | None:
     spoiled = [run for run in runs if run.spoiled_by and say.now - _began(run) <= OVERLAPS_WITHIN]
     if not spoiled:
         return None
@@ -103,7 +103,7 @@ def _during_load(name: str, runs: list[Record], say: Voice) -> Finding | None:
     )
 
 
-def _slower(name: str, runs: list[Record], say: Voice) -> Finding | None:
+def _slower(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding | None:
     takes = [(run.ended_at - _began(run)).total_seconds() for run in runs if run.ended_at and _counts(run)]
     if len(takes) < 2 * RUNS_COMPARED:
         return None
@@ -119,6 +119,6 @@ def _slower(name: str, runs: list[Record], say: Voice) -> Finding | None:
     )
 
 
-def _counts(run: Record) -> bool:
+def _counts(run: RunRecord) -> bool:
     """Someone else's run that we did not adopt may have been partial, and so much shorter."""
     return run.status == "succeeded" and run.origin != "outside"

@@ -12,7 +12,7 @@ from orchestrator.diagnostics.hygiene.findings import Check, Finding
 from orchestrator.engine.services import Services, spec_of
 from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
-from orchestrator.services.powerbi.catalog import Item
+from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.locator import Cache, Located, Locator
 
 _OWNERS_KEPT = timedelta(minutes=10)
@@ -21,7 +21,7 @@ _OWNERS_KEPT = timedelta(minutes=10)
 class Inspector:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._listings: Cache[list[Item]] = Cache(services.context.clock)
+        self._listings: Cache[list[PowerBIItem]] = Cache(services.context.clock)
 
     @cached_property
     def _locator(self) -> Locator:
@@ -44,12 +44,12 @@ class Inspector:
             raise UserError(f"{node.name!r} is not a semantic model; only a model's schedule can be switched")
         self._locator.catalog.set_schedule(self._with_owner(self._item(node)), on)
 
-    def _item(self, node: Node) -> Item:
+    def _item(self, node: Node) -> PowerBIItem:
         spec = spec_of(node.target.address)
         assert isinstance(spec, Located)
         return replace(self._locator.item(spec), name=node.name)
 
-    def _with_owner(self, item: Item) -> Item:
+    def _with_owner(self, item: PowerBIItem) -> PowerBIItem:
         with suppress(ServiceError):  # Rights on one model alone do not let us list its workspace.
             place, catalog = item.workspace_id, self._locator.catalog
             models = self._listings.get(place, _OWNERS_KEPT, lambda: catalog.models(place))

@@ -4,10 +4,10 @@ import uuid
 from dataclasses import replace
 from datetime import datetime
 
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.draft import Draft
 from orchestrator.core.plan.graph import Graph
-from orchestrator.core.plan.inheritance import Lineage
+from orchestrator.core.plan.inheritance import Inheritance
 from orchestrator.core.plan.types import Model, Plan
 from orchestrator.core.state import State
 from orchestrator.engine.store import chunks, rows
@@ -24,7 +24,7 @@ class OvertakenError(WriteConflictError):
 class StoredPlan(Model):
     plan: Plan
     added: dict[str, datetime] = {}
-    lineage: Lineage = Lineage()
+    lineage: Inheritance = Inheritance()
 
 
 class Journal:
@@ -33,7 +33,7 @@ class Journal:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self.head = Head()
-        self.outlook = Outlook(Graph(Plan()), State())
+        self.cache = VerdictCache(Graph(Plan()), State())
         self._etag: str | Expect | None = None  # The head's, when we know it.
         self._warm = False
         self._planned: Revision | None = None  # The revision that `outlook` was built on.
@@ -49,7 +49,7 @@ class Journal:
         revision = self.head.revision
         if revision and revision != self._planned:
             stored = StoredPlan.model_validate_json(chunks.load(self._storage.side, revision.plan))
-            self.outlook = Outlook(Graph(stored.plan, stored.added, stored.lineage), self.outlook.state)
+            self.cache = VerdictCache(Graph(stored.plan, stored.added, stored.lineage), self.cache.state)
             self._planned = revision
 
     def _load(self) -> None:
@@ -60,7 +60,7 @@ class Journal:
         self._etag = row.etag if row else Expect.ABSENT
         for stored in table.range(rows.STATE, rows.end_of(rows.STATE)) if row else ():
             state.put(*rows.read_state_line(rows.checked(stored.value)))
-        self.outlook, self._planned = Outlook(Graph(Plan()), state), None
+        self.cache, self._planned = VerdictCache(Graph(Plan()), state), None
 
     def _replay(self) -> bool:
         """False when the changes that we lack have been swept away."""
@@ -70,7 +70,7 @@ class Journal:
             if head.sequence != self.head.sequence + 1:
                 return False
             for change in [rows.read_state_line(line) for line in lines]:
-                self.outlook.state.put(*change)
+                self.cache.state.put(*change)
             self.head, self._etag = head, None
         return True
 

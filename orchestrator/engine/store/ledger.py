@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from orchestrator.clock import Clock
 from orchestrator.core import rewind
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.decide import Decision, decide
 from orchestrator.core.draft import Draft
@@ -38,7 +38,7 @@ CONFLICTS_MAX = 100
 _UNDECIDED = Decision((), unfinished=False)
 
 T = TypeVar("T")
-Listener = Callable[[Draft, Outlook], None]
+Listener = Callable[[Draft, VerdictCache], None]
 
 
 class Ledger:
@@ -50,9 +50,9 @@ class Ledger:
         self._lock = threading.RLock()
 
     @property
-    def outlook(self) -> Outlook:
+    def cache(self) -> VerdictCache:
         """For use inside `reading` or `transact`. Outside them only its graph is safe, and may be old."""
-        return self._journal.outlook
+        return self._journal.cache
 
     @property
     def revision(self) -> Revision | None:
@@ -66,16 +66,16 @@ class Ledger:
         self._journal.sync()
         now = self.clock()
         # Our time never runs behind the last commit's, unless one of the two clocks is wrong.
-        ahead = (at for at in (self._journal.head.at, self.outlook.now) if at and at <= now + SKEW)
+        ahead = (at for at in (self._journal.head.at, self.cache.now) if at and at <= now + SKEW)
         now = max([now, *ahead])
-        self.outlook.update(now)
+        self.cache.update(now)
         return now
 
     def _catch_up_to_write(self) -> datetime:
         """Also mends what a clock that was fast has stored, before anything is decided on it."""
         while True:
             now = self._catch_up()
-            draft = Draft(self.outlook.graph, self.outlook.state, now, ROWS_MAX)
+            draft = Draft(self.cache.graph, self.cache.state, now, ROWS_MAX)
             if not rewind.is_needed(draft, self._journal.head.at):
                 return now
             try:
@@ -87,19 +87,19 @@ class Ledger:
                     raise
 
     @contextmanager
-    def reading(self, *, catch_up: bool = True) -> Iterator[Outlook]:
+    def reading(self, *, catch_up: bool = True) -> Iterator[VerdictCache]:
         """The current verdicts. It holds the process's lock: copy what you need, and call no service."""
         with self._lock:
-            if catch_up or self.outlook.now is None:
+            if catch_up or self.cache.now is None:
                 self._catch_up()
             else:
-                self.outlook.update(self.outlook.now)
-            yield self.outlook
+                self.cache.update(self.cache.now)
+            yield self.cache
 
     def verdict(self, draft: Draft, key: str) -> Verdict:
         """Inside `transact`: the target's verdict on the draft as it now stands."""
-        self.outlook.update(draft.now)
-        return self.outlook.verdicts[key]
+        self.cache.update(draft.now)
+        return self.cache.verdicts[key]
 
     def transact(
         self,
@@ -131,12 +131,12 @@ class Ledger:
         with self._lock:
             for _ in range(CONFLICTS_MAX):
                 now = self._catch_up_to_write()
-                outlook = self.outlook
-                draft = Draft(outlook.graph, outlook.state, now, rows_max)
+                verdict_cache = self.cache
+                draft = Draft(verdict_cache.graph, verdict_cache.state, now, rows_max)
                 wait = cache(partial(self._queue_wait, now, handled))
                 try:
                     result = act(draft)
-                    decision = _UNDECIDED if draft.partial else decide(draft, outlook, queue_wait=wait)
+                    decision = _UNDECIDED if draft.partial else decide(draft, verdict_cache, queue_wait=wait)
                     if draft.rows:
                         self._journal.commit(draft)
                 except WriteConflictError as conflict:
@@ -168,7 +168,7 @@ class Ledger:
         with self._lock:
             for _ in range(CONFLICTS_MAX):
                 now = self._catch_up_to_write()
-                draft = Draft(self.outlook.graph, self.outlook.state, now, ROWS_MAX)
+                draft = Draft(self.cache.graph, self.cache.state, now, ROWS_MAX)
                 revision = act(draft)
                 try:
                     self._journal.commit(draft, revision)
@@ -184,8 +184,8 @@ class Ledger:
     def _tell(self, draft: Draft) -> None:
         for listener in self.listeners if draft.rows else ():
             try:
-                self.outlook.update(draft.now)
-                listener(draft, self.outlook)
+                self.cache.update(draft.now)
+                listener(draft, self.cache)
             except Exception:
                 log.exception("a listener failed")
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter
 
-from orchestrator.core.history import Record, digest
+from orchestrator.core.history import RunRecord, digest
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.state import SECTIONS, Section
 from orchestrator.storage.base import StorageError
@@ -77,7 +77,7 @@ def runs_of(name: str, key: str | None = None) -> str:
     return f"{RUNS_BY_NAME}{digest(key or key_of(name))}."
 
 
-def record_keys(record: Record) -> tuple[str, str]:
+def record_keys(record: RunRecord) -> tuple[str, str]:
     return RUNS_BY_TIME + record.id, runs_of(record.name, record.key) + record.id
 
 

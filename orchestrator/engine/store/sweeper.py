@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from orchestrator.core.draft import LoadNote
-from orchestrator.core.history import Record, countdown
+from orchestrator.core.history import RunRecord, countdown
 from orchestrator.engine.store import rows
 from orchestrator.storage.base import COMMIT_ROWS_MAX, Row, Table, Write, WriteConflictError
 
@@ -56,7 +56,7 @@ class Sweeper:
         found = self._table.range(
             rows.RUNS_BY_TIME + old, rows.end_of(rows.RUNS_BY_TIME), COMMIT_ROWS_MAX // 2
         )
-        return [key for row in found for key in rows.record_keys(rows.decode(Record, row.value))]
+        return [key for row in found for key in rows.record_keys(rows.decode(RunRecord, row.value))]
 
     def _scan(self, prefix: str, is_old: Callable[[Row], bool]) -> list[str]:
         """For rows whose key says nothing of their age."""

@@ -52,8 +52,8 @@ class Backlogs:
     def review(self, handled: Collection[str] = ()) -> None:
         """Look at every open wait, and ask a worker to start each run whose wait is over."""
         ledger = self._ledger
-        with ledger.reading(catch_up=False) as outlook:
-            now, waits = outlook.view.now, dict(outlook.state.queue_waits)
+        with ledger.reading(catch_up=False) as verdict_cache:
+            now, waits = verdict_cache.snapshot.now, dict(verdict_cache.state.queue_waits)
         ask = cache(partial(self._ask, handled))
         try:
             looks = {key: (wait, self._look(wait, now, ask)) for key, wait in sorted(waits.items())}

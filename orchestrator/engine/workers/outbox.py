@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.draft import Draft
 from orchestrator.core.formatting import sentence
 from orchestrator.core.remote import Problem
@@ -23,9 +23,9 @@ RETRY_LONGEST = timedelta(minutes=15)
 KEPT_FOR = timedelta(days=7)
 
 
-def sendable(outlook: Outlook) -> list[Outgoing]:
-    now = outlook.view.now
-    due = (one for one in outlook.state.outbox.values() if one.retry_at is None or one.retry_at <= now)
+def sendable(cache: VerdictCache) -> list[Outgoing]:
+    now = cache.snapshot.now
+    due = (one for one in cache.state.outbox.values() if one.retry_at is None or one.retry_at <= now)
     return sorted(due, key=lambda one: (one.alert.at, one.alert.id))[:ALERTS_PER_TICK]
 
 
@@ -62,7 +62,7 @@ class Outbox:
             self._ledger.transact(partial(self._settle, replace(outgoing, sent=tuple(sent)), failed))
 
     def _lease(self, draft: Draft) -> tuple[dict[str, object], list[Outgoing]]:
-        config, taken = draft.graph.plan.alerts, sendable(self._ledger.outlook)
+        config, taken = draft.graph.plan.alerts, sendable(self._ledger.cache)
         for one in taken:
             draft.put("outbox", one.alert.id, replace(one, retry_at=draft.now + LEASE) if config else None)
         return config, taken

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from orchestrator.core.admit.admission import throttled_until
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.draft import Draft
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.core.plan.types import Address
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.core.runs import endings, outside, retry, starting
 from orchestrator.core.runs.polling import TICKS_APART_MAX, awaited_pools, ticks_apart
 from orchestrator.core.state import Run, RunStatus, TargetState
@@ -64,21 +64,21 @@ class Poller:
         # A timer fires a little early or late, and a clock can be set back.
         return abs(now - since) >= self._settings.tick * (ticks - 0.5)
 
-    def questions(self, outlook: Outlook) -> list[Question]:
-        return [*self._polls(outlook), *self._looks(outlook)]
+    def questions(self, cache: VerdictCache) -> list[Question]:
+        return [*self._polls(cache), *self._looks(cache)]
 
-    def _polls(self, outlook: Outlook) -> Iterator[Question]:
-        now, active = outlook.view.now, outlook.state.active
-        pools = awaited_pools(outlook) if active else set()
+    def _polls(self, cache: VerdictCache) -> Iterator[Question]:
+        now, active = cache.snapshot.now, cache.state.active
+        pools = awaited_pools(cache) if active else set()
         self._asked = {run.id: self._asked.get(run.id) or _Asked(run.since) for run in active.values()}
         due = [
             (self._asked[run.id].polled_at, key)
             for key, run in active.items()
             if run.status is not RunStatus.ADMITTED and run.origin != "shadow"
             if run.remote_id or run.accepted or run.send_by is None or self._has_passed(run.since, 2, now)
-            if not throttled_until(outlook.view, run.address.service)
+            if not throttled_until(cache.snapshot, run.address.service)
             if self._has_passed(
-                self._asked[run.id].polled_at, ticks_apart(outlook, key, run, self._settings.tick, pools), now
+                self._asked[run.id].polled_at, ticks_apart(cache, key, run, self._settings.tick, pools), now
             )
         ]
         for _, key in sorted(due)[:POLLS_PER_TICK_MAX]:
@@ -93,7 +93,7 @@ class Poller:
             cancel = bool((late or run.cancel_by) and again)
             if cancel:
                 asked.cancelled_at = now
-            state = outlook.state.targets[key]
+            state = cache.state.targets[key]
             earlier = state.good.remote_id if state.good else None
             disowned = state.deferral.remote_id if state.deferral else None
             handle = Handle(run.remote_id, run.memo, run.found, earlier, disowned)
@@ -101,14 +101,16 @@ class Poller:
 
     def _recover(self, key: str, run: Run, read_at: datetime) -> Answer | None:
         address = run.address
-        look = attempt(lambda: self._services.at(address).history()) if address.has_history else Look()
-        if isinstance(look, Problem):
-            return heed(run.address, look)
+        history = (
+            attempt(lambda: self._services.at(address).history()) if address.has_history else RemoteHistory()
+        )
+        if isinstance(history, Problem):
+            return heed(run.address, history)
 
         def answer(draft: Draft) -> None:
             current = draft.state.active.get(key)
             if current and current.id == run.id and current.remote_id is None:
-                starting.recover(draft, key, look, read_at)
+                starting.recover(draft, key, history, read_at)
 
         return answer
 
@@ -136,12 +138,12 @@ class Poller:
 
         return answer
 
-    def _looks(self, outlook: Outlook) -> Iterator[Question]:
+    def _looks(self, cache: VerdictCache) -> Iterator[Question]:
         """At most two calls a tick, whatever the size of the plan."""
-        now, every = outlook.view.now, self._settings.look_ticks
-        if outlook.graph is not self._graph:
-            self._graph = outlook.graph
-            self._round = [node for node in outlook.graph.targets() if node.target.address.has_history]
+        now, every = cache.snapshot.now, self._settings.look_ticks
+        if cache.graph is not self._graph:
+            self._graph = cache.graph
+            self._round = [node for node in cache.graph.targets() if node.target.address.has_history]
             self._shadowed = [node for node in self._round if node.watch_only]
             self._cursor = int(now.timestamp() / self._settings.tick.total_seconds()) // max(every, 1)
         if (
@@ -152,27 +154,31 @@ class Poller:
             self._looked_at = now
             for _ in range(min(len(self._round), _CANDIDATES_MAX)):
                 self._cursor += 1
-                if question := self._look_at(outlook, self._round[self._cursor % len(self._round)]):
+                if question := self._look_at(cache, self._round[self._cursor % len(self._round)]):
                     yield question
                     break
         never = now - timedelta(days=1)
-        waiting = (node for node in self._shadowed if outlook.verdicts[node.key].due)
+        waiting = (node for node in self._shadowed if cache.verdicts[node.key].due)
         node = min(waiting, key=lambda node: self._shadow_looked_at.get(node.key, never), default=None)
         if node and self._has_passed(self._shadow_looked_at.get(node.key, never), SHADOW_LOOK_TICKS, now):
             self._shadow_looked_at[node.key] = now
-            if question := self._look_at(outlook, node):
+            if question := self._look_at(cache, node):
                 yield question
 
-    def _look_at(self, outlook: Outlook, node: Node) -> Question | None:
-        verdict, address = outlook.verdicts[node.key], node.target.address
-        if verdict.state.active or node.target.deactivated or throttled_until(outlook.view, address.service):
+    def _look_at(self, cache: VerdictCache, node: Node) -> Question | None:
+        verdict, address = cache.verdicts[node.key], node.target.address
+        if (
+            verdict.state.active
+            or node.target.deactivated
+            or throttled_until(cache.snapshot, address.service)
+        ):
             return None
         state, adoptable = verdict.state, verdict.due and verdict.landed_at is not None
 
         def question() -> Answer | None:
-            look = attempt(lambda: self._services.at(address).look(adoptable=adoptable, ours=state.ours))
-            if isinstance(look, Problem):
-                return heed(address, look)
+            history = attempt(lambda: self._services.at(address).look(adoptable=adoptable, ours=state.ours))
+            if isinstance(history, Problem):
+                return heed(address, history)
 
             def answer(draft: Draft) -> None:
                 current = draft.graph.nodes.get(node.key)
@@ -181,7 +187,7 @@ class Poller:
                 # If a run of ours came and went meanwhile, this history is out of date.
                 now = draft.target(node.key)
                 if now.active is None and now.serial == state.serial:
-                    outside.observe(draft, node.key, look, lambda: self._ledger.verdict(draft, node.key))
+                    outside.observe(draft, node.key, history, lambda: self._ledger.verdict(draft, node.key))
 
             return answer
 

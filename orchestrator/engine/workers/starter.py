@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from orchestrator.core.admit.admission import may_start
-from orchestrator.core.assess.cache import Outlook
-from orchestrator.core.assess.readiness import is_same_sight
+from orchestrator.core.assess.cache import VerdictCache
+from orchestrator.core.assess.readiness import saw_the_same
 from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.draft import Draft, LoadNote
 from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.plan.graph import Graph, Node
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun
 from orchestrator.core.runs import endings, outside, starting
 from orchestrator.core.runs.parameters import parameters_for
-from orchestrator.core.state import RunStatus, Source
+from orchestrator.core.state import InputState, RunStatus
 from orchestrator.engine.services import Services, attempt
 from orchestrator.engine.store import rows
 from orchestrator.engine.store.ledger import Ledger
@@ -29,13 +29,13 @@ _LOOK_KEEPS = timedelta(minutes=2)
 
 
 @dataclass(frozen=True, slots=True)
-class _Sight:
+class _Admitted:
     """What the worker knew before it called the service."""
 
     graph: Graph
     node: Node
     verdict: Verdict
-    sources: dict[str, Source]
+    sources: dict[str, InputState]
     at: datetime
 
 
@@ -59,33 +59,35 @@ class Starter:
     def start(self, key: str, run_id: str, handled: Collection[str] = ()) -> None:
         """`handled` has the ids of event messages that the caller has recorded and still holds."""
         for _ in range(_ROUNDS_MAX):
-            with self._ledger.reading() as outlook:
-                sight = self._sight(outlook, key, run_id)
-            if sight is None or self._backlogs.holds(key, sight.verdict.state, sight.at, handled):
+            with self._ledger.reading() as cache:
+                admitted = self._admitted(cache, key, run_id)
+            if admitted is None or self._backlogs.holds(key, admitted.verdict.state, admitted.at, handled):
                 return
-            if self._round(sight, run_id):
+            if self._round(admitted, run_id):
                 return
 
     @staticmethod
-    def _sight(outlook: Outlook, key: str, run_id: str) -> _Sight | None:
-        run, node = outlook.state.active.get(key), outlook.graph.nodes.get(key)
+    def _admitted(cache: VerdictCache, key: str, run_id: str) -> _Admitted | None:
+        run, node = cache.state.active.get(key), cache.graph.nodes.get(key)
         if not (run and node and run.id == run_id and run.status is RunStatus.ADMITTED):
             return None
-        sources = {edge.key: source for edge in node.edges if (source := source_of(outlook.state, edge))}
-        return _Sight(outlook.graph, node, outlook.verdicts[key], sources, outlook.view.now)
+        sources = {edge.key: source for edge in node.edges if (source := source_of(cache.state, edge))}
+        return _Admitted(cache.graph, node, cache.verdicts[key], sources, cache.snapshot.now)
 
-    def _round(self, sight: _Sight, run_id: str) -> bool:
+    def _round(self, admitted: _Admitted, run_id: str) -> bool:
         """False when news came in meanwhile, and the start must be prepared again."""
-        node, ledger = sight.node, self._ledger
-        address, state = node.target.address, sight.verdict.state
-        look = attempt(lambda: self._services.at(address).look(adoptable=True, ours=state.ours))
-        order = look if isinstance(look, Problem) else self._prepare(sight, run_id)
+        node, ledger = admitted.node, self._ledger
+        address, state = node.target.address, admitted.verdict.state
+        history = attempt(lambda: self._services.at(address).look(adoptable=True, ours=state.ours))
+        order = history if isinstance(history, Problem) else self._prepare(admitted, run_id)
         claimed_at = ledger.clock()
 
         def act(draft: Draft) -> bool | None:
             nonlocal claimed_at
             claimed_at = ledger.clock()
-            return self._claim(draft, sight, run_id, None if isinstance(look, Problem) else look, order)
+            return self._claim(
+                draft, admitted, run_id, None if isinstance(history, Problem) else history, order
+            )
 
         claimed = ledger.transact(act)
         if claimed and isinstance(order, Order):
@@ -99,57 +101,59 @@ class Starter:
     def _claim(
         self,
         draft: Draft,
-        sight: _Sight,
+        admitted: _Admitted,
         run_id: str,
-        look: Look | None,
+        history: RemoteHistory | None,
         order: Order | NothingToDo | Problem,
     ) -> bool | None:
         """True when the start is ours to send, False when there is none to send, None to prepare again."""
-        ledger, key = self._ledger, sight.node.key
-        now = self._sight(ledger.outlook, key, run_id)
+        ledger, key = self._ledger, admitted.node.key
+        now = self._admitted(ledger.cache, key, run_id)
         if now is None or key in draft.state.queue_waits:
             return False
         # A history that was read before the latest news could show a run that is too early to be ours.
-        same = now.node.target == sight.node.target and is_same_sight(now.verdict, sight.verdict)
-        if not same or draft.now - sight.at > _LOOK_KEEPS:
+        same = now.node.target == admitted.node.target and saw_the_same(now.verdict, admitted.verdict)
+        if not same or draft.now - admitted.at > _LOOK_KEEPS:
             return None
-        if look:
-            outside.observe(draft, key, look, lambda: ledger.verdict(draft, key))
+        if history:
+            outside.observe(draft, key, history, lambda: ledger.verdict(draft, key))
         verdict = ledger.verdict(draft, key)
         run = verdict.state.active
         if run is None or run.id != run_id:
             return False
-        if not verdict.ready or not may_start(ledger.outlook.view, now.node):
+        if not verdict.ready or not may_start(ledger.cache.snapshot, now.node):
             endings.withdraw(draft, key)
             return False
-        starting.claim(draft, key, verdict, look or Look(), order.memo if isinstance(order, Order) else {})
+        starting.claim(
+            draft, key, verdict, history or RemoteHistory(), order.memo if isinstance(order, Order) else {}
+        )
         if isinstance(order, Problem):
             endings.fail(draft, key, order)
         elif isinstance(order, NothingToDo):
             endings.succeed(draft, key, message=order.why)
         return isinstance(order, Order)
 
-    def _prepare(self, sight: _Sight, run_id: str) -> Order | NothingToDo | Problem:
-        target, state = sight.node.target, sight.verdict.state
-        loads = self._loads(sight) if target.address.reads_loads else ()
+    def _prepare(self, admitted: _Admitted, run_id: str) -> Order | NothingToDo | Problem:
+        target, state = admitted.node.target, admitted.verdict.state
+        loads = self._loads(admitted) if target.address.reads_loads else ()
         setback = state.setback
-        parameters = parameters_for(target, sight.verdict)
+        parameters = parameters_for(target, admitted.verdict)
         if isinstance(parameters, Problem):
             return parameters
 
         def prepare() -> Order | NothingToDo:
             work = Work(
-                target=sight.node.name,
+                target=admitted.node.name,
                 run_id=run_id,
-                day=sight.verdict.basis.late_day or sight.verdict.basis.day,
-                zone=sight.graph.plan.zone,
+                day=admitted.verdict.basis.late_day or admitted.verdict.basis.day,
+                zone=admitted.graph.plan.zone,
                 timeout=target.timeout,
                 parameters=parameters,
                 loads=loads,
                 since=state.good.as_of if state.good else None,
                 manual=state.wanted is not None,
                 retry_of=setback.remote_id
-                if setback and not (setback.final or sight.verdict.new_load)
+                if setback and not (setback.final or admitted.verdict.new_load)
                 else None,
             )
             service = self._services.at(target.address)
@@ -157,16 +161,16 @@ class Starter:
 
         return attempt(prepare)
 
-    def _loads(self, sight: _Sight) -> tuple[Load, ...]:
+    def _loads(self, admitted: _Admitted) -> tuple[Load, ...]:
         """Every load that the last good refresh did not see. The notes never change once written."""
-        good, loads = sight.verdict.state.good, []
-        for key, edge in {edge.key: edge for edge in sight.node.edges}.items():
-            success = sight.sources[key].last_load if key in sight.sources else None
+        good, loads = admitted.verdict.state.good, []
+        for key, edge in {edge.key: edge for edge in admitted.node.edges}.items():
+            success = admitted.sources[key].last_load if key in admitted.sources else None
             seen = good.saw.get(key, 0) if good else 0
             if success is None or success.serial <= seen:
                 continue
-            address = sight.graph.nodes[key].target.address if edge.is_target else None
-            last = rows.load_key(key, sight.sources[key].serial)
+            address = admitted.graph.nodes[key].target.address if edge.is_target else None
+            last = rows.load_key(key, admitted.sources[key].serial)
             found = list(self._ledger.storage.state.range(rows.load_key(key, seen + 1), rows.end_of(last)))
             notes = [rows.decode(LoadNote, row.value) for row in found]
             if all(row.key != rows.load_key(key, success.serial) for row in found):

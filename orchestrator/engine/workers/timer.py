@@ -76,21 +76,21 @@ class Timer:
         ledger.transact(self._digest)
         Plans(ledger).correct_times()
         self._backlogs.review()
-        with ledger.reading(catch_up=False) as outlook:
-            now, retention = outlook.view.now, outlook.graph.plan.retention
-            questions = self._poller.questions(outlook)
-            if outlook.graph.watched and self._is_due("watch", self._settings.tick * WATCH_TICKS, now):
+        with ledger.reading(catch_up=False) as cache:
+            now, retention = cache.snapshot.now, cache.graph.plan.retention
+            questions = self._poller.questions(cache)
+            if cache.graph.watched and self._is_due("watch", self._settings.tick * WATCH_TICKS, now):
                 questions += [
-                    partial(self._watch, node, outlook.state.jobs.get(node.key))
-                    for node in outlook.graph.watched
-                    if node.job.watch and not throttled_until(outlook.view, node.job.watch.service)
+                    partial(self._watch, node, cache.state.jobs.get(node.key))
+                    for node in cache.graph.watched
+                    if node.job.watch and not throttled_until(cache.snapshot, node.job.watch.service)
                 ]
             admitted = [
                 item
-                for item in outlook.state.active.items()
-                if item[1].status is RunStatus.ADMITTED and item[0] not in outlook.state.queue_waits
+                for item in cache.state.active.items()
+                if item[1].status is RunStatus.ADMITTED and item[0] not in cache.state.queue_waits
             ]
-            forecasting = self._is_due("forecast", FORECAST_EVERY, now) and notices.near_deadlines(outlook)
+            forecasting = self._is_due("forecast", FORECAST_EVERY, now) and notices.near_deadlines(cache)
         self._nudged_at = {run.id: self._nudged_at.get(run.id, run.since) for _, run in admitted}
         patience = max(self._settings.tick * NUDGE_TICKS, timedelta(seconds=1))
         unclaimed = tuple(
@@ -99,8 +99,8 @@ class Timer:
         self._nudged_at.update({run_id: now for _, run_id in unclaimed})
         ledger.nudge(unclaimed)
         self._ask(questions)
-        with ledger.reading(catch_up=False) as outlook:
-            alerts = bool(sendable(outlook))
+        with ledger.reading(catch_up=False) as cache:
+            alerts = bool(sendable(cache))
         if alerts:
             self._errand("alerts", self._outbox.send)
         if forecasting:
@@ -123,11 +123,11 @@ class Timer:
 
     def _digest(self, draft: Draft) -> None:
         if at := draft.graph.plan.alerts.get("digest"):
-            notices.send_digest(draft, self._ledger.outlook, parse_time(at))
+            notices.send_digest(draft, self._ledger.cache, parse_time(at))
 
     def _warn_of_deadlines(self) -> None:
         forecast = self._forecaster.current()
-        self._ledger.transact(lambda draft: notices.warn_of_deadlines(draft, self._ledger.outlook, forecast))
+        self._ledger.transact(lambda draft: notices.warn_of_deadlines(draft, self._ledger.cache, forecast))
 
     def _watch(self, node: JobNode, job: JobState | None) -> Answer | None:
         news = news_of(self._services, node, job, self._ledger.clock())

@@ -25,19 +25,21 @@ def news_of(
     """An event for each recent run that the job's state does not yet show."""
     assert node.job.watch is not None
     address = node.job.watch
-    look = attempt(lambda: services.at(address).history())
-    if isinstance(look, Problem):
-        return look
-    spans = job.recent if job else ()
-    known = {(span.run_id, span.status) for span in spans}
-    open_since = {span.run_id: span.began_at for span in spans if span.run_id and span.ended_at is None}
-    events = [_event(node, run, now, was_open=run.id in open_since) for run in look.runs]
+    history = attempt(lambda: services.at(address).history())
+    if isinstance(history, Problem):
+        return history
+    runs = job.recent if job else ()
+    known = {(job_run.run_id, job_run.status) for job_run in runs}
+    open_since = {
+        job_run.run_id: job_run.began_at for job_run in runs if job_run.run_id and job_run.ended_at is None
+    }
+    events = [_event(node, run, now, was_open=run.id in open_since) for run in history.runs]
     endings = sorted(
         (event for event in events if event.status not in (JobStatus.STARTED, JobStatus.SKIPPED)),
         key=lambda event: event.ended_at or now,
     )
     newest = endings[-_NEWEST_READ:]
-    heard_until = max((span.ended_at for span in spans if span.ended_at), default=None)
+    heard_until = max((job_run.ended_at for job_run in runs if job_run.ended_at), default=None)
     # At the first look, a run matters if it overlapped one of the newest.
     since = heard_until or min((event.started_at or now for event in newest), default=now)
     wanted = {event.run_id for event in endings if (event.ended_at or now) > since}
@@ -50,7 +52,7 @@ def news_of(
     ]
     # A list holds only so many runs. One that is older than all of them has ended, nobody knows how.
     oldest = min((event.started_at or now for event in endings), default=None)
-    for run_id in sorted(open_since.keys() - {run.id for run in look.runs}):
+    for run_id in sorted(open_since.keys() - {run.id for run in history.runs}):
         if oldest and open_since[run_id] < oldest:
             problem = Problem(Fault.FAILED, "The service no longer lists this run, and its end was not seen.")
             gone = RemoteRun(run_id, RemoteStatus.CANCELLED, open_since[run_id], oldest, problem)

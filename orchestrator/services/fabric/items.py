@@ -8,9 +8,9 @@ from typing import Any, Literal
 from uuid import UUID
 
 from orchestrator.core.plan.types import Address, Scalar
-from orchestrator.core.remote import Look, RemoteRun
+from orchestrator.core.remote import RemoteHistory, RemoteRun
 from orchestrator.services.base import Accepted, Handle, Kind, Order, Spec, Work
-from orchestrator.services.fabric.jobs import NOTEBOOK, PIPELINE, SPARK_JOB, FabricJobs, Item
+from orchestrator.services.fabric.jobs import NOTEBOOK, PIPELINE, SPARK_JOB, FabricItemRef, FabricJobs
 from orchestrator.services.transport.values import as_text, bad_parameter
 
 _JOB_TYPES = {"pipeline": PIPELINE, "notebook": NOTEBOOK, "spark_job": SPARK_JOB}
@@ -36,8 +36,8 @@ class FabricSpec(Spec):
         return f"https://app.fabric.microsoft.com/groups/{self.workspace}/{_PAGES[self.type]}/{self.id}"
 
     @property
-    def item(self) -> Item:
-        return Item(str(self.workspace), str(self.id), _JOB_TYPES[self.type])
+    def item(self) -> FabricItemRef:
+        return FabricItemRef(str(self.workspace), str(self.id), _JOB_TYPES[self.type])
 
 
 class FabricItem(Kind[FabricSpec]):
@@ -47,8 +47,8 @@ class FabricItem(Kind[FabricSpec]):
     def _jobs(self) -> FabricJobs:
         return FabricJobs(self.context)
 
-    def look(self, spec: FabricSpec) -> Look:
-        return Look(self._jobs.runs(spec.item))
+    def look(self, spec: FabricSpec) -> RemoteHistory:
+        return RemoteHistory(self._jobs.runs(spec.item))
 
     def prepare(self, spec: FabricSpec, work: Work) -> Order:
         try:

@@ -49,7 +49,7 @@ DATAFLOW = JobType("Execute", ("Refresh",))
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class FabricItemRef:
     workspace: str
     id: str
     job_type: JobType
@@ -72,7 +72,7 @@ class FabricJobs:
     def sign_in(self) -> None:
         self._api.sign_in()
 
-    def runs(self, item: Item) -> tuple[RemoteRun, ...]:
+    def runs(self, item: FabricItemRef) -> tuple[RemoteRun, ...]:
         """Every page is read, since no order is promised: the newest run may be on the last."""
         found: dict[str, RemoteRun] = {}
         query: dict[str, str] = {}
@@ -88,7 +88,7 @@ class FabricJobs:
         message = f"Fabric's list of runs did not end within {PAGES_MAX} pages."
         raise ServiceError(Problem(Fault.UNAVAILABLE, message, "BadReply"))
 
-    def start(self, item: Item, execution_data: dict[str, Any] | None = None) -> Accepted:
+    def start(self, item: FabricItemRef, execution_data: dict[str, Any] | None = None) -> Accepted:
         body = {"executionData": execution_data} if execution_data else None
         reply = self._api.request(
             "POST", f"{item.path}/{item.job_type.start}/instances", json=body, start=True
@@ -96,7 +96,7 @@ class FabricJobs:
         found = re.search(r"/instances/([0-9a-fA-F-]{36})(?:$|[/?])", reply.headers.get("location", ""))
         return Accepted(found[1].lower() if found else None)
 
-    def poll(self, item: Item, run_id: str) -> RemoteRun | None:
+    def poll(self, item: FabricItemRef, run_id: str) -> RemoteRun | None:
         reply = self._api.send("GET", f"{item.path}/instances/{segment(run_id)}")
         if reply.ok:
             return _run(item, {**self._api.body(reply), "id": run_id})
@@ -104,7 +104,7 @@ class FabricJobs:
             return None
         raise ServiceError(self._api.problem(reply))
 
-    def cancel(self, item: Item, run_id: str) -> bool:
+    def cancel(self, item: FabricItemRef, run_id: str) -> bool:
         reply = self._api.send("POST", f"{item.path}/instances/{segment(run_id)}/cancel")
         if not reply.ok and reply.error()[0] != "JobAlreadyCompleted":
             raise ServiceError(self._api.problem(reply))
@@ -137,7 +137,7 @@ def _known_cause(said: str) -> Problem | None:
     return None
 
 
-def _run(item: Item, row: dict[str, Any]) -> RemoteRun:
+def _run(item: FabricItemRef, row: dict[str, Any]) -> RemoteRun:
     word = str(row.get("status")).lower()
     status = _ENDS.get(word, RemoteStatus.RUNNING)
     problem = None

@@ -34,7 +34,7 @@ class Capacity:
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class PowerBIItem:
     """A semantic model or a Gen1 dataflow. Ids are in lower case."""
 
     kind: ItemKind
@@ -125,12 +125,12 @@ class Catalog:
             for row in self.rows("/capacities")
         ]
 
-    def items(self, kind: ItemKind, workspace_id: str) -> list[Item]:
+    def items(self, kind: ItemKind, workspace_id: str) -> list[PowerBIItem]:
         found = []
         for raw in self.rows(f"/groups/{segment(workspace_id)}/{COLLECTIONS[kind]}"):
             row = {key.lower(): value for key, value in raw.items()}  # The published names vary in case.
             found.append(
-                Item(
+                PowerBIItem(
                     kind,
                     workspace_id.lower(),
                     _guid(row, "objectid" if kind == "dataflow" else "id"),
@@ -142,13 +142,13 @@ class Catalog:
             )
         return found
 
-    def models(self, workspace_id: str) -> list[Item]:
+    def models(self, workspace_id: str) -> list[PowerBIItem]:
         return self.items("semantic_model", workspace_id)
 
-    def dataflows(self, workspace_id: str) -> list[Item]:
+    def dataflows(self, workspace_id: str) -> list[PowerBIItem]:
         return self.items("dataflow", workspace_id)
 
-    def data_sources(self, item: Item) -> list[DataSource]:
+    def data_sources(self, item: PowerBIItem) -> list[DataSource]:
         return [
             DataSource(
                 str(row.get("datasourceType") or ""),
@@ -166,11 +166,11 @@ class Catalog:
             for row in self.rows(f"/groups/{segment(workspace_id)}/datasets/upstreamDataflows")
         ]
 
-    def dataflow_lineage(self, dataflow: Item) -> list[Link]:
+    def dataflow_lineage(self, dataflow: PowerBIItem) -> list[Link]:
         rows = self.rows(f"{dataflow.path}/upstreamDataflows")
         return [Link(dataflow.id, _guid(row, "targetDataflowId"), _guid(row, "groupId")) for row in rows]
 
-    def schedule(self, item: Item) -> RefreshSchedule | None:
+    def schedule(self, item: PowerBIItem) -> RefreshSchedule | None:
         """None where there is none to read: the API shows no dataflow's, and DirectQuery has none."""
         if item.kind == "dataflow":
             return None
@@ -183,7 +183,7 @@ class Catalog:
         days, times = (tuple(map(str, body.get(key) or ())) for key in ("days", "times"))
         return RefreshSchedule(bool(body.get("enabled")), days, times, str(body.get("localTimeZoneId") or ""))
 
-    def set_schedule(self, item: Item, enabled: bool) -> None:
+    def set_schedule(self, item: PowerBIItem, enabled: bool) -> None:
         """Turn its own refresh schedule on or off. The days and times are kept."""
         reply = self.api.send("PATCH", f"{item.path}/refreshSchedule", json={"value": {"enabled": enabled}})
         if reply.ok:
@@ -199,7 +199,7 @@ class Catalog:
             )
         raise ServiceError(problem)
 
-    def direct_lake(self, model: Item) -> Literal["automatic", "possible", "no"]:
+    def direct_lake(self, model: PowerBIItem) -> Literal["automatic", "possible", "no"]:
         """The API has no flag for Direct Lake, so this reads the signs, in up to two calls.
 
         "automatic": its history shows it updating itself. "possible": it reads a lakehouse or a warehouse,

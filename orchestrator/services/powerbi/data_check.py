@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from orchestrator.core.plan.types import Model, Scalar
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import ServiceError
-from orchestrator.services.powerbi.catalog import Item
+from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.errors import error_parts
 from orchestrator.services.powerbi.placeholders import fill
 from orchestrator.services.powerbi.runs import entries
@@ -64,7 +64,7 @@ class Check(Model):
             memo["rows"] = rows
         return memo
 
-    def run(self, api: Api, model: Item, memo: Mapping[str, Scalar]) -> Problem | None:
+    def run(self, api: Api, model: PowerBIItem, memo: Mapping[str, Scalar]) -> Problem | None:
         """What is wrong with the data or the check. Raises when the query is merely worth trying again."""
         if memo.get("unchecked"):
             return None

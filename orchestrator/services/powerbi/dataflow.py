@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from orchestrator.core.plan.types import Address, Scalar
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import (
     Accepted,
     Context,
@@ -22,7 +22,7 @@ from orchestrator.services.base import (
     Work,
 )
 from orchestrator.services.fabric import jobs
-from orchestrator.services.powerbi.catalog import Item
+from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.locator import (
     CAPACITY_KEPT,
     SHARED_DAILY_QUOTA,
@@ -87,7 +87,7 @@ class Dataflow(Kind[DataflowSpec]):
     def _of(self, spec: DataflowSpec) -> Kind[DataflowSpec]:
         return self._gen2 if spec.generation == 2 else self._gen1
 
-    def look(self, spec: DataflowSpec) -> Look:
+    def look(self, spec: DataflowSpec) -> RemoteHistory:
         return self._of(spec).look(spec)
 
     def prepare(self, spec: DataflowSpec, work: Work) -> Order | NothingToDo:
@@ -108,13 +108,13 @@ class _Gen1(Kind[DataflowSpec]):
         super().__init__(context)
         self.locator = Locator(context)
         self._catalog = self.locator.catalog
-        self._links: Cache[list[Item]] = Cache(context.clock)
+        self._links: Cache[list[PowerBIItem]] = Cache(context.clock)
         self._cascaded: dict[str, Mapping[str, bool]] = {}  # By dataflow, then by ended transaction.
 
-    def look(self, spec: DataflowSpec) -> Look:
+    def look(self, spec: DataflowSpec) -> RemoteHistory:
         dataflow = self.locator.item(spec)
         runs = self._marked(dataflow, self._transactions(dataflow))
-        return Look(
+        return RemoteHistory(
             tuple(runs), None if self.locator.dedicated(dataflow.workspace_id) else SHARED_DAILY_QUOTA
         )
 
@@ -147,7 +147,7 @@ class _Gen1(Kind[DataflowSpec]):
         reply = self._catalog.api.request("POST", path)
         return word(self._catalog.api.body(reply), "status") in ("successfullymarked", "alreadyconcluded")
 
-    def _transactions(self, dataflow: Item) -> list[RemoteRun]:
+    def _transactions(self, dataflow: PowerBIItem) -> list[RemoteRun]:
         # What `refreshType` an API call gets is not documented, so only a scheduled run is surely not ours.
         return [
             read_run(row, str(row["id"]), whole=True, could_be_ours=word(row, "refreshType") != "scheduled")
@@ -155,7 +155,7 @@ class _Gen1(Kind[DataflowSpec]):
             if row.get("id")
         ]
 
-    def _transactions_if_any(self, source: Item) -> list[RemoteRun]:
+    def _transactions_if_any(self, source: PowerBIItem) -> list[RemoteRun]:
         try:
             return self._transactions(source)
         except ServiceError as error:
@@ -163,23 +163,23 @@ class _Gen1(Kind[DataflowSpec]):
                 return []
             raise
 
-    def _cascade_sources(self, dataflow: Item) -> list[Item]:
+    def _cascade_sources(self, dataflow: PowerBIItem) -> list[PowerBIItem]:
         """The dataflows whose refresh also refreshes this one's linked tables."""
         workspace = dataflow.workspace_id
         if not self.locator.dedicated(workspace):
             return []
 
-        def read() -> list[Item]:
+        def read() -> list[PowerBIItem]:
             links = [
                 link
                 for link in self._catalog.dataflow_lineage(dataflow)
                 if link.dataflow_workspace_id == workspace
             ]
-            return [Item("dataflow", workspace, link.dataflow_id) for link in links]
+            return [PowerBIItem("dataflow", workspace, link.dataflow_id) for link in links]
 
         return self._links.get(dataflow.id, CAPACITY_KEPT, read)
 
-    def _marked(self, dataflow: Item, runs: Sequence[RemoteRun]) -> list[RemoteRun]:
+    def _marked(self, dataflow: PowerBIItem, runs: Sequence[RemoteRun]) -> list[RemoteRun]:
         """No field marks a cascade, but only a cascade can overlap a refresh of its source."""
         known = self._cascaded.get(dataflow.id, {})
         sources = self._cascade_sources(dataflow) if any(run.id not in known for run in runs) else []
@@ -225,8 +225,8 @@ class _Gen2(Kind[DataflowSpec]):
         super().__init__(context)
         self._locator, self._jobs = locator, jobs.FabricJobs(context)
 
-    def look(self, spec: DataflowSpec) -> Look:
-        return Look(tuple(_judged(spec, run) for run in self._jobs.runs(self._job(spec))))
+    def look(self, spec: DataflowSpec) -> RemoteHistory:
+        return RemoteHistory(tuple(_judged(spec, run) for run in self._jobs.runs(self._job(spec))))
 
     def prepare(self, spec: DataflowSpec, work: Work) -> Order:
         parameters = [
@@ -251,9 +251,9 @@ class _Gen2(Kind[DataflowSpec]):
     def cancel(self, spec: DataflowSpec, handle: Handle) -> bool:
         return self._jobs.cancel(self._job(spec, handle), handle.id)
 
-    def _job(self, spec: DataflowSpec, handle: Handle | None = None) -> jobs.Item:
+    def _job(self, spec: DataflowSpec, handle: Handle | None = None) -> jobs.FabricItemRef:
         dataflow = self._locator.item(spec, handle)
-        return jobs.Item(dataflow.workspace_id, dataflow.id, jobs.DATAFLOW)
+        return jobs.FabricItemRef(dataflow.workspace_id, dataflow.id, jobs.DATAFLOW)
 
 
 def _judged(spec: DataflowSpec, run: RemoteRun) -> RemoteRun:

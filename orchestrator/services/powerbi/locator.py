@@ -13,7 +13,7 @@ from orchestrator.core.plan.names import Name, key_of, near_miss
 from orchestrator.core.plan.types import Address, Scalar
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import Context, Handle, ServiceError, Spec
-from orchestrator.services.powerbi.catalog import COLLECTIONS, Catalog, Item, ItemKind, Workspace
+from orchestrator.services.powerbi.catalog import COLLECTIONS, Catalog, ItemKind, PowerBIItem, Workspace
 from orchestrator.services.powerbi.errors import ACCESS_ADVICE
 from orchestrator.services.transport.clouds import cloud_of
 
@@ -127,7 +127,7 @@ class Cache(Generic[V]):
 class Locator:
     def __init__(self, context: Context) -> None:
         self.catalog = Catalog(context)
-        self._listings: Cache[Sequence[Workspace | Item]] = Cache(context.clock)
+        self._listings: Cache[Sequence[Workspace | PowerBIItem]] = Cache(context.clock)
         self._capacities: dict[str, str | None] = {}
         self._dedicated: Cache[bool | None] = Cache(context.clock)
 
@@ -135,16 +135,16 @@ class Locator:
         name = spec.workspace or ""
         return guid(name) or self._find(None, name, "workspace", self.catalog.workspaces)
 
-    def item(self, spec: Located, handle: Handle | None = None) -> Item:
+    def item(self, spec: Located, handle: Handle | None = None) -> PowerBIItem:
         """Ids need no call. A run stays with the item that its name meant at the start."""
         kind, name = spec.item_kind, spec.item_name
         if handle and "item" in handle.memo:
-            return Item(kind, str(handle.memo["workspace"]), str(handle.memo["item"]), name)
+            return PowerBIItem(kind, str(handle.memo["workspace"]), str(handle.memo["item"]), name)
         workspace = self.workspace_id(spec)
         item_id = guid(spec.id) or self._find(
             (kind, workspace), name, spec.noun(), lambda: self.catalog.items(kind, workspace)
         )
-        return Item(kind, workspace, item_id, name)
+        return PowerBIItem(kind, workspace, item_id, name)
 
     def link(self, spec: Located, env: Mapping[str, str]) -> str | None:
         item = self.item(spec)
@@ -165,7 +165,7 @@ class Locator:
 
         return self._dedicated.get(workspace_id, CAPACITY_KEPT, read)
 
-    def memo_with_capacity(self, item: Item) -> dict[str, Scalar]:
+    def memo_with_capacity(self, item: PowerBIItem) -> dict[str, Scalar]:
         """Where the capacity's id cannot be read, the workspace stands for it."""
         self.dedicated(item.workspace_id)
         return memo_of(item) | {"capacity": self._capacities.get(item.workspace_id) or item.workspace_id}
@@ -174,7 +174,7 @@ class Locator:
         self._dedicated.put(workspace_id, False)
 
     def _find(
-        self, key: Hashable, name: str, noun: str, read: Callable[[], Sequence[Workspace | Item]]
+        self, key: Hashable, name: str, noun: str, read: Callable[[], Sequence[Workspace | PowerBIItem]]
     ) -> str:
         for kept in (NAMES_KEPT, MISSES_KEPT):
             listing = self._listings.get(key, kept, read)
@@ -193,5 +193,5 @@ class Locator:
         )
 
 
-def memo_of(item: Item) -> dict[str, Scalar]:
+def memo_of(item: PowerBIItem) -> dict[str, Scalar]:
     return {"workspace": item.workspace_id, "item": item.id}

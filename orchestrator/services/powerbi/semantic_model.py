@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 
 from orchestrator.core.plan.names import key_of
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Context, Handle, Kind, NothingToDo, Order, ServiceError, Work
-from orchestrator.services.powerbi.catalog import Item
+from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Locator
 from orchestrator.services.powerbi.model_spec import ModelSpec, Objects
@@ -36,7 +36,7 @@ class SemanticModel(Kind[ModelSpec]):
         self._api = self._locator.catalog.api
         self._extents: dict[str, tuple[str, tuple[str, str]]] = {}  # By model: a success, and what it did.
 
-    def look(self, spec: ModelSpec) -> Look:
+    def look(self, spec: ModelSpec) -> RemoteHistory:
         model = self._locator.item(spec)
         rows = self._history(model)
         dedicated = self._locator.dedicated(model.workspace_id)
@@ -47,7 +47,7 @@ class SemanticModel(Kind[ModelSpec]):
             runs[newest] = self._with_extent(spec, model, rows[newest], runs[newest])
         if dedicated is None:
             dedicated = any(word(row, "refreshType") in _DEDICATED_TYPES for row in rows)
-        return Look(tuple(runs), None if dedicated else SHARED_DAILY_QUOTA)
+        return RemoteHistory(tuple(runs), None if dedicated else SHARED_DAILY_QUOTA)
 
     def prepare(self, spec: ModelSpec, work: Work) -> Order | NothingToDo:
         model = self._locator.item(spec)
@@ -119,7 +119,7 @@ class SemanticModel(Kind[ModelSpec]):
             return None
         return spec.check.run(self._api, self._locator.item(spec, handle), handle.memo)
 
-    def _covers(self, model: Item, handle: Handle, details: Row) -> bool:
+    def _covers(self, model: PowerBIItem, handle: Handle, details: Row) -> bool:
         """Whether a run that we only found may have done the tables that we asked for.
 
         Details list what was touched even for a whole refresh, and no call lists a model's tables. So a
@@ -134,10 +134,10 @@ class SemanticModel(Kind[ModelSpec]):
         # When two of our starts in a row are followed by the same tables, it is the model that has changed.
         return fits or bool(tables and tables == self._tables_of(model, handle.disowned))
 
-    def _tables_of(self, model: Item, run_id: str | None) -> set[str]:
+    def _tables_of(self, model: PowerBIItem, run_id: str | None) -> set[str]:
         return _tables(self._details(model, run_id) or {}) if run_id else set()
 
-    def _use_enhanced(self, spec: ModelSpec, model: Item) -> bool:
+    def _use_enhanced(self, spec: ModelSpec, model: PowerBIItem) -> bool:
         if spec.refresh == "standard":
             return False
         dedicated = self._locator.dedicated(model.workspace_id)
@@ -147,10 +147,10 @@ class SemanticModel(Kind[ModelSpec]):
             raise ServiceError(Problem(Fault.PERMANENT, message, NOT_DEDICATED, NOT_DEDICATED_ADVICE))
         return bool(dedicated) or spec.needs_enhanced  # A standard refresh works on an unknown capacity.
 
-    def _history(self, model: Item) -> list[dict[str, object]]:
+    def _history(self, model: PowerBIItem) -> list[dict[str, object]]:
         return self._locator.catalog.rows(f"{model.path}/refreshes")
 
-    def _details(self, model: Item, run_id: str) -> Row | None:
+    def _details(self, model: PowerBIItem, run_id: str) -> Row | None:
         """None when the service has none to give, as for a standard refresh or one not yet listed."""
         reply = self._api.send("GET", f"{model.path}/refreshes/{segment(run_id)}")
         if not reply.ok:
@@ -165,7 +165,7 @@ class SemanticModel(Kind[ModelSpec]):
             self._extents[model.id] = run_id, _extent(details)
         return details
 
-    def _with_extent(self, spec: ModelSpec, model: Item, row: Row, run: RemoteRun) -> RemoteRun:
+    def _with_extent(self, spec: ModelSpec, model: PowerBIItem, row: Row, run: RemoteRun) -> RemoteRun:
         """Ask what an enhanced success did. A list of objects proves nothing: no call lists the model's."""
         enhanced = word(row, "refreshType") in ENHANCED_TYPES
         if not (enhanced and run.status is RemoteStatus.SUCCEEDED and spec.met_by_any_full_refresh):

@@ -13,7 +13,7 @@ import httpx
 
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Scalar
-from orchestrator.core.remote import Fault, Look, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.parsing.body import parse_body
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Work
@@ -50,8 +50,8 @@ class _Call:
 class Webhook(Kind[WebhookSpec]):
     spec = WebhookSpec
 
-    def look(self, spec: WebhookSpec) -> Look:
-        return Look()
+    def look(self, spec: WebhookSpec) -> RemoteHistory:
+        return RemoteHistory()
 
     def prepare(self, spec: WebhookSpec, work: Work) -> Order:
         env, url = self.context.env, self._url(spec)

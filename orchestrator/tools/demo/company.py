@@ -13,7 +13,7 @@ from orchestrator.core.plan.calendar import DAY, Calendar
 from orchestrator.core.plan.notation import parse_time
 from orchestrator.planning.loader import load_plan
 from orchestrator.planning.writing import entry_lines, section_lines, spell
-from orchestrator.tools.demo.night import Behaviour, JobRun, Night
+from orchestrator.tools.demo.night import Behaviour, Night, ScriptedRun
 
 TODAY = date(2026, 3, 10)
 CALENDAR = Calendar(ZoneInfo("Europe/London"), time(23))
@@ -111,9 +111,9 @@ def _varied(minutes: float, name: str, day: date) -> timedelta:
     return timedelta(seconds=round(minutes * 60 * random.Random(f"{name} {day}").uniform(0.92, 1.1)))
 
 
-def usual_jobs(day: date) -> dict[str, JobRun]:
+def usual_jobs(day: date) -> dict[str, ScriptedRun]:
     return {
-        name: JobRun(name, at(day, start), at(day, start) + _varied(minutes, name, day))
+        name: ScriptedRun(name, at(day, start), at(day, start) + _varied(minutes, name, day))
         for name, (start, minutes, _) in JOBS.items()
     }
 
@@ -151,7 +151,7 @@ def company_night(
     title: str,
     first_day: date,
     end: datetime,
-    job_runs: tuple[JobRun, ...],
+    job_runs: tuple[ScriptedRun, ...],
     behaviours: Mapping[str, Behaviour],
     history: tuple[PastRun, ...],
     reports: tuple[Report, ...] = REPORTS,
@@ -174,7 +174,7 @@ def company_night(
 
 def sample_night() -> Night:
     """The carriers' feed is late, and one refresh fails at its first try."""
-    jobs = usual_jobs(TODAY) | {CARRIERS: JobRun(CARRIERS, at(TODAY, "04:25"), at(TODAY, "04:36"))}
+    jobs = usual_jobs(TODAY) | {CARRIERS: ScriptedRun(CARRIERS, at(TODAY, "04:25"), at(TODAY, "04:36"))}
     behaviours = {report.name: Behaviour((report.takes(TODAY),)) for report in REPORTS}
     usual = behaviours["Like for like"].takes
     behaviours["Like for like"] = Behaviour((6 * MINUTE, *usual), ("gateway", "succeeded"))

@@ -9,7 +9,7 @@ from orchestrator.core.plan.calendar import DAY
 from orchestrator.diagnostics.hygiene.auditor import Auditor
 from orchestrator.tools.demo import company
 from orchestrator.tools.demo.company import CARRIERS, LEDGER, MINUTE, TODAY, Report, at
-from orchestrator.tools.demo.night import Behaviour, JobRun, Night
+from orchestrator.tools.demo.night import Behaviour, Night, ScriptedRun
 from orchestrator.tools.demo.stage import Stage
 from orchestrator.tools.simulator.powerbi.items import Model
 
@@ -65,9 +65,9 @@ def _history() -> tuple[PastRun, ...]:
 
 
 def _two_nights() -> Night:
-    def run(job: str, start: str, end: str, failure: str = "") -> JobRun:
+    def run(job: str, start: str, end: str, failure: str = "") -> ScriptedRun:
         status = JobStatus.FAILED if failure else JobStatus.SUCCEEDED
-        return JobRun(job, at(TODAY, start), at(TODAY, end), status, {"message": failure})
+        return ScriptedRun(job, at(TODAY, start), at(TODAY, end), status, {"message": failure})
 
     today = [
         *(usual for name, usual in company.usual_jobs(TODAY).items() if name not in (LEDGER, CARRIERS)),

@@ -12,7 +12,7 @@ PLAIN_DURATION = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, slots=True)
-class JobRun:
+class ScriptedRun:
     job: str
     started_at: datetime
     ended_at: datetime | None  # None if it never reports an end.
@@ -39,7 +39,7 @@ class Night:
     day: date
     start: datetime
     end: datetime  # Runs that are under way by then are followed to their end.
-    job_runs: tuple[JobRun, ...]
+    job_runs: tuple[ScriptedRun, ...]
     behaviours: Mapping[str, Behaviour]  # By the target's name in the plan.
     history: tuple[PastRun, ...] = ()
     workspace_names: Mapping[str, str] = field(default_factory=dict)  # By id.

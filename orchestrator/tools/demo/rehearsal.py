@@ -17,7 +17,7 @@ from orchestrator.planning.loader import load_plan_file
 from orchestrator.services.powerbi.model_spec import ModelSpec
 from orchestrator.services.powerbi.partitions import ChangeRules
 from orchestrator.services.transport.values import PLACEHOLDER
-from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, JobRun, Night
+from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, Night, ScriptedRun
 from orchestrator.tools.demo.script import JobLine, Script, TargetLine, read_script
 
 JOB_TAKES = timedelta(minutes=20)
@@ -70,7 +70,7 @@ def _working_day(graph: Graph) -> date:
     return max((today + ahead * DAY for ahead in range(7)), key=runs_on)
 
 
-def _end(graph: Graph, day: date, job_runs: list[JobRun]) -> datetime:
+def _end(graph: Graph, day: date, job_runs: list[ScriptedRun]) -> datetime:
     """Late enough for every target to have had its first chance."""
     calendar, start = graph.calendar, graph.calendar.start(day)
     times = [run.ended_at for run in job_runs]
@@ -81,7 +81,7 @@ def _end(graph: Graph, day: date, job_runs: list[JobRun]) -> datetime:
     return min(max(start + _PLAIN_LENGTH, last + timedelta(hours=1)), calendar.end(day) - SECOND)
 
 
-def _scripted_run(graph: Graph, line: JobLine, day: date) -> JobRun:
+def _scripted_run(graph: Graph, line: JobLine, day: date) -> ScriptedRun:
     node = graph.jobs[key_of(line.job)]
     start, end = (
         None if clock is None else node.calendar.at(day, clock) for clock in (line.starts, line.ends)
@@ -90,10 +90,10 @@ def _scripted_run(graph: Graph, line: JobLine, day: date) -> JobRun:
     assert start is not None
     if end and end < start:
         start -= DAY  # It began before the business day did.
-    return JobRun(node.name, start, end, JobStatus(line.status), line.fields)
+    return ScriptedRun(node.name, start, end, JobStatus(line.status), line.fields)
 
 
-def _plain_run(graph: Graph, node: JobNode, day: date, number: int, values: dict[str, Scalar]) -> JobRun:
+def _plain_run(graph: Graph, node: JobNode, day: date, number: int, values: dict[str, Scalar]) -> ScriptedRun:
     opens = max(node.calendar.start(day), graph.calendar.start(day))
     end = opens + timedelta(hours=2, minutes=10 * (number % 12)) + JOB_TAKES
     if node.job.expected_by:
@@ -106,7 +106,7 @@ def _plain_run(graph: Graph, node: JobNode, day: date, number: int, values: dict
             fields["files"] = [{"path": _file_name(rules.files.pattern, day - DAY), **dated}]
         elif rules and rules.carried_by(node.name) and not rules.query:
             fields["partitions"] = [_plain_change(rules, day).model_dump(exclude_none=True)]
-    return JobRun(node.name, end - JOB_TAKES, end, fields=fields)
+    return ScriptedRun(node.name, end - JOB_TAKES, end, fields=fields)
 
 
 def _passed_values(graph: Graph, day: date) -> dict[str, Scalar]:

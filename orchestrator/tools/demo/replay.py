@@ -10,7 +10,7 @@ from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.errors import UserError
 from orchestrator.planning.loader import load_plan
-from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, JobRun, Night
+from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, Night, ScriptedRun
 from orchestrator.tools.spreadsheets.dates import DateOrder
 from orchestrator.tools.table_import.importing import import_tables
 
@@ -62,9 +62,9 @@ def _last_heard(run: PastRun) -> datetime:
     return run.ended_at or run.started_at
 
 
-def _job_run(run: PastRun) -> JobRun:
+def _job_run(run: PastRun) -> ScriptedRun:
     ended_at = None if run.status is JobStatus.STARTED else run.ended_at
-    return JobRun(run.name, run.started_at, ended_at, run.status, {"message": run.message})
+    return ScriptedRun(run.name, run.started_at, ended_at, run.status, {"message": run.message})
 
 
 def _behaviour(runs: list[PastRun], usual: timedelta) -> Behaviour:

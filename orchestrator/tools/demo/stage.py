@@ -17,7 +17,7 @@ from orchestrator.core.plan.names import key_of
 from orchestrator.intake.reading import read_request
 from orchestrator.services.webhook.calls import read_callback
 from orchestrator.storage.sqlite import SqliteStorage
-from orchestrator.tools.demo.night import JobRun, Night
+from orchestrator.tools.demo.night import Night, ScriptedRun
 from orchestrator.tools.demo.stand_ins import StandIns
 from orchestrator.tools.simulator.base import API, Run
 from orchestrator.tools.simulator.clock import VirtualClock
@@ -69,8 +69,8 @@ class Stage:
         storage = SqliteStorage(folder, self.clock, synced=False)
         self.app = App(storage, env, self.clock, self.sim.transport())
         self._coming = sorted(night.job_runs, key=lambda run: run.started_at)
-        self._begun: list[JobRun] = []
-        self._open: dict[int, JobRun] = {}  # By place in `_begun`, which is also the run's id.
+        self._begun: list[ScriptedRun] = []
+        self._open: dict[int, ScriptedRun] = {}  # By place in `_begun`, which is also the run's id.
         self._owners: dict[Run, str] = {}
         self._ticked_at = night.start
         self.app.plans.apply(self.stand_ins.plan, night.text, by="demo", base=None)
@@ -114,13 +114,13 @@ class Stage:
         now = self.clock()
         wanted = now
         if not self._is_busy():
-            with self.app.ledger.reading(catch_up=False) as outlook:
-                wanted = max(now, outlook.next_wake([self._ticked_at + IDLE_TICK]) or now)
+            with self.app.ledger.reading(catch_up=False) as cache:
+                wanted = max(now, cache.next_wake([self._ticked_at + IDLE_TICK]) or now)
         return self._ticked_at + tick * max(1, -((self._ticked_at - wanted) // tick))
 
     def _is_busy(self) -> bool:
-        with self.app.ledger.reading(catch_up=False) as outlook:
-            if outlook.state.active or outlook.state.outbox:
+        with self.app.ledger.reading(catch_up=False) as cache:
+            if cache.state.active or cache.state.outbox:
                 return True
         # A watched job sends no event, so only the timer can see it begin and end.
         since = self.clock() - WATCH_LAG
@@ -147,7 +147,7 @@ class Stage:
                 del self._open[number]
                 self._send(number, run, run.status, ended_at=run.ended_at, **run.fields)
 
-    def _is_held(self, run: JobRun) -> bool:
+    def _is_held(self, run: ScriptedRun) -> bool:
         """A job with `waits_for` begins only when those targets have succeeded."""
         node = self.graph.jobs.get(key_of(run.job))
         if node and node.job.watch and self.stand_ins.things[node.name].busy():
@@ -155,7 +155,7 @@ class Stage:
         awaited = {key_of(name) for name in node.job.waits_for} if node else set()
         return bool(awaited and awaited - {key_of(e.name) for e in self.log() if e.outcome == "succeeded"})
 
-    def _begin(self, run: JobRun, now: datetime) -> None:
+    def _begin(self, run: ScriptedRun, now: datetime) -> None:
         node = self.graph.jobs.get(key_of(run.job))
         if node and (node.job.waits_for or node.job.watch):
             run = replace(
@@ -174,7 +174,7 @@ class Stage:
         if run.ended_at != run.started_at:  # A file's arrival has only an end.
             self._send(len(self._begun), run, JobStatus.STARTED)
 
-    def _send(self, number: int, run: JobRun, status: JobStatus, **fields: Any) -> None:
+    def _send(self, number: int, run: ScriptedRun, status: JobStatus, **fields: Any) -> None:
         """By the way of POST /api/events: through intake, onto the queue."""
         event = {"job": run.job, "status": status, "run_id": number, "started_at": run.started_at, **fields}
         body = json.dumps(event, default=lambda value: value.isoformat()).encode()
@@ -208,9 +208,9 @@ class Stage:
         names = self.stand_ins.targets_of.get(run.thing) or [run.name]
         if len(names) > 1 and run not in self._owners:
             # A service cannot tell apart two targets that run one thing, so only the engine knows.
-            with self.app.ledger.reading() as outlook:
+            with self.app.ledger.reading() as cache:
                 for name in names:
-                    state = outlook.state.targets.get(key_of(name))
+                    state = cache.state.targets.get(key_of(name))
                     if state and (
                         run.id in state.ours or (state.active and state.active.remote_id == run.id)
                     ):

@@ -18,11 +18,11 @@ from orchestrator.services.powerbi.locator import Located, guid
 from orchestrator.services.powerbi.model_spec import ModelSpec
 from orchestrator.services.webhook.spec import WebhookSpec
 from orchestrator.tools.demo.night import Behaviour, Night
-from orchestrator.tools.simulator.powerbi.items import Dataflow, Item, Workspace
+from orchestrator.tools.simulator.powerbi.items import Dataflow, Refreshable, Workspace
 from orchestrator.tools.simulator.workload import Workload
 from orchestrator.tools.simulator.world import IN_PROCESS_URL, Simulator
 
-Thing = Item | Workload
+Thing = Refreshable | Workload
 _CONTROL_SETTING = "ORCHESTRATOR_SECRET_DEMO_CONTROL_TABLE"
 _CONTROL_SQL = "select table_name, partition_name, row_count from changed where target = :target"
 

@@ -16,12 +16,12 @@ _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)")
 
 
 @dataclass(frozen=True)
-class Starter:
+class SamplePlan:
     text: str
     notes: tuple[str, ...]
 
 
-def starter_plan(survey: Survey, timezone: str = "UTC") -> Starter:
+def starter_plan(survey: Survey, timezone: str = "UTC") -> SamplePlan:
     names = target_names(survey.found)
     pools = _pools(survey.found)
     pools_of = defaultdict(list)
@@ -52,7 +52,7 @@ def starter_plan(survey: Survey, timezone: str = "UTC") -> Starter:
         *section_lines("pools", (f"{spell_key(pool)}: {{limit: {POOL_LIMIT}}}" for pool in pools)),
         *section_lines("targets", targets),
     ]
-    return Starter("\n".join(lines) + "\n", tuple(notes))
+    return SamplePlan("\n".join(lines) + "\n", tuple(notes))
 
 
 def target_names(found: tuple[Found, ...]) -> dict[str, str]:

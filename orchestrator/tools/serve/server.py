@@ -15,7 +15,7 @@ from orchestrator.clock import Clock, system_clock
 from orchestrator.errors import UserError
 from orchestrator.storage.base import Storage
 from orchestrator.tools.serve.listener import Listener
-from orchestrator.tools.serve.wakeups import RingingStorage
+from orchestrator.tools.serve.wakeups import WakingStorage
 from orchestrator.tools.serve.workers import Workers
 from orchestrator.web.app import create_app
 from orchestrator.web.callers import Keys, is_loopback
@@ -47,7 +47,7 @@ class Server:
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{self._socket.getsockname()[1]}"
         if not env.get("ORCHESTRATOR_PUBLIC_URL") and shown == host:
             env = {**env, "ORCHESTRATOR_PUBLIC_URL": self.url}
-        ringing = RingingStorage(storage)
+        ringing = WakingStorage(storage)
         try:
             self.app = App(ringing, env, clock, transport)
         except UserError:

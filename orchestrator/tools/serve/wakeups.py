@@ -9,7 +9,7 @@ from orchestrator.storage.base import EVENTS_QUEUE, REFRESH_QUEUE, Backlog, Mess
 _RINGS_KEPT = 16  # More than the workers. A batch takes many messages, and each ring left costs a call.
 
 
-class Bell:
+class Wakeup:
     """Wakes one sleeper for each ring. A ring that finds none asleep is kept for the next."""
 
     def __init__(self) -> None:
@@ -31,10 +31,10 @@ class Bell:
             self._changed.wait_for(lambda: self._rings, seconds)
 
 
-class RingingStorage:
+class WakingStorage:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self.bells = {EVENTS_QUEUE: Bell(), REFRESH_QUEUE: Bell()}
+        self.bells = {EVENTS_QUEUE: Wakeup(), REFRESH_QUEUE: Wakeup()}
 
     @property
     def state(self) -> Table:
@@ -46,14 +46,14 @@ class RingingStorage:
 
     def queue(self, name: str) -> Queue:
         queue = self._storage.queue(name)
-        return _RingingQueue(queue, self.bells[name]) if name in self.bells else queue
+        return _WakingQueue(queue, self.bells[name]) if name in self.bells else queue
 
     def close(self) -> None:
         self._storage.close()
 
 
-class _RingingQueue:
-    def __init__(self, queue: Queue, bell: Bell) -> None:
+class _WakingQueue:
+    def __init__(self, queue: Queue, bell: Wakeup) -> None:
         self._queue = queue
         self._bell = bell
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from orchestrator.app import App
 from orchestrator.storage.base import EVENTS_QUEUE, REFRESH_QUEUE, StorageError
-from orchestrator.tools.serve.wakeups import Bell
+from orchestrator.tools.serve.wakeups import Wakeup
 
 log = logging.getLogger("orchestrator")
 
@@ -17,7 +17,7 @@ REFRESH_WORKERS = 8  # Each waits on a service for most of its time.
 
 
 class Workers:
-    def __init__(self, app: App, bells: dict[str, Bell]) -> None:
+    def __init__(self, app: App, bells: dict[str, Wakeup]) -> None:
         self._app = app
         self._bells = bells
         self._stopping = threading.Event()

@@ -22,7 +22,7 @@ _STATUSES = {"succeeded": "Completed", "failed": "Failed", "cancelled": "Cancell
 _NOTEBOOK_TYPES = {"string": str, "int": int, "float": float, "bool": bool}
 
 
-class Item(Workload):
+class FabricWorkload(Workload):
     service = "fabric"
     workspace = WORKSPACE
     type = "pipeline"
@@ -55,7 +55,7 @@ class Item(Workload):
 class Fabric(Service):
     def __init__(self, world: "Simulator") -> None:
         super().__init__(world)
-        self.items: dict[str, Item] = {}
+        self.items: dict[str, FabricWorkload] = {}
         self.page_size = 50
         self.location_has_id = True
         jobs = "/v1/workspaces/{workspace}/items/{item}/jobs"
@@ -73,14 +73,14 @@ class Fabric(Service):
         id: str = "",
         refuses_principal: bool | None = None,
         **script: Any,
-    ) -> Item:
-        item = Item(self.world, name, id.lower() or self.world.guid(), **script)
+    ) -> FabricWorkload:
+        item = FabricWorkload(self.world, name, id.lower() or self.world.guid(), **script)
         item.workspace, item.type = workspace.lower(), type
         item.refuses_principal = type == "dataflow" if refuses_principal is None else refuses_principal
         self.items[item.id] = item
         return item
 
-    def _item(self, request: Request, workspace: str, item_id: str) -> Item:
+    def _item(self, request: Request, workspace: str, item_id: str) -> FabricWorkload:
         if not request.headers.get("authorization", "").startswith("Bearer "):
             raise _error(401, "Unauthorized", "The caller is not authenticated.")
         item = self.items.get(item_id.lower())
@@ -126,7 +126,7 @@ class Fabric(Service):
         run.cancel(request.at)
         return Response(202)
 
-    def _show(self, item: Item, run: Run) -> dict[str, Any]:
+    def _show(self, item: FabricWorkload, run: Run) -> dict[str, Any]:
         now = self.world.now()
         if run.running(now):
             status = "NotStarted" if now < run.started_at + NOT_STARTED_FOR else "InProgress"
@@ -149,7 +149,7 @@ class Fabric(Service):
         return self.world.shown(moment).isoformat(timespec="microseconds")[:26] + "0"
 
 
-def _find(item: Item, run_id: str) -> Run:
+def _find(item: FabricWorkload, run_id: str) -> Run:
     run = item.find(run_id) or item.deduped.get(run_id)
     if run is None:
         raise _error(404, "JobInstanceNotFound", "The requested job instance was not found.")

@@ -118,8 +118,8 @@ def refresh(body: RefreshBody) -> Requested:
     """Ask for a refresh. It keeps to pools, and waits for inputs unless forced."""
     app, by = engine(), caller().name
     check_targets(*app.operations.branch(body.target, downstream=body.downstream))
-    with app.ledger.reading(catch_up=False) as outlook:
-        graph = outlook.graph
+    with app.ledger.reading(catch_up=False) as cache:
+        graph = cache.graph
     node = None if graph.key(body.target) in graph.jobs else target_named(graph, body.target)
     declared = node.target.parameters if node else {}
     for name in body.parameters.keys() - declared.keys():

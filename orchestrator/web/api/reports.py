@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.controls import pool_named, target_named
-from orchestrator.core.history import Activity, Record
+from orchestrator.core.history import Activity, RunRecord
 from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.state import Pause
 from orchestrator.engine.history import PAGE_MAX
@@ -96,7 +96,7 @@ class Why:
 
 @dataclass(frozen=True)
 class Runs:
-    runs: list[Record]
+    runs: list[RunRecord]
     next: str | None
     timezone: str
 
@@ -251,8 +251,8 @@ def _limit(text: str) -> tuple[str, int]:
 def shadow(query: ShadowQuery) -> Shadow:
     """How much earlier each target in shadow mode would have been fresh. Newest day first."""
     app = engine()
-    with app.ledger.reading() as outlook:
-        graph, today = outlook.graph, outlook.graph.calendar.day_of(outlook.view.now)
+    with app.ledger.reading() as cache:
+        graph, today = cache.graph, cache.graph.calendar.day_of(cache.snapshot.now)
     first = today - timedelta(days=query.days - 1)
     # From the start of a day, or its first refresh would be missed and a later one taken for it.
     found = gains(app.history.all_runs(since=graph.calendar.start(first)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.assess.verdict import Cause, Status
-from orchestrator.core.formatting import Voice, counted, listing, sentence
+from orchestrator.core.formatting import TimeFormat, counted, listing, sentence
 from orchestrator.diagnostics.hygiene.from_history import is_dead
 from orchestrator.engine.views import JobView, Overview, PoolView, TargetView
 
@@ -19,7 +19,7 @@ _OWN_TROUBLES: dict[str, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class AttentionEntry:
     cause: Cause
     title: str
     detail: str
@@ -40,7 +40,7 @@ def is_late(target: TargetView) -> bool:
     return bool(at_risk) or AlertEvent.DEADLINE_MISSED in target.alerts
 
 
-def attention(overview: Overview) -> list[Item]:
+def attention(overview: Overview) -> list[AttentionEntry]:
     """The most pressing first."""
     return sorted(
         _Reader(overview).items(), key=lambda item: (not item.urgent, -len(item.waiting), item.title)
@@ -49,14 +49,14 @@ def attention(overview: Overview) -> list[Item]:
 
 class _Reader:
     def __init__(self, overview: Overview) -> None:
-        self.overview, self.say = overview, Voice(overview.graph.plan.zone, overview.now)
+        self.overview, self.say = overview, TimeFormat(overview.graph.plan.zone, overview.now)
         self.targets = {overview.graph.key(target.name): target for target in overview.targets}
         self.behind: dict[Cause, list[TargetView]] = defaultdict(list)
         for target in overview.targets:
             if target.state is not Status.FRESH:
                 self.behind[target.cause].append(target)
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Iterator[AttentionEntry]:
         found = [
             *map(self._job, self.overview.jobs),
             *map(self._pool, self.overview.pools),
@@ -68,7 +68,7 @@ class _Reader:
             if cause not in told and (item := self._slow(cause, targets)):
                 yield item
 
-    def _job(self, job: JobView) -> Item | None:
+    def _job(self, job: JobView) -> AttentionEntry | None:
         graph, key = self.overview.graph, self.overview.graph.key(job.name)
         if not job.in_plan:
             return None
@@ -85,20 +85,20 @@ class _Reader:
         waiting = tuple(one for one in targets if one.reason_code == "awaiting_inputs" or one.cause == cause)
         waiting = tuple(one for one in waiting if one.state is not Status.FRESH)
         detail = sentence(job.message) if job.state in ("failed", "cancelled") else ""
-        return Item(cause, title, detail, waiting, urgent=bool(waiting and job.trouble))
+        return AttentionEntry(cause, title, detail, waiting, urgent=bool(waiting and job.trouble))
 
-    def _pool(self, pool: PoolView) -> Item | None:
+    def _pool(self, pool: PoolView) -> AttentionEntry | None:
         cause = Cause("pool", self.overview.graph.pool_key(pool.name), pool.name)
         if not (pool.tripped or pool.pause):
             return None
         waiting = tuple(one for one in self.targets.values() if one.due and pool.name in one.pools)
         if pool.pause:
             title = f"Pool {pool.name} was paused by {pool.pause.by} {self.say.at(pool.pause.at)}"
-            return Item(cause, title, sentence(pool.pause.note), waiting, urgent=False)
+            return AttentionEntry(cause, title, sentence(pool.pause.note), waiting, urgent=False)
         title = f"Pool {pool.name} paused itself after like failures"
-        return Item(cause, title, sentence(pool.tripped or ""), waiting, urgent=True)
+        return AttentionEntry(cause, title, sentence(pool.tripped or ""), waiting, urgent=True)
 
-    def _target(self, cause: Cause) -> Item | None:
+    def _target(self, cause: Cause) -> AttentionEntry | None:
         target = self.targets.get(cause.key)
         if target is None:
             return None
@@ -118,9 +118,9 @@ class _Reader:
         if target.reason_code == "gave_up" and target.last_error and target.advice:
             # An error that has advice begins with our own plain words; its page has the service's.
             detail = f"{sentence(target.last_error.partition('. ')[0])} {target.advice}"
-        return Item(cause, title, detail, waiting, urgent=bool(target.alerts))
+        return AttentionEntry(cause, title, detail, waiting, urgent=bool(target.alerts))
 
-    def _slow(self, cause: Cause, targets: list[TargetView]) -> Item | None:
+    def _slow(self, cause: Cause, targets: list[TargetView]) -> AttentionEntry | None:
         """Nothing is broken, but reports have waited too long or will be late."""
         alerted = [one for one in targets if one.alerts]
         troubled = alerted or [one for one in targets if is_late(one)]
@@ -129,11 +129,15 @@ class _Reader:
         events = {event for one in troubled for event in one.alerts}
         names, many = listing([one.name for one in troubled], 2), len(troubled) > 1
         if AlertEvent.CAPACITY_PAUSED in events:
-            return Item(cause, "The capacity is paused", troubled[0].reason, tuple(targets), urgent=True)
+            return AttentionEntry(
+                cause, "The capacity is paused", troubled[0].reason, tuple(targets), urgent=True
+            )
         if AlertEvent.DEADLINE_MISSED in events:
             title = f"{names} {'are past their deadlines' if many else 'is past its deadline'}"
         elif alerted:
             title = f"{names} {'have' if many else 'has'} waited too long"
         else:
             title = f"{names} will probably miss {'their deadlines' if many else 'its deadline'}"
-        return Item(cause, title, troubled[0].reason, (), urgent=bool(alerted), late=tuple(troubled))
+        return AttentionEntry(
+            cause, title, troubled[0].reason, (), urgent=bool(alerted), late=tuple(troubled)
+        )

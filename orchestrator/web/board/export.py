@@ -9,7 +9,7 @@ from itertools import islice
 from flask import jsonify, make_response, request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.history import Record
+from orchestrator.core.history import RunRecord
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.web.access import Right, engine, needs
@@ -36,7 +36,7 @@ def _time(at: datetime | None, zone: tzinfo) -> str | None:
     return f"{at.astimezone(zone):%Y-%m-%d %H:%M:%S}" if at else None
 
 
-def _row(run: Record, zone: tzinfo) -> dict[str, Cell]:
+def _row(run: RunRecord, zone: tzinfo) -> dict[str, Cell]:
     return {
         "day": run.day.isoformat() if run.day else None,
         "name": run.name,
@@ -77,7 +77,7 @@ def runs_csv() -> Response:
     text = io.StringIO()
     text.write("\ufeff")  # Without it, Excel reads the file in the local code page.
     writer = csv.writer(text)
-    writer.writerow(_row(Record(id="", name="", type="job", status=""), zone))
+    writer.writerow(_row(RunRecord(id="", name="", type="job", status=""), zone))
     writer.writerows(map(_as_text, _row(run, zone).values()) for run in islice(runs, CSV_ROWS_MAX))
     if next(runs, None):
         raise TooLargeError(f"that is more than {CSV_ROWS_MAX:,} runs; ask for fewer `days`, or use the feed")

@@ -31,8 +31,8 @@ def messages() -> Response:
 
 
 def _messages(status: int = 200, **failed: str) -> Response:
-    with engine().ledger.reading() as outlook:
-        undelivered = [one for one in outlook.state.outbox.values() if one.error]
+    with engine().ledger.reading() as cache:
+        undelivered = [one for one in cache.state.outbox.values() if one.error]
     undelivered.sort(key=lambda one: one.alert.at, reverse=True)
     return page("messages", status, poison=engine().poison.list(), undelivered=undelivered, failed=failed)
 

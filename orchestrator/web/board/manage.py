@@ -13,7 +13,7 @@ from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
 from orchestrator.planning.loader import PlanError, load_plan
 from orchestrator.services.kinds import DEFAULT_KIND
-from orchestrator.services.powerbi.catalog import Catalog, Item, Workspace
+from orchestrator.services.powerbi.catalog import Catalog, PowerBIItem, Workspace
 from orchestrator.web.access import Right, caller, engine, needs
 from orchestrator.web.board.editor import Editor, EntryChangedError
 from orchestrator.web.board.fields import FIELDS, FieldErrors, Typed, as_typed, tidied
@@ -92,8 +92,8 @@ def _is_plain(job: str) -> bool:
 def _form(section: Section, name: str, typed: Typed, base: int, status: int = 200, **more: Any) -> Response:
     plan = graph()
     jobs = [job.name for job in plan.jobs.values()]
-    with engine().ledger.reading(catch_up=False) as outlook:
-        jobs += [job.name for key, job in outlook.state.jobs.items() if key not in plan.jobs]
+    with engine().ledger.reading(catch_up=False) as cache:
+        jobs += [job.name for key, job in cache.state.jobs.items() if key not in plan.jobs]
     offers = {"jobs": jobs, "inputs": [*jobs, *plan.plan.targets], "pools": list(plan.plan.pools)}
     context: dict[str, Any] = {"errors": {}, "conflict": None, "exists": not more["new"]} | more
     fields = FIELDS[section]
@@ -170,7 +170,7 @@ def discover() -> Response:
     )
 
 
-def _planned(plan: Graph, workspace: Workspace, items: list[Item]) -> dict[str, str]:
+def _planned(plan: Graph, workspace: Workspace, items: list[PowerBIItem]) -> dict[str, str]:
     """The target's name for each item that is in the plan already, by its id or by its name."""
     names = {node.target.address.ref: node.name for node in plan.targets()}
     found = {}

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from orchestrator.core.history import Record
+from orchestrator.core.history import RunRecord
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 
@@ -19,7 +19,7 @@ Link = Literal["first", "input", "place", "retry"]
 
 @dataclass(frozen=True, slots=True)
 class Bar:
-    record: Record
+    record: RunRecord
     key: str
     start: datetime
     end: datetime
@@ -62,7 +62,7 @@ class Axis:
         return max(0.25, round(self.x(end) - self.x(start), 2))
 
 
-def bars_of(records: Iterable[Record], now: datetime) -> list[Bar]:
+def bars_of(records: Iterable[RunRecord], now: datetime) -> list[Bar]:
     """Oldest first. Rehearsals are left out: the shadow report has them."""
     bars = []
     for record in records:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 from flask import Blueprint, make_response, redirect, render_template, request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.formatting import Voice, counted, length
+from orchestrator.core.formatting import TimeFormat, counted, length
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.engine.services import spec_of
 from orchestrator.errors import UserError
@@ -68,19 +68,19 @@ def check_editable() -> None:
 
 
 def graph() -> Graph:
-    with engine().ledger.reading() as outlook:
-        return outlook.graph
+    with engine().ledger.reading() as cache:
+        return cache.graph
 
 
 def stamp() -> str:
     """Changes when a live page may have: with the state, and each minute, as reasons depend on the clock."""
-    with engine().ledger.reading(catch_up=False) as outlook:
-        return f"{engine().ledger.sequence}.{outlook.view.now:%d%H%M}"
+    with engine().ledger.reading(catch_up=False) as cache:
+        return f"{engine().ledger.sequence}.{cache.snapshot.now:%d%H%M}"
 
 
 def page(template: str, http_status: int = 200, /, **context: Any) -> Response:
-    with engine().ledger.reading(catch_up=False) as outlook:
-        say = Voice(outlook.graph.plan.zone, engine().clock())
+    with engine().ledger.reading(catch_up=False) as cache:
+        say = TimeFormat(cache.graph.plan.zone, engine().clock())
     helpers: dict[str, Callable[..., object]] = {"link": link, "lasting": length, "counted": counted}
     text = render_template(
         f"board/{template}.html",

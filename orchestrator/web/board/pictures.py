@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from unicodedata import east_asian_width
 
-from orchestrator.core.history import Record
+from orchestrator.core.history import RunRecord
 from orchestrator.engine.views import Overview
 
 BOX_HEIGHT = 44
@@ -94,10 +94,10 @@ def _curve(x: int, y: int, to_y: int) -> str:
 @dataclass(frozen=True, slots=True)
 class Trend:
     longest: timedelta
-    runs: list[tuple[Record, timedelta]]  # Oldest first.
+    runs: list[tuple[RunRecord, timedelta]]  # Oldest first.
 
 
-def trend_of(records: Sequence[Record]) -> Trend | None:
+def trend_of(records: Sequence[RunRecord]) -> Trend | None:
     """None until there are two runs to compare. `records` come newest first."""
     runs = [
         (run, run.ended_at - run.started_at)

@@ -12,7 +12,7 @@ from orchestrator.engine.views import Overview, TargetView
 from orchestrator.errors import NotFoundError
 from orchestrator.services.powerbi.locator import Located, Locator
 from orchestrator.web.access import ForbiddenError, Right, caller, check_job, engine, may_operate, needs
-from orchestrator.web.board.attention import Item, attention, is_late
+from orchestrator.web.board.attention import AttentionEntry, attention, is_late
 from orchestrator.web.board.manage import reading_of
 from orchestrator.web.board.page import blueprint, graph, link, page, settings_link, stamp
 from orchestrator.web.board.pictures import picture_of, trend_of
@@ -38,8 +38,8 @@ def target() -> Response:
     overview = app.views.overview(app.forecaster.recent())
     node = target_named(overview.graph, name)
     view = next(one for one in overview.targets if one.name == node.name)
-    with app.ledger.reading(catch_up=False) as outlook:
-        run, verdict = outlook.state.active.get(node.key), outlook.verdicts.get(node.key)
+    with app.ledger.reading(catch_up=False) as cache:
+        run, verdict = cache.state.active.get(node.key), cache.verdicts.get(node.key)
     coming = verdict and (verdict.state.request or (verdict.due and verdict.landed_at and verdict.busy))
     return page(
         "target",
@@ -76,7 +76,7 @@ def _to_settings(name: str) -> Response:
     return redirect(found or link("/target", name=name))
 
 
-def _causes(view: TargetView, overview: Overview) -> list[Item]:
+def _causes(view: TargetView, overview: Overview) -> list[AttentionEntry]:
     """What is wrong upstream of it. Nothing, while its inputs merely have yet to run."""
     return [item for item in attention(overview) if any(one is view for one in item.waiting)]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import inf
 
 from orchestrator.core.assess.verdict import Status
-from orchestrator.core.formatting import Voice, counted
+from orchestrator.core.formatting import TimeFormat, counted
 from orchestrator.core.plan.names import key_of
 from orchestrator.engine.views import TargetView
 
@@ -38,7 +38,7 @@ class Summary:
     shares: list[Share]
 
 
-def summarise(targets: Sequence[TargetView], say: Voice, *, calm: bool) -> Summary:
+def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> Summary:
     owed = [target for target in targets if target.reason_code not in NOT_OWED]
     left = [target for target in owed if target.state is not Status.FRESH]
     if not owed:
@@ -51,13 +51,13 @@ def summarise(targets: Sequence[TargetView], say: Voice, *, calm: bool) -> Summa
         fresh = len(owed) - len(left)
         verb = "is" if 1 in (fresh, len(owed)) else "are"
         headline = f"{fresh:,} of {counted(len(owed), 'report')} {verb} fresh"
-    outlook = _outlook(left, say, more=len(left) < len(owed))
+    cache = _outlook(left, say, more=len(left) < len(owed))
     if owed and (idle := len(targets) - len(owed)):
-        outlook += f" Not counted: {idle:,} that {'is' if idle == 1 else 'are'} not due today."
-    return Summary(headline, outlook.strip(), _shares(targets))
+        cache += f" Not counted: {idle:,} that {'is' if idle == 1 else 'are'} not due today."
+    return Summary(headline, cache.strip(), _shares(targets))
 
 
-def _outlook(left: Sequence[TargetView], say: Voice, *, more: bool) -> str:
+def _outlook(left: Sequence[TargetView], say: TimeFormat, *, more: bool) -> str:
     times = [target.expected_at for target in left if target.expected_at]
     if not times:
         return ""

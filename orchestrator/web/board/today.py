@@ -3,9 +3,9 @@
 from flask import make_response, request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.formatting import Voice
+from orchestrator.core.formatting import TimeFormat
 from orchestrator.web.access import Right, engine, may_operate, needs
-from orchestrator.web.board.attention import Item, attention, is_late
+from orchestrator.web.board.attention import AttentionEntry, attention, is_late
 from orchestrator.web.board.page import blueprint, graph, page, settings_link, stamp
 from orchestrator.web.board.summary import NOT_OWED, chosen, summarise
 
@@ -33,7 +33,9 @@ def today() -> Response:
         "today",
         stamp=seen,
         overview=overview,
-        summary=summarise(targets, Voice(plan.zone, overview.now), calm=not (items or overview.leftovers)),
+        summary=summarise(
+            targets, TimeFormat(plan.zone, overview.now), calm=not (items or overview.leftovers)
+        ),
         items=[item for item in items if not any(query.values()) or _concerns(item, shown)],
         not_owed=NOT_OWED,
         health=health,
@@ -45,7 +47,7 @@ def today() -> Response:
     )
 
 
-def _concerns(item: Item, names: set[str]) -> bool:
+def _concerns(item: AttentionEntry, names: set[str]) -> bool:
     return item.cause.name in names or any(one.name in names for one in (*item.waiting, *item.late))
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 
 from orchestrator.app import App
-from orchestrator.core.assess.cache import Outlook
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.draft import Draft
 from orchestrator.engine.store import rows
@@ -205,30 +205,28 @@ class Cluster:
                 self.evidence.starts.append(Start(run, *self._claims.get((instance, run.name), unclaimed)))
 
     def booted(self, instance: Instance) -> None:
-        def listener(draft: Draft, outlook: Outlook) -> None:
+        def listener(draft: Draft, cache: VerdictCache) -> None:
             step, at, plan = self._last_commit[instance]
             # The commit of a new plan is told while the old plan's verdicts still stand.
             if not any(entry.action == "plan" for entry in draft.activities.values()):
-                self.evidence.sightings.append(Sighting(step, at, plan, fresh_in(outlook)))
+                self.evidence.sightings.append(Sighting(step, at, plan, fresh_in(cache)))
             if self.rng.random() < 0.1:
-                self.evidence.errors += _differences(outlook)
+                self.evidence.errors += _differences(cache)
 
         instance.app.ledger.listeners.append(listener)
 
 
-def fresh_in(outlook: Outlook) -> list[str]:
-    return [
-        first_name(n.name) for n in outlook.graph.targets() if outlook.verdicts[n.key].status is Status.FRESH
-    ]
+def fresh_in(cache: VerdictCache) -> list[str]:
+    return [first_name(n.name) for n in cache.graph.targets() if cache.verdicts[n.key].status is Status.FRESH]
 
 
-def _differences(outlook: Outlook) -> list[str]:
+def _differences(cache: VerdictCache) -> list[str]:
     """Assessing only what was touched must give what a full pass gives."""
-    full = Outlook(outlook.graph, outlook.state.copy())
-    full.update(outlook.view.now)
+    full = VerdictCache(cache.graph, cache.state.copy())
+    full.update(cache.snapshot.now)
     return [
         f"at {full.now} the {part} of {key!r} is {kept}, but a full pass gives {fresh}"
-        for key in outlook.graph.nodes
+        for key in cache.graph.nodes
         for part in ("status", "reason", "ready", "due", "fresh", "busy", "basis", "troubles")
-        if (kept := getattr(outlook.verdict(key), part)) != (fresh := getattr(full.verdict(key), part))
+        if (kept := getattr(cache.verdict(key), part)) != (fresh := getattr(full.verdict(key), part))
     ]

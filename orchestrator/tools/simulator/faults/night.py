@@ -306,5 +306,5 @@ class _Night:
         evidence.end_states = {
             first_name(one.name): (one.state, one.reason) for one in app.views.overview().targets
         }
-        with app.ledger.reading() as outlook:
-            evidence.sightings.append(Sighting(cluster.step, self.clock(), cluster.plan, fresh_in(outlook)))
+        with app.ledger.reading() as cache:
+            evidence.sightings.append(Sighting(cluster.step, self.clock(), cluster.plan, fresh_in(cache)))

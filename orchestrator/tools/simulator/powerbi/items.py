@@ -88,7 +88,7 @@ def _conclude(run: Run, at: datetime, outcome: str) -> None:
 
 
 @dataclass(eq=False)
-class Item:
+class Refreshable:
     """`duration` and `outcome` are scripts, and may be set again at any time."""
 
     service: "PowerBI"
@@ -154,7 +154,7 @@ class Item:
 
 
 @dataclass(eq=False)
-class Model(Item):
+class Model(Refreshable):
     tables: Mapping[str, Sequence[str]] | None = None  # Partitions by table. None accepts any name.
     refreshable: bool = True  # False for DirectQuery.
     row_level_security: bool = False
@@ -231,7 +231,7 @@ class Model(Item):
 
 
 @dataclass(eq=False)
-class Dataflow(Item):
+class Dataflow(Refreshable):
     def cascade(self) -> list["Dataflow"]:
         """Those whose linked tables refresh with it: downstream, in the same dedicated workspace."""
         found = [self]

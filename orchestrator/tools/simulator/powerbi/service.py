@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Service
 from orchestrator.tools.simulator.powerbi import errors, replies
-from orchestrator.tools.simulator.powerbi.items import Capacity, Dataflow, Item, Model, Refresh, Workspace
+from orchestrator.tools.simulator.powerbi.items import (
+    Capacity,
+    Dataflow,
+    Model,
+    Refresh,
+    Refreshable,
+    Workspace,
+)
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.world import Simulator
@@ -115,7 +122,7 @@ class PowerBI(Service):
             return found
         raise errors.not_found()
 
-    def _visible(self, item: Item, now: datetime) -> list[Refresh]:
+    def _visible(self, item: Refreshable, now: datetime) -> list[Refresh]:
         """Newest first: up to 60, of which those past the first 20 go after three days."""
         newest, oldest = now - self.history_lag, now - timedelta(days=3)
         runs = [run for run in item.runs[:-62:-1] if run.started_at <= newest][:60]
@@ -239,7 +246,7 @@ class PowerBI(Service):
         )
 
 
-def _patch(request: Request, item: Item) -> Response:
+def _patch(request: Request, item: Refreshable) -> Response:
     value = (request.json or {}).get("value")
     if not isinstance(value, dict) or (value.get("enabled") is False and len(value) > 1):
         raise errors.invalid("A request that disables the schedule should contain no other changes")
@@ -255,7 +262,7 @@ def _group(workspace: Workspace) -> dict[str, Any]:
     return row | ({"capacityId": capacity.id} if capacity else {})
 
 
-def _owner(item: Item) -> dict[str, Any]:
+def _owner(item: Refreshable) -> dict[str, Any]:
     return {"configuredBy": item.owner} if item.owner else {}
 
 
