@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.errors import UserError
+from orchestrator.parsing.sheets import SUFFIXES, header_key, read_table
 from orchestrator.planning.document import Node, check_expanded_size, typed_scalar
 from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
 from orchestrator.planning.writing import spell
-from orchestrator.tools.spreadsheets.sheets import SUFFIXES, header_key, read_table
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?")
 _SECRET = re.compile(

@@ -4,9 +4,9 @@ import openpyxl
 import pytest
 
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.tools.spreadsheets import sheets
-from orchestrator.tools.spreadsheets.dates import AmbiguousDateError, date_reader, parse_date
-from orchestrator.tools.spreadsheets.sheets import Row, read_table
+from orchestrator.parsing import sheets
+from orchestrator.parsing.dates import AmbiguousDateError, date_reader, parse_date
+from orchestrator.parsing.sheets import Row, read_table
 
 CLEAN = "job name,result,message\nLogística,OK,\nCRM,ERROR,late\n"
 ROWS = [

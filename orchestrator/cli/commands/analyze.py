@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 
+from orchestrator.parsing.dates import DATE_ORDERS, DateOrder
 from orchestrator.tools.analysis.advice import advise, spell, spell_memory
 from orchestrator.tools.analysis.history import Refresh, read_history
 from orchestrator.tools.analysis.ranking import Entity, entities, slowest_first
-from orchestrator.tools.spreadsheets.dates import DATE_ORDERS, DateOrder
 
 
 @click.command()

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
+from orchestrator.parsing.dates import DATE_ORDERS, DateOrder
 from orchestrator.tools.demo.company import sample_night
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.rehearsal import rehearsal
@@ -17,7 +18,6 @@ from orchestrator.tools.demo.screen import Screen
 from orchestrator.tools.demo.script import SCRIPT_NAME
 from orchestrator.tools.demo.stage import Stage
 from orchestrator.tools.demo.summary import summarize
-from orchestrator.tools.spreadsheets.dates import DATE_ORDERS, DateOrder
 from orchestrator.tools.table_import.importing import parse_limits
 
 PORT = 7071  # Where the other commands look by default.

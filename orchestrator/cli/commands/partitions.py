@@ -14,12 +14,12 @@ from orchestrator.core.loads.events import ChangedFile
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Plan
 from orchestrator.errors import NotFoundError, UserError
+from orchestrator.parsing.dates import DATE_ORDERS, DateOrder, date_reader
 from orchestrator.parsing.files import decode, read_bytes
+from orchestrator.parsing.sheets import FILE_SIZE_MAX, read_sheets
 from orchestrator.planning.loader import load_plan_file
 from orchestrator.services.powerbi.partitions import ChangeRules
 from orchestrator.services.powerbi.partitions.preview import Preview, preview
-from orchestrator.tools.spreadsheets.dates import DATE_ORDERS, DateOrder, date_reader
-from orchestrator.tools.spreadsheets.sheets import FILE_SIZE_MAX, read_sheets
 
 _NAME = {"Name": ("File", "File name", "Path", "FullName")}
 _TIMES = {

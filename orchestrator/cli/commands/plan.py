@@ -15,13 +15,13 @@ from orchestrator.cli.remote import Remote, connection_options, remote_options
 from orchestrator.core.loads.events import PastRun
 from orchestrator.core.plan.names import key_of
 from orchestrator.errors import ConflictError, UserError
+from orchestrator.parsing.dates import DATE_ORDERS, DateOrder
 from orchestrator.planning.checks import input_names
 from orchestrator.planning.document import PLAN_SIZE_MAX
 from orchestrator.planning.loader import LoadedPlan, load_plan, load_plan_file
 from orchestrator.planning.writing import with_revision
 from orchestrator.tools.plan_files.mermaid import mermaid
 from orchestrator.tools.plan_files.schema import plan_schema
-from orchestrator.tools.spreadsheets.dates import DATE_ORDERS, DateOrder
 from orchestrator.tools.table_import.importing import import_tables, parse_limits
 
 _RUNS_A_CALL = 500

@@ -7,14 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from orchestrator.errors import UserError
-from orchestrator.tools.spreadsheets.dates import (
-    DATE_ORDERS,
-    AmbiguousDateError,
-    DateOrder,
-    DateReader,
-    date_reader,
-)
-from orchestrator.tools.spreadsheets.sheets import Row, header_key, read_table
+from orchestrator.parsing.dates import DATE_ORDERS, AmbiguousDateError, DateOrder, DateReader, date_reader
+from orchestrator.parsing.sheets import Row, header_key, read_table
 
 REQUIRED = {"Entity name": ("Table name", "Entity", "Table"), "Duration": ()}
 OPTIONAL = {

@@ -14,9 +14,9 @@ from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.notation import spell_duration, spell_time
 from orchestrator.core.plan.types import PlanSettings
 from orchestrator.errors import UserError
+from orchestrator.parsing.dates import DateOrder
 from orchestrator.planning.problems import did_you_mean
 from orchestrator.planning.writing import comment, entry_lines, section_lines, spell, spell_key
-from orchestrator.tools.spreadsheets.dates import DateOrder
 from orchestrator.tools.table_import.habits import Habits
 from orchestrator.tools.table_import.old_tables import Dataset, OldTables, read_old_tables
 

@@ -11,15 +11,9 @@ from orchestrator.core.loads.events import JobStatus, PastRun
 from orchestrator.core.plan.names import checked_name, key_of
 from orchestrator.errors import UserError
 from orchestrator.intake.dialects.own import STATUS_WORDS
+from orchestrator.parsing.dates import DATE_ORDERS, AmbiguousDateError, DateOrder, DateReader, date_reader
 from orchestrator.parsing.limits import MESSAGE_LENGTH_MAX
-from orchestrator.tools.spreadsheets.dates import (
-    DATE_ORDERS,
-    AmbiguousDateError,
-    DateOrder,
-    DateReader,
-    date_reader,
-)
-from orchestrator.tools.spreadsheets.sheets import Row, Sheet, Table, as_whole_number, header_key, read_sheets
+from orchestrator.parsing.sheets import Row, Sheet, Table, as_whole_number, header_key, read_sheets
 
 _JOB = {"job name": ("job",)}
 _RUNS = _JOB | {

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from orchestrator.errors import UserError
-from orchestrator.tools.spreadsheets.sheets import Row, header_key
+from orchestrator.parsing.sheets import Row, header_key
 
 DateOrder = Literal["dmy", "mdy"]
 DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")

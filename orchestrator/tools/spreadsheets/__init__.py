@@ -1,1 +1,0 @@
-"""Reads CSV files, workbooks and their dates as people save them."""
