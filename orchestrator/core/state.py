@@ -38,6 +38,7 @@ class JobRun:
     start_serial: int = 0  # The job's serial when its start was recorded; 0 if it never was.
     heard_at: datetime | None = None  # When its start was received.
     day: date | None = None  # The day that it loads, once that is known.
+    day_stated: bool = False  # False when `day` is only the day in which it last ended.
     partial: bool = False  # These three are as in the event.
     selection: str | None = None
     retry: bool = False

@@ -111,6 +111,12 @@ def test_a_copy_that_is_retried_decides_the_run(sales, run):
     assert sales.load("dwh", "02:00", "02:10", part="a", parts=2, **run).times("Sales") == ["02:10"]
 
 
+def test_a_run_that_a_copy_reopens_belongs_to_the_day_of_its_last_end(sales):
+    sales.skip_to("22:50").failed("dwh", run_id="r", part="a", parts=1)
+    sales.load("dwh", "22:55", "23:15", run_id="r", part="a", parts=1)
+    assert sales.at("23:30").state("Sales") == "fresh"
+
+
 def test_copies_that_all_skip_load_nothing(sales):
     for part in "ab":
         sales.report("dwh", "skipped", run_id="r", part=part, parts=2)

@@ -88,7 +88,7 @@ def _as_meant(event: JobEvent, job: JobState, now: datetime) -> JobEvent:
 def _described(run: JobRun, event: JobEvent, calendar: Calendar, warnings: list[str]) -> JobRun:
     """Any of a run's events may say which day it loads and what it selects."""
     own = calendar.day_of(run.ended_at or event.received_at)
-    day: date | None = event.business_date or run.day
+    day: date | None = event.business_date or (run.day if run.day_stated else None)
     if day and not _OLDEST.date() < day <= own + DAY:
         # A date far ahead would satisfy every day until then.
         warnings.append(f"business_date {day} is out of range; {own} was used")
@@ -96,6 +96,7 @@ def _described(run: JobRun, event: JobEvent, calendar: Calendar, warnings: list[
     return replace(
         run,
         day=day or (own if run.ended_at else None),
+        day_stated=day is not None,
         partial=run.partial or event.partial,
         retry=run.retry or event.retry,
         selection=run.selection if event.selection is None else event.selection,
