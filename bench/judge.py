@@ -7,9 +7,9 @@ from typing import Any
 
 from bench import delays
 from bench.record import Record
-from orchestrator.tools.simulator.base import Run
+from orchestrator.tools.simulator.base import SimRun
 from orchestrator.tools.simulator.faults.checker import Breach, Promise, breaches
-from orchestrator.tools.simulator.faults.evidence import Load
+from orchestrator.tools.simulator.faults.evidence import SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts
 from orchestrator.tools.simulator.faults.from_log import evidence_from_log
 
@@ -66,9 +66,9 @@ def _breaches(record: Record, ended: float) -> list[Breach]:
             for model in night.models
         },
     }
-    loads = [Load(run.job, _time(run.start), _time(run.end), "succeeded") for run in record.job_runs]
+    loads = [SimLoad(run.job, _time(run.start), _time(run.end), "succeeded") for run in record.job_runs]
     runs = [
-        Run("powerbi", one.model, one.model, str(number), _time(one.start), _time(one.end))
+        SimRun("powerbi", one.model, one.model, str(number), _time(one.start), _time(one.end))
         for number, one in enumerate(record.refreshes)
     ]
     lags = {load.job: GRACE for load in loads}

@@ -32,7 +32,7 @@ def send(settings: AlertSettings, channel: str, alert: Alert, context: Context) 
         case Email(smtp=str(setting)):
             from orchestrator.alerts import smtp  # Few use it, and its imports would slow every cold start.
 
-            server = smtp.Server.parse(secret(context.env, setting), setting)
+            server = smtp.MailServer.parse(secret(context.env, setting), setting)
             smtp.send(server, found, message, TIMEOUT_SECONDS)
         case Email():
             _mail_by_graph(found, message, context)
@@ -51,7 +51,7 @@ def check(settings: AlertSettings, channel: str, context: Context) -> str:
         return "got a token for Microsoft Graph; only a message can show that it may send"
     from orchestrator.alerts import smtp
 
-    server = smtp.Server.parse(secret(context.env, found.smtp), found.smtp)
+    server = smtp.MailServer.parse(secret(context.env, found.smtp), found.smtp)
     with smtp.session(server, TIMEOUT_SECONDS):
         return "signed in to the mail server" if server.user else "connected to the mail server"
 

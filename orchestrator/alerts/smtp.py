@@ -21,7 +21,7 @@ _PORTS = {"smtp": 587, "smtps": 465}
 
 
 @dataclass(frozen=True, slots=True)
-class Server:
+class MailServer:
     host: str
     port: int
     implicit_tls: bool
@@ -30,7 +30,7 @@ class Server:
     password: str = field(repr=False)
 
     @classmethod
-    def parse(cls, url: str, setting: str) -> "Server":
+    def parse(cls, url: str, setting: str) -> "MailServer":
         try:
             parts = urlsplit(url)
             port = parts.port or _PORTS.get(parts.scheme)
@@ -50,7 +50,7 @@ class Server:
         return cls(parts.hostname, port, implicit, not implicit and not parts.query, user, password)
 
 
-def send(server: Server, channel: Email, message: Message, timeout: float) -> None:
+def send(server: MailServer, channel: Email, message: Message, timeout: float) -> None:
     mail = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
     # A mail reader decodes =?...?= in a header, which would let a name carry other text.
     mail["Subject"] = message.title.replace("=?", "=\N{ZERO WIDTH SPACE}?")
@@ -66,7 +66,7 @@ def send(server: Server, channel: Email, message: Message, timeout: float) -> No
 
 
 @contextmanager
-def session(server: Server, timeout: float) -> Iterator[smtplib.SMTP]:
+def session(server: MailServer, timeout: float) -> Iterator[smtplib.SMTP]:
     """Connected, encrypted and signed in."""
     try:
         with closing(_connect(server, timeout)) as connection:
@@ -83,7 +83,7 @@ def session(server: Server, timeout: float) -> Iterator[smtplib.SMTP]:
         raise _final("The mail server's host name is not valid.") from None
 
 
-def _connect(server: Server, timeout: float) -> smtplib.SMTP:
+def _connect(server: MailServer, timeout: float) -> smtplib.SMTP:
     name = "refresh-orchestrator"  # Without one, smtplib looks this machine up in DNS, with no time limit.
     if server.implicit_tls:
         tls = ssl.create_default_context()
@@ -91,7 +91,7 @@ def _connect(server: Server, timeout: float) -> smtplib.SMTP:
     return smtplib.SMTP(server.host, server.port, name, timeout=timeout)
 
 
-def _meaning(error: OSError, server: Server) -> ServiceError:
+def _meaning(error: OSError, server: MailServer) -> ServiceError:
     if isinstance(error, ssl.SSLCertVerificationError):
         return _final(f"The mail server's certificate is not trusted: {error.verify_message}.")
     if isinstance(error, smtplib.SMTPNotSupportedError):

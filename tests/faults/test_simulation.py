@@ -15,7 +15,7 @@ from tests.faults import sabotage
 
 NIGHTS = 80
 SLICE = 20
-WEATHERS = 25  # A change to the engine's calls shifts each crash and delay, so a seed gets several tries.
+FAULT_SEEDS = 25  # A change to the engine's calls shifts each crash and delay, so a seed gets several tries.
 
 
 @pytest.mark.parametrize("first", range(0, NIGHTS, SLICE))
@@ -70,7 +70,7 @@ def test_the_command_tells_one_night_in_full():
 def test_the_checker_catches_a_broken_engine(fault, seed, finding):
     with pytest.MonkeyPatch.context() as patch:
         fault(patch)
-        nights = ((weather, play(seed, weather).broken) for weather in range(WEATHERS))
+        nights = ((faults, play(seed, faults).broken) for faults in range(FAULT_SEEDS))
         found = next((one for one, lines in nights if any(re.match(finding, line) for line in lines)), None)
     assert found is not None
     assert play(seed, found).broken == []

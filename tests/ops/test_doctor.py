@@ -12,9 +12,9 @@ from orchestrator.cli.main import main
 from orchestrator.diagnostics import doctor
 from orchestrator.diagnostics.doctor import reach
 from orchestrator.storage.base import StorageError
-from orchestrator.tools.serve import Server
+from orchestrator.tools.serve import SimServer
 from orchestrator.tools.simulator.base import Response
-from orchestrator.tools.simulator.server import Server as SimulatorServer
+from orchestrator.tools.simulator.server import SimServer as SimulatorServer
 from tests.support.world import World
 
 TEAMS = {"channels": {"Team": {"type": "teams", "url": "ORCHESTRATOR_SECRET_TEAMS"}}}
@@ -179,7 +179,7 @@ def test_a_fault_that_begins_between_pages_is_not_passed_over(world):
 def test_the_command_has_the_app_check_itself_and_needs_the_admin_key(world, monkeypatch):
     monkeypatch.setattr(doctor, "PAGE_SECONDS", 0)
     env = world.env | {"ORCHESTRATOR_ADMIN_KEY": "a" * 32, "ORCHESTRATOR_OPERATOR_KEY": "o" * 32}
-    server = Server(world.storage, env, world.clock, world.sim.transport(), port=0)
+    server = SimServer(world.storage, env, world.clock, world.sim.transport(), port=0)
     server.start(workers=False)
     try:
         healthy, refused = (

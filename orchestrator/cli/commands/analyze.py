@@ -13,7 +13,7 @@ from rich.table import Column, Table
 
 from orchestrator.parsing.dates import DATE_ORDERS, DateOrder
 from orchestrator.tools.analysis.advice import advise, spell, spell_memory
-from orchestrator.tools.analysis.history import Refresh, read_history
+from orchestrator.tools.analysis.history import DataflowRefresh, read_history
 from orchestrator.tools.analysis.ranking import Entity, entities, slowest_first
 
 
@@ -39,7 +39,7 @@ def analyze(file: Path, top: int, date_order: DateOrder | None, as_json: bool) -
         _print_advice(console, refresh)
 
 
-def _as_data(refresh: Refresh) -> dict[str, Any]:
+def _as_data(refresh: DataflowRefresh) -> dict[str, Any]:
     return {
         "dataflow": refresh.dataflow,
         "requested_on": refresh.requested_on,
@@ -79,7 +79,7 @@ def _as_data(refresh: Refresh) -> dict[str, Any]:
     }
 
 
-def _print_heading(console: Console, refresh: Refresh) -> None:
+def _print_heading(console: Console, refresh: DataflowRefresh) -> None:
     parts = (
         refresh.dataflow or "Dataflow",
         refresh.requested_on and f"requested {refresh.requested_on}",
@@ -91,7 +91,7 @@ def _print_heading(console: Console, refresh: Refresh) -> None:
         console.print("Taken to be on Pro: the file has no figures for waits, memory or the compute engine.")
 
 
-def _print_rankings(console: Console, refresh: Refresh, top: int) -> None:
+def _print_rankings(console: Console, refresh: DataflowRefresh, top: int) -> None:
     ranked, elapsed = entities(refresh), refresh.elapsed
     premium = ("Rows", "Memory", "Engine") if refresh.premium else ()
     table = _table("Entity", "Status", "Time", "Share", *premium)
@@ -116,7 +116,7 @@ def _print_rankings(console: Console, refresh: Refresh, top: int) -> None:
         _print_table(console, table, len(refresh.steps))
 
 
-def _print_advice(console: Console, refresh: Refresh) -> None:
+def _print_advice(console: Console, refresh: DataflowRefresh) -> None:
     found = advise(refresh)
     console.line()
     console.print("Advice" if found else "No advice: no figure is past a threshold.", style="bold")

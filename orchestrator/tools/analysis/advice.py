@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from orchestrator.core.plan.notation import spell_duration
-from orchestrator.tools.analysis.history import Refresh, Step
+from orchestrator.tools.analysis.history import DataflowRefresh, Step
 from orchestrator.tools.analysis.ranking import Entity, entities
 
 PRO_ENTITY_TIMEOUT = timedelta(hours=2)
@@ -25,7 +25,7 @@ class Advice:
     action: str
 
 
-def advise(refresh: Refresh) -> list[Advice]:
+def advise(refresh: DataflowRefresh) -> list[Advice]:
     """Failures first, then the slowest entity's."""
     found = [] if refresh.premium else list(_near_dataflow_timeout(refresh))
     rules = (_failed, _wait, _engine, _memory, _incremental) if refresh.premium else (_failed, _near_timeout)
@@ -49,7 +49,7 @@ def _failed(entity: Entity) -> Iterator[Advice]:
         yield Advice("failed", entity.name, f"It failed: {cause}", action)
 
 
-def _near_dataflow_timeout(refresh: Refresh) -> Iterator[Advice]:
+def _near_dataflow_timeout(refresh: DataflowRefresh) -> Iterator[Advice]:
     if finding := _near("The refresh", refresh.elapsed, PRO_DATAFLOW_TIMEOUT, refresh.status):
         action = "Split it into dataflows that run one after another, or move it to Premium."
         yield Advice("pro_dataflow_timeout", None, finding, action)

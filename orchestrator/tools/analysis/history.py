@@ -60,7 +60,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Refresh:
+class DataflowRefresh:
     dataflow: str
     requested_on: str  # As written, when nothing shows whether its day or its month comes first.
     status: str
@@ -78,7 +78,7 @@ class Refresh:
         return max(ends) - min(starts) if starts and ends else None
 
 
-def read_history(path: Path, order: DateOrder | None = None) -> list[Refresh]:
+def read_history(path: Path, order: DateOrder | None = None) -> list[DataflowRefresh]:
     """The refreshes in a file, in its order. A download holds one; people paste several together."""
     table = read_table(path, REQUIRED, OPTIONAL, free_text="Error")
     if not table.rows:
@@ -102,13 +102,13 @@ def read_history(path: Path, order: DateOrder | None = None) -> list[Refresh]:
         raise
 
 
-def _refreshes(rows: Sequence[Row], dates: DateReader, *, sure: bool) -> list[Refresh]:
+def _refreshes(rows: Sequence[Row], dates: DateReader, *, sure: bool) -> list[DataflowRefresh]:
     groups: dict[tuple[str, datetime | None], list[Row]] = {}
     for row in rows:
         dataflow = " ".join(row["Dataflow name"].split())
         groups.setdefault((dataflow, _moment(row, "Requested on", dates)), []).append(row)
     return [
-        Refresh(
+        DataflowRefresh(
             dataflow,
             f"{requested:%Y-%m-%d %H:%M:%S}"
             if requested and sure

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from orchestrator.tools.analysis.history import Refresh, Step
+from orchestrator.tools.analysis.history import DataflowRefresh, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Entity:
         return ", ".join(sorted({step.engine for step in self.steps if step.engine})) or None
 
 
-def entities(refresh: Refresh) -> list[Entity]:
+def entities(refresh: DataflowRefresh) -> list[Entity]:
     """The slowest first."""
     groups: dict[str, list[Step]] = {}
     for step in slowest_first(refresh.steps):

@@ -11,9 +11,9 @@ from orchestrator.core.plan.names import key_of
 from orchestrator.services.transport.values import PLACEHOLDER
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.stage import WATCH_LAG, Entry
-from orchestrator.tools.simulator.base import Outcome, Run
+from orchestrator.tools.simulator.base import Outcome, SimRun
 from orchestrator.tools.simulator.faults.checker import Promise, breaches, crowds
-from orchestrator.tools.simulator.faults.evidence import Document, Evidence, Load
+from orchestrator.tools.simulator.faults.evidence import Document, Evidence, SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts
 from orchestrator.tools.simulator.faults.from_log import NEVER, evidence_from_log
 
@@ -68,7 +68,7 @@ def judge(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Finding
 def _evidence(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Evidence:
     graph = Graph(night.plan)
     runs = [
-        Run(
+        SimRun(
             "", e.name, e.name, "", e.started_at, e.ended_at or NEVER, cast(Outcome, e.outcome), error=e.error
         )
         for e in log
@@ -92,7 +92,7 @@ def _evidence(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Evi
     return evidence
 
 
-def _loads(graph: Graph, night: Night, log: Sequence[Entry]) -> Iterator[Load]:
+def _loads(graph: Graph, night: Night, log: Sequence[Entry]) -> Iterator[SimLoad]:
     """The runs of the plan's jobs, on earlier nights and on this one."""
     runs: list[tuple[str, datetime, datetime | None, str]] = [
         *((past.name, past.started_at, past.ended_at, past.status.value) for past in night.history),
@@ -100,7 +100,7 @@ def _loads(graph: Graph, night: Night, log: Sequence[Entry]) -> Iterator[Load]:
     ]
     for number, (name, started_at, ended_at, status) in enumerate(runs):
         if node := graph.jobs.get(key_of(name)):
-            yield Load(node.name, started_at, ended_at or NEVER, status, run_id=str(number))
+            yield SimLoad(node.name, started_at, ended_at or NEVER, status, run_id=str(number))
 
 
 def _document(graph: Graph) -> Document:

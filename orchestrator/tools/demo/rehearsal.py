@@ -18,7 +18,7 @@ from orchestrator.services.powerbi.model_spec import ModelSpec
 from orchestrator.services.powerbi.partitions import ChangeRules
 from orchestrator.services.transport.values import PLACEHOLDER
 from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, Night, ScriptedRun
-from orchestrator.tools.demo.script import JobLine, Script, TargetLine, read_script
+from orchestrator.tools.demo.script import JobLine, NightScript, TargetLine, read_script
 
 JOB_TAKES = timedelta(minutes=20)
 _MARGIN = timedelta(minutes=10)
@@ -33,7 +33,7 @@ def rehearsal(plan_path: Path, script_path: Path | None = None) -> Night:
     # In shadow mode a target starts nothing, which would leave nothing to see.
     targets = {name: one.model_copy(update={"shadow": False}) for name, one in loaded.plan.targets.items()}
     graph = Graph(loaded.plan.model_copy(update={"targets": targets}))
-    script = read_script(script_path, graph) if script_path else Script()
+    script = read_script(script_path, graph) if script_path else NightScript()
     day = script.day or _working_day(graph)
     values = _passed_values(graph, day)
     scripted = {key_of(line.job) for line in script.jobs}

@@ -61,7 +61,7 @@ class TargetLine(Model):
     check_gives: Annotated[tuple[int, ...], OneOrMany] = ()
 
 
-class Script(Model):
+class NightScript(Model):
     title: str = ""
     day: Annotated[date, Field(ge=date(2000, 1, 1), le=date(2200, 1, 1))] | None = None
     until: TimeOfDay | None = None
@@ -69,13 +69,13 @@ class Script(Model):
     targets: dict[Name, TargetLine] = {}
 
 
-def read_script(path: Path, graph: Graph) -> Script:
+def read_script(path: Path, graph: Graph) -> NightScript:
     """Raises `PlanError` with the line of each problem."""
     findings = Findings(str(path))
     text = decode(read_bytes(path, MEGABYTE)).lstrip("\ufeff").replace("\r\n", "\n")
     root = parse(text, findings)
     values = root.data(("parameters", "rows")) if root.value is not None else {}
-    script = validate(Script, values, root, (), findings)
+    script = validate(NightScript, values, root, (), findings)
     if script:
         _check(script, graph, root, findings)
     findings.raise_any()
@@ -83,7 +83,7 @@ def read_script(path: Path, graph: Graph) -> Script:
     return script
 
 
-def _check(script: Script, graph: Graph, root: Node, findings: Findings) -> None:
+def _check(script: NightScript, graph: Graph, root: Node, findings: Findings) -> None:
     def refuse(path: KeyPath, message: str) -> None:
         findings.error(root.find(path).line, path, message)
 

@@ -19,7 +19,7 @@ from orchestrator.services.webhook.calls import read_callback
 from orchestrator.storage.sqlite import SqliteStorage
 from orchestrator.tools.demo.night import Night, ScriptedRun
 from orchestrator.tools.demo.stand_ins import StandIns
-from orchestrator.tools.simulator.base import API, Run
+from orchestrator.tools.simulator.base import API, SimRun
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.world import Simulator
 
@@ -71,7 +71,7 @@ class Stage:
         self._coming = sorted(night.job_runs, key=lambda run: run.started_at)
         self._begun: list[ScriptedRun] = []
         self._open: dict[int, ScriptedRun] = {}  # By place in `_begun`, which is also the run's id.
-        self._owners: dict[Run, str] = {}
+        self._owners: dict[SimRun, str] = {}
         self._ticked_at = night.start
         self.app.plans.apply(self.stand_ins.plan, night.text, by="demo", base=None)
         self.app.history.load(night.history)
@@ -204,7 +204,7 @@ class Stage:
             for one in sorted(entries, key=lambda one: one.started_at)
         ]
 
-    def _owner(self, run: Run) -> str:
+    def _owner(self, run: SimRun) -> str:
         names = self.stand_ins.targets_of.get(run.thing) or [run.name]
         if len(names) > 1 and run not in self._owners:
             # A service cannot tell apart two targets that run one thing, so only the engine knows.

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from orchestrator.tools.simulator.world import Simulator
 
 Outcome = Literal["succeeded", "failed", "cancelled"]
-API = "api"  # `Run.by` for a run that a request started.
+API = "api"  # `SimRun.by` for a run that a request started.
 T = TypeVar("T")
 
 
@@ -59,7 +59,7 @@ class Refusal(Exception):
 
 
 @dataclass(slots=True, eq=False)
-class Run:
+class SimRun:
     """One line of the log, in true time. Its end is fixed when it starts; a cancel or a pause moves it."""
 
     service: str
@@ -85,7 +85,7 @@ class Run:
 Scripted: TypeAlias = T | Sequence[T] | Callable[[], T]
 
 
-class Script(Generic[T]):
+class PerRun(Generic[T]):
     """A value for each run: a constant, a list whose last item repeats, or a function."""
 
     def __init__(self, source: Scripted[T]) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Run, Service
+from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Service, SimRun
 from orchestrator.tools.simulator.workload import Workload
 
 if TYPE_CHECKING:
@@ -25,13 +25,13 @@ class Job(Workload):
     def __init__(self, *args: Any, **script: Any) -> None:
         super().__init__(*args, **script)
         self.created: dict[str, datetime] = {}  # By run id. A run's `started_at` is when it left the queue.
-        self.resumed: dict[str, Run] = {}  # The failed run that each retry took up.
+        self.resumed: dict[str, SimRun] = {}  # The failed run that each retry took up.
 
     @property
     def keys(self) -> dict[str, Any]:
         return {"kind": "dbt_cloud", "account": self.account, "job": int(self.id)}
 
-    def start(self, by: str = "scheduled", request: Any = None) -> Run:
+    def start(self, by: str = "scheduled", request: Any = None) -> SimRun:
         """A run queues behind the job's other runs."""
         now = self.world.now()
         free_at = max([now, *(run.ended_at for run in self.runs[-20:])])
@@ -40,7 +40,7 @@ class Job(Workload):
         self.created[run.id] = now
         return run
 
-    def retry(self, by: str = "portal") -> Run:
+    def retry(self, by: str = "portal") -> SimRun:
         """Resume the latest run from its point of failure."""
         failed = self.runs[-1]
         run = self.start(by)
@@ -48,7 +48,7 @@ class Job(Workload):
         self.resumed[run.id] = failed
         return run
 
-    def why_not_retry(self, run: Run) -> str | None:
+    def why_not_retry(self, run: SimRun) -> str | None:
         if run.running(self.world.now()) or run.outcome != "failed":
             return "RETRY_NOT_FAILED_RUN"
         if run is not self.runs[-1]:
@@ -101,7 +101,7 @@ class DbtCloud(Service):
             raise _error(404, "The requested resource was not found.")
         return job
 
-    def _run(self, account: str, run_id: str) -> tuple[Job, Run]:
+    def _run(self, account: str, run_id: str) -> tuple[Job, SimRun]:
         for job in self.jobs.values():
             if str(job.account) == account and (run := job.find(run_id)):
                 return job, run
@@ -146,7 +146,7 @@ class DbtCloud(Service):
         run.cancel(request.at)
         return _reply(self._show(request, job, run))
 
-    def _show(self, request: Request, job: Job, run: Run) -> dict[str, Any]:
+    def _show(self, request: Request, job: Job, run: SimRun) -> dict[str, Any]:
         now, status = request.at, _STATUSES[run.outcome]
         if run.running(now):
             status = 1 if now < run.started_at else 2 if now < run.started_at + STARTING_FOR else 3

@@ -4,7 +4,7 @@ from base64 import b64encode
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Run, Service
+from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Service, SimRun
 from orchestrator.tools.simulator.workload import Workload
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Pipeline(Workload):
         place = {"organization": self.organization, "project": self.project, "pipeline": int(self.id)}
         return {"kind": "devops_pipeline", **place}
 
-    def start(self, by: str = "scheduled", request: Any = None) -> Run:
+    def start(self, by: str = "scheduled", request: Any = None) -> SimRun:
         run = self.begin(str(self.world.number()), by, request)
         run.whole = not (request or {}).get("stagesToSkip")
         return run
@@ -82,7 +82,7 @@ class DevOps(Service):
             raise _error(404, f"The following project does not exist: {project}.")
         return found
 
-    def _build(self, organization: str, project: str, build: str) -> Run:
+    def _build(self, organization: str, project: str, build: str) -> SimRun:
         for pipeline in self._within(organization, project).values():
             if run := pipeline.find(build):
                 return run
@@ -123,7 +123,7 @@ class DevOps(Service):
             run.cancel(request.at)
         return Response(200, self._show(request, run))
 
-    def _show(self, request: Request, run: Run) -> dict[str, Any]:
+    def _show(self, request: Request, run: SimRun) -> dict[str, Any]:
         asked, began = run.request or {}, min(run.started_at + WAITS_FOR_AGENT, run.ended_at)
         repository = asked.get("resources", {}).get("repositories", {}).get("self", {})
         build = {

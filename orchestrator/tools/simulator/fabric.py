@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Run, Service
+from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Service, SimRun
 from orchestrator.tools.simulator.workload import Workload
 
 if TYPE_CHECKING:
@@ -31,19 +31,19 @@ class FabricWorkload(Workload):
     def __init__(self, *args: Any, **script: Any) -> None:
         super().__init__(*args, **script)
         self.job_types: dict[str, str] = {}  # By run id.
-        self.deduped: dict[str, Run] = {}  # They did no work, so they are not in the log.
+        self.deduped: dict[str, SimRun] = {}  # They did no work, so they are not in the log.
 
     @property
     def keys(self) -> dict[str, Any]:
         return {"kind": "fabric_item", "workspace": self.workspace, "id": self.id, "type": self.type}
 
-    def start(self, by: str = "scheduled", request: Any = None, *, job_type: str = "") -> Run:
+    def start(self, by: str = "scheduled", request: Any = None, *, job_type: str = "") -> SimRun:
         world, job_type = self.world, job_type or JOB_TYPES[self.type][0]
         run_id, now = world.guid(), world.now()
         busy = any(r.running(now) and self.job_types[r.id] == job_type for r in self.runs[-20:])
         self.job_types[run_id] = job_type
         if busy:
-            self.deduped[run_id] = Run(self.service, self.id, self.name, run_id, now, now, "failed", by)
+            self.deduped[run_id] = SimRun(self.service, self.id, self.name, run_id, now, now, "failed", by)
             return self.deduped[run_id]
         run = self.begin(run_id, by, request)
         run.whole = job_type in (*JOB_TYPES[self.type], "PipelineRunNotebook")
@@ -126,7 +126,7 @@ class Fabric(Service):
         run.cancel(request.at)
         return Response(202)
 
-    def _show(self, item: FabricWorkload, run: Run) -> dict[str, Any]:
+    def _show(self, item: FabricWorkload, run: SimRun) -> dict[str, Any]:
         now = self.world.now()
         if run.running(now):
             status = "NotStarted" if now < run.started_at + NOT_STARTED_FOR else "InProgress"
@@ -149,7 +149,7 @@ class Fabric(Service):
         return self.world.shown(moment).isoformat(timespec="microseconds")[:26] + "0"
 
 
-def _find(item: FabricWorkload, run_id: str) -> Run:
+def _find(item: FabricWorkload, run_id: str) -> SimRun:
     run = item.find(run_id) or item.deduped.get(run_id)
     if run is None:
         raise _error(404, "JobInstanceNotFound", "The requested job instance was not found.")

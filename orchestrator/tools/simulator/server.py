@@ -11,7 +11,7 @@ from orchestrator.tools.simulator.base import Response
 from orchestrator.tools.simulator.world import Simulator
 
 
-class Server(ThreadingHTTPServer):
+class SimServer(ThreadingHTTPServer):
     """Not waitress: WSGI has no way to drop a connection without a reply."""
 
     request_queue_size = 128
@@ -39,7 +39,7 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: SimServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     wbufsize = -1

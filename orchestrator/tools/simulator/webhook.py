@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Run, Service
+from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Service, SimRun
 from orchestrator.tools.simulator.workload import Workload
 from orchestrator.tools.simulator.world import IN_PROCESS_URL
 
@@ -25,13 +25,13 @@ class Hook(Workload):
     def keys(self) -> dict[str, Any]:
         return {"kind": "webhook", "url": self.url(), "finish": self.finish}
 
-    def start(self, by: str = "scheduled", request: Any = None) -> Run:
+    def start(self, by: str = "scheduled", request: Any = None) -> SimRun:
         run = self.begin(self.world.guid(), by, request)
         if self.finish == "reply":  # A virtual clock cannot move during a request.
             run.ended_at = run.started_at
         return run
 
-    def report(self, run: Run) -> dict[str, Any]:
+    def report(self, run: SimRun) -> dict[str, Any]:
         if run.running(self.world.now()):
             return {"status": "Running"}
         if run.outcome == "failed":
@@ -48,7 +48,7 @@ class Webhooks(Service):
     def __init__(self, world: "Simulator") -> None:
         super().__init__(world)
         self.hooks: dict[str, Hook] = {}
-        self._owed: list[tuple[Hook, Run, str]] = []
+        self._owed: list[tuple[Hook, SimRun, str]] = []
         for method in ("POST", "PUT", "PATCH", "GET", "DELETE"):
             self.route(method, "/hooks/{hook}", self._call)
         self.route("GET", "/hooks/{hook}/runs/{run}", self._status)
@@ -107,6 +107,6 @@ class Webhooks(Service):
         return Response(202 if run.running(request.at) else 200, hook.report(run))
 
 
-def _signature(run: Run) -> str:
+def _signature(run: SimRun) -> str:
     """Each polling address has a key of its own, as in Logic Apps."""
     return f"signed{run.id[:8]}"

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from orchestrator.tools.simulator.base import API, Outcome, Run, Script, Scripted
+from orchestrator.tools.simulator.base import API, Outcome, PerRun, Scripted, SimRun
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.world import Simulator
@@ -26,32 +26,34 @@ class Workload:
         """
         self.world, self.name, self.id = world, name, id
         self.duration, self.outcome = duration, outcome
-        self._scripts: dict[str, tuple[object, Script[Any]]] = {}
-        self.runs: list[Run] = []
-        self._by_id: dict[str, Run] = {}
+        self._scripts: dict[str, tuple[object, PerRun[Any]]] = {}
+        self.runs: list[SimRun] = []
+        self._by_id: dict[str, SimRun] = {}
 
     @property
     def keys(self) -> dict[str, Any]:
         """The keys of a target that runs it."""
         raise NotImplementedError
 
-    def refresh(self, by: str = "scheduled", body: Any = None) -> Run:
+    def refresh(self, by: str = "scheduled", body: Any = None) -> SimRun:
         """Start a run as someone else."""
         with self.world.lock:
             self.world.catch_up()
             return self.start(by, body)
 
-    def start(self, by: str, request: Any = None) -> Run:
+    def start(self, by: str, request: Any = None) -> SimRun:
         raise NotImplementedError
 
     def busy(self) -> bool:
         now = self.world.now()
         return any(run.running(now) for run in self.runs[-20:])
 
-    def find(self, run_id: str) -> Run | None:
+    def find(self, run_id: str) -> SimRun | None:
         return self._by_id.get(run_id)
 
-    def begin(self, run_id: str, by: str = API, request: Any = None, *, wait: timedelta = timedelta()) -> Run:
+    def begin(
+        self, run_id: str, by: str = API, request: Any = None, *, wait: timedelta = timedelta()
+    ) -> SimRun:
         length, word = self._next("duration"), self._next("outcome")
         outcome: Outcome = "succeeded" if word == "succeeded" else "failed"
         if word == "cancelled":
@@ -59,7 +61,7 @@ class Workload:
         start = self.world.now() + wait
         end = start + (length if isinstance(length, timedelta) else timedelta(seconds=length))
         error = word if outcome == "failed" else ""
-        run = Run(self.service, self.id, self.name, run_id, start, end, outcome, by, request, error)
+        run = SimRun(self.service, self.id, self.name, run_id, start, end, outcome, by, request, error)
         self.runs.append(run)
         self._by_id[run_id] = run
         return self.world.record(run)
@@ -67,5 +69,5 @@ class Workload:
     def _next(self, name: str) -> Any:
         source = getattr(self, name)
         if name not in self._scripts or self._scripts[name][0] is not source:
-            self._scripts[name] = source, Script(source)
+            self._scripts[name] = source, PerRun(source)
         return self._scripts[name][1].next()

@@ -16,11 +16,11 @@ import httpx
 
 from orchestrator.clock import Clock, system_clock
 from orchestrator.services.base import Context
-from orchestrator.tools.simulator.base import Refusal, Request, Response, Run, Service
+from orchestrator.tools.simulator.base import Refusal, Request, Response, Service, SimRun
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.powerbi import PowerBI
-    from orchestrator.tools.simulator.server import Server
+    from orchestrator.tools.simulator.server import SimServer
 
 # Each is an attribute of the simulator, a module of this package, and the first part of its URLs.
 SERVICES = {
@@ -65,7 +65,7 @@ class Simulator:
         self.calls: deque[Request] = deque(maxlen=CALLS_KEPT)
         self.call_counts: Counter[str] = Counter()  # By service.
         self.lock = threading.RLock()
-        self._log: list[Run] = []
+        self._log: list[SimRun] = []
         self._injections: list[_Injection] = []
         self._agenda: list[tuple[datetime, int, Callable[[], object]]] = []
         self._acting_at: datetime | None = None
@@ -97,16 +97,16 @@ class Simulator:
         return f"{number * 2654435761 % 2**32:08x}-0000-4000-8000-{number:012x}"
 
     @property
-    def log(self) -> list[Run]:
+    def log(self) -> list[SimRun]:
         """Every run of every service, in the order they began."""
         self.catch_up()
         return self._log
 
-    def runs(self, thing: str) -> list[Run]:
+    def runs(self, thing: str) -> list[SimRun]:
         """The log of one thing, by its id or its name."""
         return [run for run in self.log if thing in (run.thing, run.name)]
 
-    def record(self, run: Run) -> Run:
+    def record(self, run: SimRun) -> SimRun:
         self._log.append(run)
         return run
 
@@ -149,11 +149,11 @@ class Simulator:
         """What a kind needs to reach this simulator in process."""
         return Context({**self.env(), **env}, self.clock, self.transport())
 
-    def serve(self, port: int = 0) -> "Server":
+    def serve(self, port: int = 0) -> "SimServer":
         """Listen on 127.0.0.1 until the result, which has a `url`, is closed or its `with` block ends."""
-        from orchestrator.tools.simulator.server import Server
+        from orchestrator.tools.simulator.server import SimServer
 
-        return Server(self, port)
+        return SimServer(self, port)
 
     def answer(
         self, method: str, origin: str, target: str, headers: Mapping[str, str], content: bytes

@@ -11,7 +11,7 @@ from orchestrator.errors import UserError
 from orchestrator.tools.sqlwatch.cursor import Cursor, OpenRun
 from orchestrator.tools.sqlwatch.database import Database
 from orchestrator.tools.sqlwatch.localtime import instant, wall_time
-from orchestrator.tools.sqlwatch.source import Sighting, lost
+from orchestrator.tools.sqlwatch.source import SeenRun, lost
 
 # 2 (retry) and 4 (in progress) are no endings.
 _ENDINGS = {0: JobStatus.FAILED, 1: JobStatus.SUCCEEDED, 3: JobStatus.CANCELLED}
@@ -86,14 +86,14 @@ class Agent:
     allow_failed_steps: bool = False
     name: str = "SQL Server Agent"
 
-    def read(self, database: Database, cursor: Cursor, since: datetime, now: datetime) -> list[Sighting]:
+    def read(self, database: Database, cursor: Cursor, since: datetime, now: datetime) -> list[SeenRun]:
         self._check_zone(database, now)
         # History first: a job that ends between the two reads then stays running for one more pass.
         # The other way round, a rerun that begins between them would be hidden behind the earlier success.
         history, newest = self._history(database, cursor, since)
         endings = [row for row in history if row.status in _ENDINGS and (self.steps or not row.step_id)]
         starts = {job: start.replace(microsecond=0) for job, start in database.rows(_LATEST_STARTS)}
-        sightings = [self._ending(row, starts.get(row.name), cursor, now) for row in endings if row.date]
+        seen_runs = [self._ending(row, starts.get(row.name), cursor, now) for row in endings if row.date]
         running = {
             name: start
             for name, start in self._running(database)
@@ -106,12 +106,12 @@ class Agent:
             if known is None or known.local_start != start:
                 started_at = instant(start, self.zone, now)
                 if known:  # Agent runs a job once at a time, so the earlier run is over.
-                    sightings.append(lost(name, known, started_at, _NO_OUTCOME))
+                    seen_runs.append(lost(name, known, started_at, _NO_OUTCOME))
                 known = OpenRun(local_start=start, started_at=started_at, history_id=newest)
             cursor.open_runs[name] = known.model_copy(update={"missed": 0})
             run_id = start.isoformat()
-            sightings.append(Sighting(run_id, name, JobStatus.STARTED, run_id, known.started_at))
-        return [*sightings, *_vanished(cursor, set(running), now)]
+            seen_runs.append(SeenRun(run_id, name, JobStatus.STARTED, run_id, known.started_at))
+        return [*seen_runs, *_vanished(cursor, set(running), now)]
 
     def _check_zone(self, database: Database, now: datetime) -> None:
         [(server_now,)] = database.rows(_NOW)
@@ -133,7 +133,7 @@ class Agent:
         cursor.history_after = max(cursor.history_after, newest - _OVERLAP_ROWS)
         return rows, max([newest, *(row.id for row in rows)])
 
-    def _ending(self, row: _Row, latest_start: datetime | None, cursor: Cursor, now: datetime) -> Sighting:
+    def _ending(self, row: _Row, latest_start: datetime | None, cursor: Cursor, now: datetime) -> SeenRun:
         duration = _duration(row.duration)
         started_at = instant(row.local_start, self.zone, now - duration)
         # Agent writes a negative duration when the clock went back during the run.
@@ -146,12 +146,12 @@ class Agent:
         start = row.local_start
         if latest_start and abs(latest_start - start) <= _SAME_START:
             start = latest_start
-        sighting = Sighting(identity, row.name, status, start.isoformat(), started_at, ended_at, message)
+        seen_run = SeenRun(identity, row.name, status, start.isoformat(), started_at, ended_at, message)
         run = cursor.open_runs.get(row.name)
         if run and row.id > run.history_id and ended_at >= run.started_at - _SAME_START:
             del cursor.open_runs[row.name]
-            return replace(sighting, run_id=run.local_start.isoformat())
-        return sighting
+            return replace(seen_run, run_id=run.local_start.isoformat())
+        return seen_run
 
     def _running(self, database: Database) -> Iterator[tuple[str, datetime]]:
         for job, started, first_step in database.rows(_RUNNING):
@@ -181,7 +181,7 @@ def _running_step(
         yield f"{job}.{steps[step_id][0]}", start
 
 
-def _vanished(cursor: Cursor, running: set[str], now: datetime) -> Iterator[Sighting]:
+def _vanished(cursor: Cursor, running: set[str], now: datetime) -> Iterator[SeenRun]:
     """Agent writes no outcome for a job that was running when the service or the server stopped."""
     for name in sorted(cursor.open_runs.keys() - running):
         run = cursor.open_runs[name]

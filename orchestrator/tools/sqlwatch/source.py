@@ -15,7 +15,7 @@ _MARGIN = timedelta(seconds=3)
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class SeenRun:
     """A run's start or end, as one row shows it."""
 
     row: str  # The row's own values, which stay the same however often, and whenever, it is read.
@@ -42,15 +42,15 @@ class Sighting:
         }
 
 
-def lost(job: str, run: OpenRun, over_by: datetime, why: str) -> Sighting:
+def lost(job: str, run: OpenRun, over_by: datetime, why: str) -> SeenRun:
     """The end of a run that is over and left no outcome. Without one it would hold its reports back."""
     run_id, ended_at = run.local_start.isoformat(), max(over_by - _MARGIN, run.started_at)
-    return Sighting(run_id, job, JobStatus.CANCELLED, run_id, run.started_at, ended_at, why)
+    return SeenRun(run_id, job, JobStatus.CANCELLED, run_id, run.started_at, ended_at, why)
 
 
 class Source(Protocol):
     @property
     def name(self) -> str: ...
 
-    def read(self, database: Database, cursor: Cursor, since: datetime, now: datetime) -> list[Sighting]:
+    def read(self, database: Database, cursor: Cursor, since: datetime, now: datetime) -> list[SeenRun]:
         """Recent starts and ends, sent ones too. Moves `cursor`, a copy that is kept once they are sent."""

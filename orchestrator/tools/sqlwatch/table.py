@@ -12,7 +12,7 @@ from orchestrator.intake.dialects.own import status_of
 from orchestrator.tools.sqlwatch.cursor import Cursor, OpenRun
 from orchestrator.tools.sqlwatch.database import Database, quoted_column, quoted_table
 from orchestrator.tools.sqlwatch.localtime import instant, wall_time
-from orchestrator.tools.sqlwatch.source import Sighting, lost
+from orchestrator.tools.sqlwatch.source import SeenRun, lost
 
 DEFAULT_COLUMNS = {
     "job": "job name",
@@ -68,7 +68,7 @@ class ExecutionsTable:
     def name(self) -> str:
         return self.layout.table
 
-    def read(self, database: Database, cursor: Cursor, since: datetime, now: datetime) -> list[Sighting]:
+    def read(self, database: Database, cursor: Cursor, since: datetime, now: datetime) -> list[SeenRun]:
         # A window, not a high-water mark: rows change after they are written, and land out of order.
         columns, floor = self.layout.columns, wall_time(since, self.zone)
         rows = database.rows(
@@ -78,34 +78,34 @@ class ExecutionsTable:
             floor,
         )
         records = (dict(zip(columns, row, strict=True)) for row in rows)
-        seen = [(record, sighting) for record in records if (sighting := self._sighting(record, now))]
-        return [*self._overwritten(database, cursor, seen, now), *(sighting for _, sighting in seen)]
+        seen = [(record, seen_run) for record in records if (seen_run := self._seen_run(record, now))]
+        return [*self._overwritten(database, cursor, seen, now), *(seen_run for _, seen_run in seen)]
 
     def _overwritten(
-        self, database: Database, cursor: Cursor, seen: list[tuple[dict[str, Any], Sighting]], now: datetime
-    ) -> Iterator[Sighting]:
+        self, database: Database, cursor: Cursor, seen: list[tuple[dict[str, Any], SeenRun]], now: datetime
+    ) -> Iterator[SeenRun]:
         """Follow each job's newest run, and end one whose row the next run has taken over."""
-        newest: dict[str, tuple[datetime, dict[str, Any], Sighting]] = {}
-        for row, sighting in seen:
+        newest: dict[str, tuple[datetime, dict[str, Any], SeenRun]] = {}
+        for row, seen_run in seen:
             start = self._time(row, "start")
-            if start and (sighting.job not in newest or start > newest[sighting.job][0]):
-                newest[sighting.job] = start, row, sighting
-        listed = {(sighting.job, sighting.run_id) for _, sighting in seen}
-        ended = {(sighting.job, sighting.run_id) for _, sighting in seen if sighting.ended_at}
-        for job, (start, row, sighting) in newest.items():
-            assert sighting.started_at is not None
+            if start and (seen_run.job not in newest or start > newest[seen_run.job][0]):
+                newest[seen_run.job] = start, row, seen_run
+        listed = {(seen_run.job, seen_run.run_id) for _, seen_run in seen}
+        ended = {(seen_run.job, seen_run.run_id) for _, seen_run in seen if seen_run.ended_at}
+        for job, (start, row, seen_run) in newest.items():
+            assert seen_run.started_at is not None
             run = cursor.open_runs.pop(job, None)
-            if (job, sighting.run_id) not in ended:
-                cursor.open_runs[job] = OpenRun(local_start=start, started_at=sighting.started_at)
+            if (job, seen_run.run_id) not in ended:
+                cursor.open_runs[job] = OpenRun(local_start=start, started_at=seen_run.started_at)
             if not run or (job, run.local_start.isoformat()) in listed or self._has_row(database, job, run):
                 continue
             # While the next run goes on, the row may still show how this one ended.
-            ending = self._sighting({**row, "start": run.local_start}, now)
-            if ending and ending.ended_at and ending.ended_at <= sighting.started_at:
+            ending = self._seen_run({**row, "start": run.local_start}, now)
+            if ending and ending.ended_at and ending.ended_at <= seen_run.started_at:
                 yield ending
             else:
                 yield lost(
-                    job, run, sighting.started_at, "The next run took its row before it showed an end."
+                    job, run, seen_run.started_at, "The next run took its row before it showed an end."
                 )
 
     def _has_row(self, database: Database, job: str, run: OpenRun) -> bool:
@@ -118,7 +118,7 @@ class ExecutionsTable:
         )
         return any(str(name or "").strip() == job for (name,) in rows)
 
-    def _sighting(self, row: dict[str, Any], now: datetime) -> Sighting | None:
+    def _seen_run(self, row: dict[str, Any], now: datetime) -> SeenRun | None:
         start, end = self._time(row, "start"), self._time(row, "end")
         job, run_id = str(row["job"] or "").strip(), start.isoformat() if start else None
         result = "" if row["result"] is None else row["result"]
@@ -130,11 +130,11 @@ class ExecutionsTable:
         if ended_at is None or is_rerun or status is JobStatus.STARTED or not str(result).strip():
             if start is None:
                 return None
-            return Sighting(str(start), job, JobStatus.STARTED, run_id, instant(start, self.zone, now))
+            return SeenRun(str(start), job, JobStatus.STARTED, run_id, instant(start, self.zone, now))
         if status is None:
             status = JobStatus.FAILED
             message = f"The result {str(result)!r} is unknown; explain it with --result. {message}"
-        return Sighting(f"{start} {end}", job, status, run_id, started_at, ended_at, message)
+        return SeenRun(f"{start} {end}", job, status, run_id, started_at, ended_at, message)
 
     def _time(self, row: dict[str, Any], role: str) -> datetime | None:
         value = row[role]

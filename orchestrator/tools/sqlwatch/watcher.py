@@ -11,8 +11,8 @@ from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.names import checked_name, key_of
 from orchestrator.tools.sqlwatch.cursor import Cursor, load_cursor, save_cursor
 from orchestrator.tools.sqlwatch.database import Database, DatabaseError
-from orchestrator.tools.sqlwatch.source import Sighting, Source
-from orchestrator.tools.sqlwatch.writeback import Refresh, Writer, finished, target_runs
+from orchestrator.tools.sqlwatch.source import SeenRun, Source
+from orchestrator.tools.sqlwatch.writeback import RefreshRow, Writer, finished, target_runs
 
 HEARTBEAT_EVERY = timedelta(minutes=5)
 WRITE_BACK_EVERY = timedelta(minutes=1)
@@ -59,13 +59,13 @@ class Watcher:
     def _forward(self, database: Database, now: datetime) -> None:
         cursor = self._cursor.model_copy(deep=True)
         since = min(cursor.read_at or now, now) - self.lookback
-        seen = {sighting.id: sighting for sighting in self.source.read(database, cursor, since, now)}
+        seen = {seen_run.id: seen_run for seen_run in self.source.read(database, cursor, since, now)}
         new = [one for key, one in seen.items() if key not in cursor.sent and self._is_wanted(one.job)]
-        new.sort(key=lambda sighting: _order(sighting, now))
+        new.sort(key=lambda seen_run: _order(seen_run, now))
         for first in range(0, len(new), _EVENTS_PER_REQUEST):
-            self.client.send([sighting.event() for sighting in new[first : first + _EVENTS_PER_REQUEST]])
-        for sighting in reversed(new):
-            log.info("Forwarded %r: %s", sighting.job, sighting.status)
+            self.client.send([seen_run.event() for seen_run in new[first : first + _EVENTS_PER_REQUEST]])
+        for seen_run in reversed(new):
+            log.info("Forwarded %r: %s", seen_run.job, seen_run.status)
         cursor.read_at, cursor.sent = now, set(seen)
         self._keep(cursor)
 
@@ -91,7 +91,7 @@ class Watcher:
         refreshes = [refresh for refresh in map(finished, runs) if refresh and refresh.ended_at >= since]
         self._write(self.writer, database, refreshes, now)
 
-    def _write(self, writer: Writer, database: Database, refreshes: list[Refresh], now: datetime) -> None:
+    def _write(self, writer: Writer, database: Database, refreshes: list[RefreshRow], now: datetime) -> None:
         written = self._cursor.written & {refresh.id for refresh in refreshes}
         failure = None
         for refresh in sorted(refreshes, key=lambda refresh: refresh.ended_at):
@@ -115,9 +115,9 @@ class Watcher:
             self._cursor = cursor
 
 
-def _order(sighting: Sighting, now: datetime) -> tuple[bool, timedelta]:
+def _order(seen_run: SeenRun, now: datetime) -> tuple[bool, timedelta]:
     """Running jobs, then the newest endings: a backlog must not start a refresh that a later row forbids."""
-    return sighting.status is not JobStatus.STARTED, now - (sighting.ended_at or sighting.started_at or now)
+    return seen_run.status is not JobStatus.STARTED, now - (seen_run.ended_at or seen_run.started_at or now)
 
 
 def _is_due(last: datetime | None, every: timedelta, now: datetime) -> bool:

@@ -24,7 +24,7 @@ _NOT_OURS_TO_WRITE = ("shadow", "imported")
 
 
 @dataclass(frozen=True, slots=True)
-class Refresh:
+class RefreshRow:
     id: str
     name: str
     status: JobStatus
@@ -43,10 +43,10 @@ def target_runs(client: Client, since: datetime) -> Iterator[dict[str, Any]]:
         query["cursor"] = page["next"]
 
 
-def finished(run: dict[str, Any]) -> Refresh | None:
+def finished(run: dict[str, Any]) -> RefreshRow | None:
     if run["status"] not in _OUTCOMES or not run["ended_at"] or run.get("origin") in _NOT_OURS_TO_WRITE:
         return None
-    return Refresh(
+    return RefreshRow(
         id=f"{run['name']} {run['id']}",
         name=run["name"],
         status=_OUTCOMES[run["status"]],
@@ -63,7 +63,7 @@ class Writer:
     in_place: bool = False
     message_length: int = 255
 
-    def write(self, database: Database, refresh: Refresh) -> None:
+    def write(self, database: Database, refresh: RefreshRow) -> None:
         """Safe to repeat: the statements themselves look for the row, so a lost cursor doubles nothing."""
         table, columns = self.layout.table, self.layout.columns
         row = {

@@ -7,8 +7,8 @@ from datetime import date, datetime, timedelta
 from enum import StrEnum
 from itertools import pairwise
 
-from orchestrator.tools.simulator.base import Run
-from orchestrator.tools.simulator.faults.evidence import Document, Evidence, Sighting, Start
+from orchestrator.tools.simulator.base import SimRun
+from orchestrator.tools.simulator.faults.evidence import Document, Evidence, ShownFresh, Start
 from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, members, strict
 from orchestrator.tools.simulator.faults.liveness import stuck
 from orchestrator.tools.simulator.faults.times import DAY, fires_between
@@ -52,7 +52,7 @@ def check(evidence: Evidence) -> list[str]:
         for one in breaches(facts)
     ]
     broken += [f"silently stuck: the event of {event} was lost" for event in evidence.unrecorded]
-    return broken + [f"silently stuck: {why}" for why in stuck(facts, evidence.sightings[-1])]
+    return broken + [f"silently stuck: {why}" for why in stuck(facts, evidence.shown_fresh[-1])]
 
 
 def breaches(facts: Facts) -> Iterator[Breach]:
@@ -69,10 +69,10 @@ def breaches(facts: Facts) -> Iterator[Breach]:
             by(two, Promise.TWICE, why) for one, two in pairwise(starts) if (why := _twice(facts, one, two))
         )
         yield from (by(start, Promise.TWICE, why) for start, why in _too_many(facts, starts))
-    for sighting in facts.evidence.sightings:
-        for name in sighting.fresh:
-            if why := _not_fresh(facts, sighting, name):
-                yield Breach(Promise.FALSELY_FRESH, name, sighting.at, sighting.step, why)
+    for shown in facts.evidence.shown_fresh:
+        for name in shown.fresh:
+            if why := _not_fresh(facts, shown, name):
+                yield Breach(Promise.FALSELY_FRESH, name, shown.at, shown.step, why)
 
 
 def _early(facts: Facts, start: Start) -> Iterator[str]:
@@ -202,7 +202,7 @@ def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
         folds = upstream.get("cadence") == "daily" or upstream.get("manual") or "schedule" in upstream
         if folds or "optional" in rule or any(not strict(entry) for entry in upstream["after"]):
             return _has_data(facts, start, name)
-        return _not_fresh(facts, Sighting(start.step, start.at, plan, []), name, deep=False) is None
+        return _not_fresh(facts, ShownFresh(start.step, start.at, plan, []), name, deep=False) is None
     if when == "failure":
         stopped = facts.actions("cancel", name, before=start.step) + facts.actions(
             "release", name, before=start.step
@@ -336,28 +336,28 @@ def _fired(facts: Facts, cron: str, after: datetime, before: datetime) -> bool:
     return fires_between(cron, after - facts.slack, before + facts.slack, facts.zone)
 
 
-def _not_fresh(facts: Facts, sighting: Sighting, name: str, *, deep: bool = True) -> str | None:
+def _not_fresh(facts: Facts, shown: ShownFresh, name: str, *, deep: bool = True) -> str | None:
     if deep and name in facts.evidence.may_pass:
         return None
     done = [
         run
         for run in facts.runs[name]
-        if run.outcome == "succeeded" and not run.running(sighting.at) and (run.whole or run.by == "api")
+        if run.outcome == "succeeded" and not run.running(shown.at) and (run.whole or run.by == "api")
     ]
-    flaws = [_flaw(facts, sighting, run, deep) for run in done]
+    flaws = [_flaw(facts, shown, run, deep) for run in done]
     return None if None in flaws else flaws[-1] if flaws else "no whole refresh of it had completed"
 
 
-def _flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | None:
+def _flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str | None:
     """Why this run does not make its target fresh."""
-    key = run, sighting.step, sighting.at, deep
+    key = run, shown.step, shown.at, deep
     if key not in facts.flaws:
-        facts.flaws[key] = _find_flaw(facts, sighting, run, deep)
+        facts.flaws[key] = _find_flaw(facts, shown, run, deep)
     return facts.flaws[key]
 
 
-def _find_flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | None:
-    plan, step = sighting.plan, sighting.step
+def _find_flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str | None:
+    plan, step = shown.plan, shown.step
     target = plan["targets"][run.name]
     start = facts.start_of.get(run)
     read = {member["name"] for member in inputs((start.plan if start else plan)["targets"][run.name])}
@@ -365,7 +365,7 @@ def _find_flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | 
         for member in members(entry):
             other = member["name"]
             if other in plan["targets"]:
-                if strict(entry) and (flaw := _upstream_flaw(facts, sighting, run, entry, deep)):
+                if strict(entry) and (flaw := _upstream_flaw(facts, shown, run, entry, deep)):
                     return flaw
                 continue
             if not (deep or other in read):
@@ -381,9 +381,9 @@ def _find_flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | 
                 return f"it read {', '.join(broken)} of {other}, which a failed run had left broken"
             for load, ended in facts.known(other, step):
                 began = load.started_at if load.start_known and load.start_known <= step else load.ended_at
-                over = load.ended_at if ended or not facts.running(other, step, sighting.at) else sighting.at
+                over = load.ended_at if ended or not facts.running(other, step, shown.at) else shown.at
                 over = min(over, load.ended_at) if facts.known(other, step)[-1][0] is not load else over
-                if not ended and load.ended_at > sighting.at:
+                if not ended and load.ended_at > shown.at:
                     over = min(over, facts.held_until(load, step))
                 if (
                     load.status != "skipped"
@@ -394,21 +394,21 @@ def _find_flaw(facts: Facts, sighting: Sighting, run: Run, deep: bool) -> str | 
     return None
 
 
-def _upstream_flaw(facts: Facts, sighting: Sighting, run: Run, rule: Document, deep: bool) -> str | None:
+def _upstream_flaw(facts: Facts, shown: ShownFresh, run: SimRun, rule: Document, deep: bool) -> str | None:
     name = rule["name"]
-    if sighting.plan["targets"][name].get("deactivated") or name in facts.evidence.may_pass:
+    if shown.plan["targets"][name].get("deactivated") or name in facts.evidence.may_pass:
         return None
     before = [
         one for one in facts.runs[name] if one.outcome == "succeeded" and one.ended_at <= run.started_at
     ]
     if not before:
         return f"it began before {name} had ended"
-    if deep and "max_age" not in rule and all(_flaw(facts, sighting, one, deep) for one in before):
+    if deep and "max_age" not in rule and all(_flaw(facts, shown, one, deep) for one in before):
         return f"it read {name} while that was stale"
     ours = (one.run for one in facts.starts[name] if one.run.outcome == "succeeded")
-    again = any(run.ended_at < one.started_at and not one.running(sighting.at) for one in ours)
+    again = any(run.ended_at < one.started_at and not one.running(shown.at) for one in ours)
     stopped = facts.actions("release", name) or facts.actions("cancel", name)
     # Its being shown as fresh tells that the end of that refresh had been seen.
-    if again and "max_age" not in rule and not stopped and name in sighting.fresh:
+    if again and "max_age" not in rule and not stopped and name in shown.fresh:
         return f"{name} has been refreshed since"
     return None

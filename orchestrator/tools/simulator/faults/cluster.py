@@ -1,4 +1,4 @@
-"""Several instances on one storage, with the host that feeds them and the witness that takes notes."""
+"""Several instances on one storage, with the host that feeds them and the observer that takes notes."""
 
 import json
 from collections import Counter
@@ -17,9 +17,9 @@ from orchestrator.errors import UserError
 from orchestrator.storage import base
 from orchestrator.storage.base import EVENTS_QUEUE, StorageError, Write
 from orchestrator.storage.memory import MemoryStorage
-from orchestrator.tools.simulator.base import API, Run
-from orchestrator.tools.simulator.faults.evidence import Document, Evidence, Load, Sighting, Start
-from orchestrator.tools.simulator.faults.instance import Crash, Instance, Weather
+from orchestrator.tools.simulator.base import API, SimRun
+from orchestrator.tools.simulator.faults.evidence import Document, Evidence, ShownFresh, SimLoad, Start
+from orchestrator.tools.simulator.faults.instance import Crash, FaultRates, Instance
 from orchestrator.tools.simulator.faults.loads import Message
 from orchestrator.tools.simulator.faults.names import first_name
 from orchestrator.tools.simulator.faults.scenario import ALERTS_HOOK, SKEW_SECONDS
@@ -31,14 +31,14 @@ _HOST_BATCH = 16  # Messages that the Functions host fetches at once.
 
 
 class Cluster:
-    def __init__(self, rng: Random, scheduler: Scheduler, sim: Simulator, weather: Weather) -> None:
-        self.rng, self.scheduler, self.sim, self.weather = rng, scheduler, sim, weather
+    def __init__(self, rng: Random, scheduler: Scheduler, sim: Simulator, rates: FaultRates) -> None:
+        self.rng, self.scheduler, self.sim, self.rates = rng, scheduler, sim, rates
         self.clock = scheduler.clock
         self.storage = MemoryStorage(self.clock)
         self.evidence = Evidence()
         self.step = 0  # Counts the commits.
         self.awaited: dict[str, Message] = {}  # Events that are not stored yet, by their row.
-        self.unheard = Counter[Load]()  # How many messages each run's end still needs.
+        self.unheard = Counter[SimLoad]()  # How many messages each run's end still needs.
         self.marking: dict[App, str] = {}  # The job that a person is marking through an instance.
         self.one_by_one = rng.random() < 0.5  # As in Azure, where each event is an invocation of its own.
         self.reads_from = self.clock()  # Until then, nothing takes events off their queue.
@@ -48,7 +48,7 @@ class Cluster:
         self.documents: dict[str, Document] = {}  # By the note of their revision.
         self.plan: Document = {}
         self.active: dict[str, dict[str, str]] = {}  # The stored runs, by target.
-        self._claims: dict[tuple[Instance, str], tuple[int, datetime, Document, list[Run]]] = {}
+        self._claims: dict[tuple[Instance, str], tuple[int, datetime, Document, list[SimRun]]] = {}
         self._last_commit: dict[Instance, tuple[int, datetime, Document]] = {}
         self.env = {
             **sim.env(),
@@ -63,7 +63,7 @@ class Cluster:
             "ORCHESTRATOR_POLL_THREADS": "0",
         }
         self.instances = [
-            Instance(scheduler, weather, self, self.storage, sim, self.env, self.skew())
+            Instance(scheduler, rates, self, self.storage, sim, self.env, self.skew())
             for _ in range(rng.randint(2, 4))
         ]
 
@@ -105,8 +105,8 @@ class Cluster:
 
     def sent(self, queue: str, body: str) -> None:
         """Messages may be repeated and held back, and so overtake each other."""
-        for _ in range(1 + self.weather.strikes("repeat")):
-            late = self.rng.uniform(0, 900) if self.weather.strikes("repeat") else self.rng.random()
+        for _ in range(1 + self.rates.strikes("repeat")):
+            late = self.rng.uniform(0, 900) if self.rates.strikes("repeat") else self.rng.random()
             self.scheduler.spawn(self.clock() + timedelta(seconds=late), lambda: self._deliver(queue, body))
 
     def _deliver(self, queue: str, body: str) -> None:
@@ -115,7 +115,7 @@ class Cluster:
             if load.start_queued is None:
                 load.start_queued = self.step
         if queue == EVENTS_QUEUE and self.clock() < self.reads_from:
-            self.weather.struck["backlog"] += 1
+            self.rates.struck["backlog"] += 1
         else:
             self.pump(queue)
 
@@ -158,7 +158,7 @@ class Cluster:
             elif instance.app in self.marking and write.key.startswith(f"{rows.STATE}jobs."):
                 job = self.marking.pop(instance.app)
                 self.evidence.loads.append(
-                    Load(job, now, now, "succeeded", self.step, self.step, marked=True)
+                    SimLoad(job, now, now, "succeeded", self.step, self.step, marked=True)
                 )
             elif write.key.startswith(rows.REVISIONS):
                 self.plan = self.documents[json.loads(rows.checked(write.value or ""))["note"]]
@@ -187,7 +187,7 @@ class Cluster:
                 self.evidence.claims.append(name)
                 self._claims[instance, name] = self.step, self.clock(), self.plan, self._outsiders()
 
-    def _outsiders(self) -> list[Run]:
+    def _outsiders(self) -> list[SimRun]:
         ids = {run.get("remote_id") for run in self.active.values() if run.get("origin") == "outside"}
         return [run for run in self.sim.log if run.id in ids and run.by != API] if ids else []
 
@@ -201,7 +201,7 @@ class Cluster:
                 }
                 self.evidence.alerts.append(run.request | true)
             elif run.by == API:
-                unclaimed = self.step, self.clock(), self.plan, list[Run]()
+                unclaimed = self.step, self.clock(), self.plan, list[SimRun]()
                 self.evidence.starts.append(Start(run, *self._claims.get((instance, run.name), unclaimed)))
 
     def booted(self, instance: Instance) -> None:
@@ -209,7 +209,7 @@ class Cluster:
             step, at, plan = self._last_commit[instance]
             # The commit of a new plan is told while the old plan's verdicts still stand.
             if not any(entry.action == "plan" for entry in draft.activities.values()):
-                self.evidence.sightings.append(Sighting(step, at, plan, fresh_in(cache)))
+                self.evidence.shown_fresh.append(ShownFresh(step, at, plan, fresh_in(cache)))
             if self.rng.random() < 0.1:
                 self.evidence.errors += _differences(cache)
 

@@ -1,12 +1,12 @@
 """Payloads in the shapes that other products send. Times are text, from the sender's own clock."""
 
-from orchestrator.tools.simulator.faults.evidence import Document, Load
+from orchestrator.tools.simulator.faults.evidence import Document, SimLoad
 
 _DBT_WORDS = {"succeeded": "success", "failed": "error", "skipped": "skipped"}
 _DBT_CLOUD_CODES = {"succeeded": 10, "failed": 20, "cancelled": 30}
 
 
-def run_results(load: Load, results: dict[str, str], began: str, ended: str, *, retry: bool) -> Document:
+def run_results(load: SimLoad, results: dict[str, str], began: str, ended: str, *, retry: bool) -> Document:
     return {
         "metadata": {"invocation_id": load.run_id, "invocation_started_at": began, "generated_at": ended},
         "results": [
@@ -26,7 +26,7 @@ def run_results(load: Load, results: dict[str, str], began: str, ended: str, *, 
     }
 
 
-def dbt_cloud(load: Load, event: str, began: str, ended: str | None = None) -> Document:
+def dbt_cloud(load: SimLoad, event: str, began: str, ended: str | None = None) -> Document:
     data: Document = {"jobName": load.job, "runId": load.run_id, "runStartedAt": began}
     if ended:
         data["runStatusCode"] = _DBT_CLOUD_CODES[load.status]
@@ -64,7 +64,7 @@ def blob_created(event_id: str, size: int, at: str) -> Document:
     }
 
 
-def databricks(load: Load, event: str, task: str | None = None) -> Document:
+def databricks(load: SimLoad, event: str, task: str | None = None) -> Document:
     body: Document = {
         "event_type": f"jobs.{event}",
         "job": {"name": load.job},

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from orchestrator.tools.simulator.base import Run
+from orchestrator.tools.simulator.base import SimRun
 
 Document = dict[str, Any]  # A plan, as a user writes it.
 ALL_TABLES = "*"  # Stands for the tables of a job whose runs name none.
 
 
 @dataclass(slots=True, eq=False)
-class Load:
+class SimLoad:
     """One run of a job, as it really went."""
 
     job: str
@@ -33,11 +33,11 @@ class Load:
 class Start:
     """A request of ours that made a service start something."""
 
-    run: Run
+    run: SimRun
     step: int  # Of the commit that claimed it.
     at: datetime
     plan: Document
-    outsiders: list[Run]  # Others' runs that the stored state showed as under way.
+    outsiders: list[SimRun]  # Others' runs that the stored state showed as under way.
 
 
 @dataclass(slots=True)
@@ -50,7 +50,7 @@ class Action:
 
 
 @dataclass(slots=True)
-class Sighting:
+class ShownFresh:
     """The targets that an instance would have shown as fresh."""
 
     step: int
@@ -61,11 +61,11 @@ class Sighting:
 
 @dataclass
 class Evidence:
-    log: list[Run] = field(default_factory=list)
-    loads: list[Load] = field(default_factory=list)
+    log: list[SimRun] = field(default_factory=list)
+    loads: list[SimLoad] = field(default_factory=list)
     starts: list[Start] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
-    sightings: list[Sighting] = field(default_factory=list)  # The last is of the end, with no faults.
+    shown_fresh: list[ShownFresh] = field(default_factory=list)  # The last is from the calm end.
     plans: list[tuple[int, datetime, Document]] = field(default_factory=list)
     alerts: list[dict[str, Any]] = field(default_factory=list)  # As the channel received them.
     unrecorded: list[str] = field(default_factory=list)  # Events that were queued and never stored.

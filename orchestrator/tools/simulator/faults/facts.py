@@ -4,9 +4,9 @@ from collections import defaultdict
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
-from orchestrator.tools.simulator.base import Run
+from orchestrator.tools.simulator.base import SimRun
 from orchestrator.tools.simulator.faults import times
-from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, Load, Start
+from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, SimLoad, Start
 from orchestrator.tools.simulator.faults.times import DAY
 from orchestrator.tools.simulator.faults.warehouse import Tables, tables_after
 
@@ -55,10 +55,10 @@ class Facts:
         self.evidence = evidence
         self.zone = ZoneInfo(evidence.plans[0][2]["timezone"])
         self.slack = evidence.slack
-        self.flaws: dict[tuple[Run, int, datetime, bool], str | None] = {}  # The checker's earlier answers.
+        self.flaws: dict[tuple[SimRun, int, datetime, bool], str | None] = {}  # The checker's cache.
         self._pools: dict[int, dict[str, set[str]]] = {}  # By the plan's id.
-        self.loads: dict[str, list[Load]] = defaultdict(list)
-        self.runs: dict[str, list[Run]] = defaultdict(list)
+        self.loads: dict[str, list[SimLoad]] = defaultdict(list)
+        self.runs: dict[str, list[SimRun]] = defaultdict(list)
         self.starts: dict[str, list[Start]] = defaultdict(list)
         self.start_of = {start.run: start for start in evidence.starts}
         self._tables: dict[tuple[str, int, datetime | None], Tables] = {}
@@ -108,7 +108,7 @@ class Facts:
             found += [spec["limit"], *windows.values()] if changing else inside or [spec["limit"]]
         return int(max(found))
 
-    def known(self, job: str, step: int) -> list[tuple[Load, bool]]:
+    def known(self, job: str, step: int) -> list[tuple[SimLoad, bool]]:
         """The job's runs that had been reported by then, oldest first, and whether the end had."""
         found = []
         for load in self.loads[job]:
@@ -130,7 +130,7 @@ class Facts:
         timeout = self.job(job).get("timeout") or ("6h" if followed else None)
         return not timeout or at + self.slack < known[-1][0].started_at + times.duration(timeout)
 
-    def held_until(self, load: Load, step: int) -> datetime:
+    def held_until(self, load: SimLoad, step: int) -> datetime:
         """A run's end, unless a later run has begun: then the job's `timeout` or `one_at_a_time` ends it."""
         rules = self.job(load.job)
         later = [one.started_at for one, _ in self.known(load.job, step) if one.started_at > load.started_at]
@@ -162,19 +162,19 @@ class Facts:
             self._tables[key] = tables_after(ended, at)
         return self._tables[key]
 
-    def latest(self, job: str, step: int, status: str | None = None) -> Load | None:
+    def latest(self, job: str, step: int, status: str | None = None) -> SimLoad | None:
         """The last run that left the job in this way."""
         outcomes = reversed(self.tables(job, step).outcomes)
         return next((load for load, outcome in outcomes if status in (None, outcome)), None)
 
     def outcome(
         self, job: str, step: int, day: date | None = None, *, skips: bool = False
-    ) -> tuple[Load, str] | None:
+    ) -> tuple[SimLoad, str] | None:
         """How the job stands. Skips are left out, and so are loads for earlier days other than `day`."""
         outcomes = (one for one in reversed(self.tables(job, step).outcomes) if skips or one[1] != "skipped")
         return next((one for one in outcomes if one[0].for_day in (None, day)), None)
 
-    def recent_enough(self, plan: Document, rule: Document, load: Load, day: date, at: datetime) -> bool:
+    def recent_enough(self, plan: Document, rule: Document, load: SimLoad, day: date, at: datetime) -> bool:
         if "max_age" in rule:
             return at - load.ended_at < times.duration(rule["max_age"]) + self.slack
         day = times.last_working_day(plan["jobs"].get(load.job, {}), day)

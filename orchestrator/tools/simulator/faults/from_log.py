@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from orchestrator.tools.simulator.base import Run
-from orchestrator.tools.simulator.faults.evidence import Document, Evidence, Load, Sighting, Start
+from orchestrator.tools.simulator.base import SimRun
+from orchestrator.tools.simulator.faults.evidence import Document, Evidence, ShownFresh, SimLoad, Start
 
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # The end of a load or a run that is still under way.
 # Within one instant, a load's end comes before the starts that it allows, and a load's start after them.
@@ -13,8 +13,8 @@ _LOAD_ENDS, _RUN_STARTS, _LOAD_STARTS = range(3)
 
 def evidence_from_log(
     plan: Document,
-    loads: Sequence[Load],
-    runs: Sequence[Run],
+    loads: Sequence[SimLoad],
+    runs: Sequence[SimRun],
     *,
     began: datetime,
     ended: datetime,
@@ -37,5 +37,5 @@ def evidence_from_log(
             load = loads[number]
             load.start_known = load.start_known or step  # An end also tells that the load began.
             load.end_known = step if what == _LOAD_ENDS else load.end_known
-    evidence.sightings.append(Sighting(len(moments) + 1, ended, plan, list(fresh)))
+    evidence.shown_fresh.append(ShownFresh(len(moments) + 1, ended, plan, list(fresh)))
     return evidence

@@ -32,7 +32,7 @@ class Crash(BaseException):
 
 
 @dataclass
-class Weather:
+class FaultRates:
     """The chance of each fault at each call. It is drawn anew for each night, and calm at its end."""
 
     rng: Random
@@ -55,7 +55,7 @@ class Weather:
         self.crash = self.error = self.lost_reply = self.stall = self.repeat = self.glitch = 0
 
 
-class Witness(Protocol):
+class Observer(Protocol):
     """Told of what really happened, whatever the instance was told."""
 
     def committed(self, instance: "Instance", writes: Sequence[Write]) -> None: ...
@@ -73,14 +73,14 @@ class Instance:
     def __init__(
         self,
         scheduler: Scheduler,
-        weather: Weather,
-        witness: Witness,
+        rates: FaultRates,
+        observer: Observer,
         storage: Storage,
         sim: Simulator,
         env: Mapping[str, str],
         skew: timedelta,
     ) -> None:
-        self.scheduler, self.weather, self.witness = scheduler, weather, witness
+        self.scheduler, self.rates, self.observer = scheduler, rates, observer
         self.real, self.sim, self.env, self.skew = storage, sim, env, skew
         self.state: Table = _Table(self, storage.state)
         self.side: Table = _Table(self, storage.side)
@@ -89,7 +89,7 @@ class Instance:
 
     def boot(self) -> None:
         self.app = App(self, self.env, self.clock, _Transport(self))
-        self.witness.booted(self)
+        self.observer.booted(self)
 
     def clock(self) -> datetime:
         return self.scheduler.clock() + self.skew
@@ -101,23 +101,23 @@ class Instance:
         """The storage outlives its instances."""
 
     def pause(self, longest: float, crash: float) -> None:
-        weather = self.weather
-        self.scheduler.sleep(weather.rng.random() * (longest if weather.strikes("stall") else 0.2))
-        if weather.strikes("crash", crash):
+        rates = self.rates
+        self.scheduler.sleep(rates.rng.random() * (longest if rates.strikes("stall") else 0.2))
+        if rates.strikes("crash", crash):
             raise Crash
 
     def call(self, act: Callable[[], T], *, writes: bool) -> T:
         """Writes crash far more often than reads, since that is where a crash is interesting."""
-        weather, crash = self.weather, 1 if writes else 0.05
+        rates, crash = self.rates, 1 if writes else 0.05
         self.pause(200, crash)
         now = self.scheduler.clock()
-        if weather.strikes("error") or any(start <= now < end for start, end in weather.outages):
+        if rates.strikes("error") or any(start <= now < end for start, end in rates.outages):
             raise StorageError("simulated")
         result = act()
         if writes:
             self.pause(200, crash)
-            if weather.strikes("lost_reply"):
-                raise weather.rng.choice([StorageError, WriteConflictError])("simulated")
+            if rates.strikes("lost_reply"):
+                raise rates.rng.choice([StorageError, WriteConflictError])("simulated")
         return result
 
 
@@ -144,7 +144,7 @@ class _Table:
     def commit(self, writes: Sequence[Write]) -> dict[str, str]:
         def act() -> dict[str, str]:
             etags = self.table.commit(writes)
-            self.instance.witness.committed(self.instance, writes)
+            self.instance.observer.committed(self.instance, writes)
             return etags
 
         return self.instance.call(act, writes=True)
@@ -156,7 +156,7 @@ class _Queue:
     name: str
 
     def send(self, body: str) -> None:
-        self.instance.call(lambda: self.instance.witness.sent(self.name, body), writes=True)
+        self.instance.call(lambda: self.instance.observer.sent(self.name, body), writes=True)
 
     def receive(self, limit: int, hide_for: timedelta) -> list[Message]:
         queue = self.instance.real.queue(self.name)
@@ -183,5 +183,5 @@ class _Transport(httpx.BaseTransport):
         try:
             return self._inner.handle_request(request)
         finally:
-            instance.witness.called(instance, known)
+            instance.observer.called(instance, known)
             instance.pause(25 if request.method == "POST" else 100, crash)

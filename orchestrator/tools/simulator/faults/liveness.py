@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from orchestrator.tools.simulator.faults.evidence import Document, Sighting
+from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
 from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, strict
 
 _GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
@@ -31,7 +31,7 @@ def _standing(alerts: list[Document]) -> dict[str, _Told]:
     return standing
 
 
-def stuck(facts: Facts, end: Sighting) -> Iterator[str]:
+def stuck(facts: Facts, end: ShownFresh) -> Iterator[str]:
     plan, standing = end.plan, _standing(facts.evidence.alerts)
     for name in facts.evidence.lost:
         if name not in standing:
@@ -76,7 +76,7 @@ def stuck(facts: Facts, end: Sighting) -> Iterator[str]:
             yield f"{name} could have run, yet only alerted: {reason}"
 
 
-def _is_owed(facts: Facts, end: Sighting, name: str, target: Document) -> bool:
+def _is_owed(facts: Facts, end: ShownFresh, name: str, target: Document) -> bool:
     """Whether a job that it needs has succeeded since its last completed refresh began."""
     if any(key in target for key in ("manual", "shadow", "deactivated")):
         return False
@@ -102,12 +102,12 @@ def _is_owed(facts: Facts, end: Sighting, name: str, target: Document) -> bool:
 def _missed_its_time(facts: Facts, name: str, cron: str) -> bool:
     """Whether its schedule fired tonight, and nothing ran or was called off."""
     minute, hour = map(int, cron.split()[:2])
-    applied, end = facts.evidence.plans[0][1], facts.evidence.sightings[-1].at
+    applied, end = facts.evidence.plans[0][1], facts.evidence.shown_fresh[-1].at
     fired = facts.time_on(facts.day(end), f"{hour:02}:{minute:02}")
     return applied + facts.slack < fired < end and not (facts.runs[name] or facts.actions("cancel", name))
 
 
-def _could_run(facts: Facts, end: Sighting, target: Document) -> bool:
+def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
     """Whether it reads only jobs, each of which has succeeded today, and no job is left running."""
     if any(facts.perhaps_running(job, end.step) for job in list(facts.loads)) or "not_before" in target:
         return False

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from random import Random
 
 from orchestrator.tools.simulator.faults import dialects
-from orchestrator.tools.simulator.faults.evidence import Document, Load
+from orchestrator.tools.simulator.faults.evidence import Document, SimLoad
 
 MINUTE = timedelta(minutes=1)
 TABLES = ("dim_customer", "fct_sales", "fct_returns")
@@ -18,8 +18,8 @@ class Message:
 
     at: datetime
     body: Document
-    starts: tuple[Load, ...] = ()  # The runs that it shows to have begun.
-    ends: tuple[Load, ...] = ()  # A run's end is known once every message that lists it here is.
+    starts: tuple[SimLoad, ...] = ()  # The runs that it shows to have begun.
+    ends: tuple[SimLoad, ...] = ()  # A run's end is known once every message that lists it here is.
     chance_lost: float = 0.04
 
 
@@ -32,7 +32,7 @@ class Job:
     today: date
     skew: timedelta  # Of its sender's clock.
     rules: Document = field(default_factory=dict)  # Its keys in the plan.
-    loads: list[Load] = field(default_factory=list)
+    loads: list[SimLoad] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
 
     def stamp(self, at: datetime) -> str:
@@ -55,18 +55,18 @@ class Job:
     def status(self) -> str:
         return self.rng.choices(["succeeded", "failed", "cancelled"], [80, 16, 4])[0]
 
-    def add(self, start: datetime, end: datetime, status: str, *, has_id: bool = True) -> Load:
-        load = Load(self.name, start, end, status, run_id=f"run {len(self.loads)}" if has_id else None)
+    def add(self, start: datetime, end: datetime, status: str, *, has_id: bool = True) -> SimLoad:
+        load = SimLoad(self.name, start, end, status, run_id=f"run {len(self.loads)}" if has_id else None)
         self.loads.append(load)
         return load
 
-    def report(self, load: Load, started: Document | None, ended: Document, *, dated: bool = True) -> None:
+    def report(self, load: SimLoad, started: Document | None, ended: Document, *, dated: bool = True) -> None:
         """`dated` says that the ending also tells when the run began."""
         if started:
             self.messages.append(Message(load.started_at, started, starts=(load,)))
         self.messages.append(Message(load.ended_at, ended, starts=(load,) if dated else (), ends=(load,)))
 
-    def own(self, load: Load, status: str, *, timed: bool = True) -> Document:
+    def own(self, load: SimLoad, status: str, *, timed: bool = True) -> Document:
         """Our own event."""
         body = {"job": self.name, "status": status, "id": f"{load.started_at} {status}"}
         if load.run_id:
@@ -79,7 +79,7 @@ class Job:
             body["ended_at"] = self.stamp(load.ended_at)
         return body
 
-    def report_own(self, load: Load, **ending: object) -> None:
+    def report_own(self, load: SimLoad, **ending: object) -> None:
         self.report(load, self.own(load, "started"), self.own(load, load.status) | ending)
 
 
@@ -130,7 +130,7 @@ def mapped(job: Job) -> None:
         again.run_id, again.built, again.partial = run.run_id, (odd,), True
 
     def post(
-        table: str, status: str, start: datetime, at: datetime, of: Load, ends: tuple[Load, ...] = ()
+        table: str, status: str, start: datetime, at: datetime, of: SimLoad, ends: tuple[SimLoad, ...] = ()
     ) -> None:
         body: Document = {"job": job.name, "status": status, "run_id": run.run_id, "id": f"{at} {status}"}
         body |= {"part": str(tables.index(table)), "parts": len(tables), "started_at": job.stamp(start)}

@@ -21,8 +21,8 @@ from orchestrator.tools.simulator.base import Request
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.faults import checker
 from orchestrator.tools.simulator.faults.cluster import TICK_SECONDS, Cluster, fresh_in
-from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, Sighting
-from orchestrator.tools.simulator.faults.instance import Weather
+from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, ShownFresh
+from orchestrator.tools.simulator.faults.instance import FaultRates
 from orchestrator.tools.simulator.faults.loads import MINUTE, Message
 from orchestrator.tools.simulator.faults.names import as_written, current_name, first_name
 from orchestrator.tools.simulator.faults.scenario import MAX_WAIT, STORM, Scenario, removable
@@ -42,9 +42,9 @@ class Result:
     evidence: Evidence
 
 
-def play(seed: int, weather: int = 0) -> Result:
-    """Another `weather` gives the same plan and loads with other crashes, delays and errors."""
-    night = _Night(seed, weather)
+def play(seed: int, fault_seed: int = 0) -> Result:
+    """Another `fault_seed` gives the same plan and loads with other crashes, delays and errors."""
+    night = _Night(seed, fault_seed)
     logger, errors = logging.getLogger("orchestrator"), _Errors(night.cluster.evidence.errors)
     logger.addHandler(errors)
     propagate, logger.propagate = logger.propagate, False
@@ -57,7 +57,7 @@ def play(seed: int, weather: int = 0) -> Result:
         logger.removeHandler(errors)
         logger.propagate = propagate
     evidence = night.cluster.evidence
-    counts = night.weather.struck + Counter(
+    counts = night.rates.struck + Counter(
         starts=len(evidence.starts), commits=night.cluster.step, alerts=len(evidence.alerts)
     )
     return Result(seed, broken, counts, evidence)
@@ -75,16 +75,16 @@ class _Errors(logging.Handler):
 
 
 class _Night:
-    def __init__(self, seed: int, weather: int = 0) -> None:
+    def __init__(self, seed: int, fault_seed: int = 0) -> None:
         self.rng = rng = Random(seed)
         self.scenario = scenario = Scenario(rng)
         self.clock = VirtualClock(scenario.start)
         self.scheduler = Scheduler(self.clock)
         self.sim = Simulator(self.clock)
         # With chances of its own, a change to the engine's calls leaves a seed's plan and loads as they were.
-        self.weather = Weather(Random(f"weather {seed} {weather}"))
+        self.rates = FaultRates(Random(f"weather {seed} {fault_seed}"))
         scenario.build(self.sim)
-        self.cluster = Cluster(self.weather.rng, self.scheduler, self.sim, self.weather)
+        self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
         self.will_mark = {job for job in scenario.jobs if rng.random() < 0.5}
@@ -122,7 +122,7 @@ class _Night:
         until = self.scenario.start + self.rng.uniform(30, 70) * MINUTE
         self.cluster.set_clocks(self.scenario.fast_by)
         self.scheduler.spawn(until, partial(self.cluster.set_clocks, timedelta()))
-        self.weather.struck["fast_clock"] += 1
+        self.rates.struck["fast_clock"] += 1
         return until
 
     def _stop_reading(self, until: datetime) -> None:
@@ -144,13 +144,13 @@ class _Night:
                     thing.runs.clear()
                     plan = copy.deepcopy(cluster.plan)
                     del plan["targets"][name]
-                    self.weather.struck["deleted_model"] += 1
+                    self.rates.struck["deleted_model"] += 1
                     self._apply(plan)
                     return
             self.scheduler.sleep(120)
 
     def _brew(self) -> None:
-        rng, weather = self.rng, self.weather
+        rng, rates = self.rng, self.rates
         for fault, most in (
             ("crash", 0.05),
             ("error", 0.04),
@@ -159,18 +159,18 @@ class _Night:
             ("repeat", 0.3),
             ("glitch", 0.25),
         ):
-            setattr(weather, fault, most * rng.choice([0, 0.2, 1]))
+            setattr(rates, fault, most * rng.choice([0, 0.2, 1]))
         if rng.random() < 0.25:
             start = self.scenario.moment()
-            weather.outages.append((start, min(start + rng.uniform(1, 20) * MINUTE, self.calm_at)))
-            weather.struck["outage"] += 1
+            rates.outages.append((start, min(start + rng.uniform(1, 20) * MINUTE, self.calm_at)))
+            rates.struck["outage"] += 1
 
         def chaos(request: Request) -> Glitch | None:
             if self.scenario.slow_starts and request.method == "POST" and request.path.endswith("/refreshes"):
-                weather.struck["slow_start"] += 1
+                rates.struck["slow_start"] += 1
                 return Glitch.LOST_REPLY
-            hit = weather.strikes("glitch", 0.3 if request.method == "GET" else 1)
-            glitch = weather.rng.choice(list(Glitch)) if hit else None
+            hit = rates.strikes("glitch", 0.3 if request.method == "GET" else 1)
+            glitch = rates.rng.choice(list(Glitch)) if hit else None
             # Only Entra's tokens expire. A fixed token that is refused is a wrong one.
             fixed = request.service not in ("powerbi", "fabric")
             return None if fixed and glitch is Glitch.EXPIRED_TOKEN else glitch
@@ -187,7 +187,7 @@ class _Night:
 
     def _send(self, job: str, message: Message) -> None:
         """What the HTTP function does. Only payloads that name no job are posted with `?job=`."""
-        received_at = self.weather.rng.choice(self.cluster.instances).clock()
+        received_at = self.rates.rng.choice(self.cluster.instances).clock()
         named = job if message.body.keys() & {"results", "subject"} else None
         text = json.dumps(message.body).encode()
         for event in read_request(text, headers={}, job=named, received_at=received_at, env={}).events:
@@ -243,14 +243,14 @@ class _Night:
         return done
 
     def _calm(self) -> None:
-        self.weather.calm()
+        self.rates.calm()
         self.scenario.calm = True
 
     def _timer(self, number: int, until: datetime) -> None:
         while self.clock() < until or (number == 0 and self._unsettled()):
             self.cluster.run(lambda app: app.timer.tick(), prefer=number)
             for url, body in self.sim.webhook.take_callbacks():
-                if not self.weather.strikes("lost_reply"):
+                if not self.rates.strikes("lost_reply"):
                     self.scheduler.spawn(self.clock(), partial(self._call_back, url, body))
             if self.scenario.calm:
                 self._release_lost()
@@ -307,4 +307,4 @@ class _Night:
             first_name(one.name): (one.state, one.reason) for one in app.views.overview().targets
         }
         with app.ledger.reading() as cache:
-            evidence.sightings.append(Sighting(cluster.step, self.clock(), cluster.plan, fresh_in(cache)))
+            evidence.shown_fresh.append(ShownFresh(cluster.step, self.clock(), cluster.plan, fresh_in(cache)))

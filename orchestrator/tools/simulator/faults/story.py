@@ -3,13 +3,13 @@
 import json
 from datetime import datetime
 
-from orchestrator.tools.simulator.faults.evidence import Evidence, Load
+from orchestrator.tools.simulator.faults.evidence import Evidence, SimLoad
 from orchestrator.tools.simulator.faults.scenario import ALERTS_HOOK
 
 _ADDRESS_KEYS = ("workspace", "id", "url", "organization", "project", "pipeline", "account", "job")
 
 
-def _did(load: Load) -> str:
+def _did(load: SimLoad) -> str:
     facts = {"id": load.run_id, "built": load.built, "broke": load.broke, "for": load.for_day}
     details = [f"{key} {value}" for key, value in facts.items() if value]
     return ", ".join(["marked" if load.marked else load.status, *details])

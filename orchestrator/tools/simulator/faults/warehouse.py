@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from orchestrator.tools.simulator.faults.evidence import ALL_TABLES, Load
+from orchestrator.tools.simulator.faults.evidence import ALL_TABLES, SimLoad
 
 
 @dataclass(slots=True)
 class Tables:
     """The tables of one job."""
 
-    written_by: dict[str, Load] = field(default_factory=dict)  # The last run that built each.
-    broken_by: dict[str, Load] = field(default_factory=dict)
+    written_by: dict[str, SimLoad] = field(default_factory=dict)  # The last run that built each.
+    broken_by: dict[str, SimLoad] = field(default_factory=dict)
     # Each ended run, oldest first, with how it left the job. With a table broken, that is `failed`.
-    outcomes: list[tuple[Load, str]] = field(default_factory=list)
+    outcomes: list[tuple[SimLoad, str]] = field(default_factory=list)
 
-    def apply(self, load: Load) -> None:
+    def apply(self, load: SimLoad) -> None:
         # A run that began before a failure may have been past the table when it broke.
         mendable = [name for name, by in self.broken_by.items() if by.ended_at <= load.started_at]
         whole = load.status == "succeeded" and not load.partial
@@ -30,7 +30,7 @@ class Tables:
         self.outcomes.append((load, "failed" if spoiled else load.status))
 
 
-def tables_after(loads: Iterable[Load], until: datetime | None = None) -> Tables:
+def tables_after(loads: Iterable[SimLoad], until: datetime | None = None) -> Tables:
     """What these runs of one job had left by a time. A refresh that begins then reads just this."""
     tables = Tables()
     for load in sorted(loads, key=lambda load: load.ended_at):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.tools.simulator.base import API, Refusal, Run, Script, Scripted
+from orchestrator.tools.simulator.base import API, PerRun, Refusal, Scripted, SimRun
 from orchestrator.tools.simulator.powerbi import errors
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ REFRESH_TYPES = {
 
 
 @dataclass(slots=True, eq=False)
-class Refresh(Run):
+class SimRefresh(SimRun):
     refresh_type: str = ""
     enhanced: bool = False
     detail: str = ""  # Fills the gap in the error's text.
@@ -40,10 +40,10 @@ class Capacity:
     sku: str
     parallel: int | None
     paused: bool = False
-    active: list[Refresh] = field(default_factory=list)
-    _frozen: list[tuple[Refresh, timedelta, str]] = field(default_factory=list)
+    active: list[SimRefresh] = field(default_factory=list)
+    _frozen: list[tuple[SimRefresh, timedelta, str]] = field(default_factory=list)
 
-    def running(self) -> list[Refresh]:
+    def running(self) -> list[SimRefresh]:
         now = self.service.world.now()
         self.active = [run for run in self.active if run.running(now)]
         return self.active
@@ -77,7 +77,7 @@ class Workspace:
     dataflows: dict[str, "Dataflow"] = field(default_factory=dict)
 
 
-def _conclude(run: Run, at: datetime, outcome: str) -> None:
+def _conclude(run: SimRun, at: datetime, outcome: str) -> None:
     run.ended_at = at
     if outcome in errors.FAILURES:
         run.outcome, run.error = "failed", outcome
@@ -101,8 +101,8 @@ class Refreshable:
     sources: Sequence[Mapping[str, Any]] = ()  # As `datasources` lists them.
     upstream: Sequence["Dataflow"] = ()  # The dataflows that it reads, or links to.
     schedule: dict[str, Any] = field(default_factory=dict)  # Only shown; `Simulator.at` starts refreshes.
-    runs: list[Refresh] = field(default_factory=list)
-    _scripts: dict[str, tuple[object, Script[Any]]] = field(default_factory=dict)
+    runs: list[SimRefresh] = field(default_factory=list)
+    _scripts: dict[str, tuple[object, PerRun[Any]]] = field(default_factory=dict)
 
     @property
     def keys(self) -> dict[str, str]:
@@ -112,7 +112,7 @@ class Refreshable:
     def busy(self) -> bool:
         return bool(self.runs) and self.runs[-1].running(self.service.world.now())
 
-    def refresh(self, by: str = "scheduled", body: Any = None) -> Refresh | None:
+    def refresh(self, by: str = "scheduled", body: Any = None) -> SimRefresh | None:
         """Start a refresh as someone else. None if the service refuses or drops it."""
         with self.service.world.lock:
             self.service.world.catch_up()
@@ -121,13 +121,13 @@ class Refreshable:
             except Refusal:
                 return None
 
-    def begin(self, by: str, body: Any, request_id: str) -> Refresh | None:
+    def begin(self, by: str, body: Any, request_id: str) -> SimRefresh | None:
         raise NotImplementedError
 
     def _next(self, name: str) -> Any:
         source = getattr(self, name)
         if name not in self._scripts or self._scripts[name][0] is not source:
-            self._scripts[name] = source, Script(source)
+            self._scripts[name] = source, PerRun(source)
         return self._scripts[name][1].next()
 
     def _quota_spent(self) -> bool:
@@ -139,9 +139,9 @@ class Refreshable:
         if self.workspace.capacity and self.workspace.capacity.paused:
             raise errors.refusal(400, *errors.FAILURES["capacity_paused"])
 
-    def _record(self, by: str, body: Any, run_id: str, lasts: timedelta, outcome: str) -> Refresh:
+    def _record(self, by: str, body: Any, run_id: str, lasts: timedelta, outcome: str) -> SimRefresh:
         now = self.service.world.now()
-        run = Refresh("powerbi", self.id, self.name, run_id, now, now, by=by, request=body)
+        run = SimRefresh("powerbi", self.id, self.name, run_id, now, now, by=by, request=body)
         run.refresh_type = REFRESH_TYPES.get(by, "")
         _conclude(run, now + lasts, outcome)
         self.runs.append(run)
@@ -174,7 +174,7 @@ class Model(Refreshable):
         read = [run.started_at for run in self.runs if run.outcome == "succeeded" and not run.running(now)]
         return next((rows for at, rows in reversed(self._loads) if read and at <= read[-1]), None)
 
-    def begin(self, by: str, body: Any, request_id: str) -> Refresh | None:
+    def begin(self, by: str, body: Any, request_id: str) -> SimRefresh | None:
         options = {key: value for key, value in (body or {}).items() if key != "notifyOption"}
         enhanced, capacity = bool(options) or by == "enhanced", self.workspace.capacity
         self._check(by, body or {}, enhanced)
@@ -241,7 +241,7 @@ class Dataflow(Refreshable):
                 found += [flow for flow in flows if source in flow.upstream and flow not in found]
         return found[1:]
 
-    def begin(self, by: str, body: Any, request_id: str) -> Refresh | None:
+    def begin(self, by: str, body: Any, request_id: str) -> SimRefresh | None:
         self._check_capacity()
         linked = self.cascade()
         if self.busy() or any(flow.busy() for flow in linked):

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.tools.simulator.powerbi.errors import FAILURES, exception_json
-from orchestrator.tools.simulator.powerbi.items import Model, Refresh
+from orchestrator.tools.simulator.powerbi.items import Model, SimRefresh
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.powerbi.service import PowerBI
@@ -13,7 +13,7 @@ _STATUS = {"succeeded": "Completed", "failed": "Failed", "cancelled": "Cancelled
 _TYPES = ("Full", "ClearValues", "Calculate", "DataOnly", "Automatic", "Defragment")
 
 
-def _times(service: "PowerBI", run: Refresh, now: datetime, suffix: str) -> dict[str, Any]:
+def _times(service: "PowerBI", run: SimRefresh, now: datetime, suffix: str) -> dict[str, Any]:
     moments = {"startTime": run.started_at} | ({} if run.running(now) else {"endTime": run.ended_at})
     return {
         key: service.world.shown(moment).isoformat(timespec="milliseconds")[:23] + suffix
@@ -21,13 +21,13 @@ def _times(service: "PowerBI", run: Refresh, now: datetime, suffix: str) -> dict
     }
 
 
-def _extended_status(run: Refresh, now: datetime) -> str:
+def _extended_status(run: SimRefresh, now: datetime) -> str:
     if run.running(now):
         return "NotStarted" if now == run.started_at else "InProgress"
     return "TimedOut" if run.error == "timeout" else _STATUS[run.outcome]
 
 
-def history_row(service: "PowerBI", run: Refresh, now: datetime) -> dict[str, Any]:
+def history_row(service: "PowerBI", run: SimRefresh, now: datetime) -> dict[str, Any]:
     row = _times(service, run, now, "Z")
     row["requestId"] = None if service.null_ids and run.by == "scheduled" else run.id
     row["refreshType"] = run.refresh_type
@@ -43,7 +43,7 @@ def history_row(service: "PowerBI", run: Refresh, now: datetime) -> dict[str, An
     return row
 
 
-def details(model: Model, run: Refresh, now: datetime) -> dict[str, Any]:
+def details(model: Model, run: SimRefresh, now: datetime) -> dict[str, Any]:
     asked = run.request or {}
     kind = next(name for name in _TYPES if name.lower() == asked.get("type", "automatic").lower())
     body: dict[str, Any] = _times(model.service, run, now, "") | {
@@ -72,7 +72,7 @@ def details(model: Model, run: Refresh, now: datetime) -> dict[str, Any]:
     return body
 
 
-def transaction(service: "PowerBI", run: Refresh, now: datetime) -> dict[str, Any]:
+def transaction(service: "PowerBI", run: SimRefresh, now: datetime) -> dict[str, Any]:
     status = "InProgress" if run.running(now) else _STATUS[run.outcome].replace("Completed", "Success")
     status = status.lower() if service.odd_words else status
     return _times(service, run, now, "Z") | {"id": run.id, "refreshType": run.refresh_type, "status": status}

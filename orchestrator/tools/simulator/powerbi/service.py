@@ -11,8 +11,8 @@ from orchestrator.tools.simulator.powerbi.items import (
     Capacity,
     Dataflow,
     Model,
-    Refresh,
     Refreshable,
+    SimRefresh,
     Workspace,
 )
 
@@ -122,7 +122,7 @@ class PowerBI(Service):
             return found
         raise errors.not_found()
 
-    def _visible(self, item: Refreshable, now: datetime) -> list[Refresh]:
+    def _visible(self, item: Refreshable, now: datetime) -> list[SimRefresh]:
         """Newest first: up to 60, of which those past the first 20 go after three days."""
         newest, oldest = now - self.history_lag, now - timedelta(days=3)
         runs = [run for run in item.runs[:-62:-1] if run.started_at <= newest][:60]
@@ -141,7 +141,7 @@ class PowerBI(Service):
         location = f"{request.base_url}{request.path}/{request_id}"
         return Response(202, None, {"x-ms-request-id": request_id, "Location": location})
 
-    def _enhanced(self, model: Model, refresh_id: str, now: datetime) -> Refresh:
+    def _enhanced(self, model: Model, refresh_id: str, now: datetime) -> SimRefresh:
         run = next((run for run in self._visible(model, now) if run.id == refresh_id.lower()), None)
         if run is None:
             raise errors.not_found()
