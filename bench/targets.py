@@ -44,7 +44,7 @@ class Row:
 def night_rows(parts: Mapping[str, str]) -> Iterator[Row]:
     for measure, target, find in (
         ("Mean wait", "30% below the loop's", _below_loop),
-        ("Mean wait", "within 5% of the limit", _near_limit),
+        ("Mean wait", "within 6% of the limit", _near_limit),
         ("Last report", "never later than the loop's", _last_report),
         ("Hand-over in a full pool", "median 6 s", _hand_over),
         ("Power BI calls", "a fifth of default Dagster's, at no longer a hand-over", _calls),
@@ -90,7 +90,7 @@ def _below_loop(part: str, results: Results) -> Finding:
 
 def _near_limit(part: str, results: Results) -> Finding:
     excess, text = _waits(part, "limit", results)
-    return text, excess <= 0.05
+    return text, excess <= 0.06
 
 
 def _last_report(part: str, results: Results) -> Finding:

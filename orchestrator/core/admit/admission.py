@@ -1,13 +1,12 @@
 """`admit`: walk the ready targets, in order, against the pools."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.core import reasons
-from orchestrator.core.admit.lookahead import Pools, Running
 from orchestrator.core.admit.order import ordered
 from orchestrator.core.assess.readiness import hold_of
 from orchestrator.core.assess.verdict import Snapshot
@@ -15,6 +14,8 @@ from orchestrator.core.loads.job_runs import DURATION_ASSUMED, expected_duration
 from orchestrator.core.plan.graph import Node, PoolNode, is_exclusive
 from orchestrator.core.reasons import Reason
 from orchestrator.core.state import Run, RunStatus
+
+Pools = tuple[str, ...]
 
 # A borrower may hold a kept place for this many times as long as it would stand idle. So each loan delays the
 # keeper by less than half the time it saves, and a string of loans at most doubles the keeper's wait.
@@ -115,18 +116,15 @@ class Places:
         pools = self.snapshot.graph.pools
         return [pools[key] for key in keys if self.used[key] >= self.limit(pools[key])]
 
-    def running_in(self, pools: Iterable[str]) -> list[Running]:
-        snapshot, held = self.snapshot, defaultdict(list)
-        for pool in pools:
-            for key in self._holders[pool]:
-                held[key].append(pool)
-        found = []
-        for key, its_pools in held.items():
+    def seconds_left(self, pool: str) -> int:
+        """How much work the pool's runs are expected to have left, in all."""
+        snapshot, total = self.snapshot, 0
+        for key in self._holders[pool]:
             node = snapshot.graph.nodes.get(key)
             takes = expected_duration(snapshot.state, node) if node else DURATION_ASSUMED
             left = snapshot.state.active[key].since + takes - snapshot.now
-            found.append(Running(max(int(left.total_seconds()), _OVERDUE_SECONDS), tuple(its_pools)))
-        return found
+            total += max(int(left.total_seconds()), _OVERDUE_SECONDS)
+        return total
 
     def next_free(self, pool: str) -> datetime:
         """When the first of its runs should end; now, for all we know, if one has no usual duration."""
@@ -212,8 +210,8 @@ def _walk(snapshot: Snapshot, keys: list[str], queues: set[Pools], places: Place
     fronted: set[str] = set()  # Full pools whose next place already has a taker.
     exposed: dict[str, list[str]] = defaultdict(list)  # For each pool, who its next start would overtake.
     with_room = [pools for pools in queues if not places.full_among(pools)]
-    limits = {pool: places.limit(snapshot.graph.pools[pool]) for pools in queues for pool in pools}
-    for node in ordered(snapshot, keys, places.running_in(limits), limits):
+    seconds_left = {pool: places.seconds_left(pool) for pool in set[str]().union(*queues)}
+    for node in ordered(snapshot, keys, seconds_left):
         if full := places.full(node):
             if len(node.pools) == 1:
                 fronted.add(node.pools[0])

@@ -1,10 +1,9 @@
 """The order in which ready targets are offered places."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
-from orchestrator.core.admit import lookahead
 from orchestrator.core.assess.verdict import Snapshot, Verdict
 from orchestrator.core.loads.job_runs import expected_duration
 from orchestrator.core.plan.graph import Node
@@ -28,22 +27,19 @@ def waiting_since(verdict: Verdict, now: datetime) -> datetime:
     return max(filter(None, [state.owed.since if state.owed else None, verdict.landed_at]), default=now)
 
 
-def ordered(
-    snapshot: Snapshot, keys: Iterable[str], running: Sequence[lookahead.Running], limits: Mapping[str, int]
-) -> Iterator[Node]:
+def ordered(snapshot: Snapshot, keys: Iterable[str], seconds_left: Mapping[str, int]) -> Iterator[Node]:
     """Requests, untried before failed, priority; then deadlines at risk, long runs, short runs.
 
     Shortest first gives the least mean wait, but leaves the long runs to end the night late. So a run is
-    moved up once it would otherwise go on well after its pool has drained, and a short queue is then
-    played forward to find better. `keys` must hold every ready target of the pools that they are in;
-    `running` and `limits` are those pools'. In a long queue, a class is sorted only once it is reached.
+    moved up once it would otherwise go on well after its pool has drained. `keys` must hold every
+    ready target of their pools, and `seconds_left` the running work in each of those pools.
     """
     graph, state, now = snapshot.graph, snapshot.state, snapshot.now
     states = {key: snapshot.verdicts[key].state for key in keys}
     starved = _starved_since(snapshot, states)
     classes: dict[tuple[bool, bool, bool, int], list[Node]] = defaultdict(list)
     length: dict[str, float] = {}
-    work: dict[str, int] = defaultdict(int)  # Whole seconds, so that the sum is the same in any order.
+    work = dict(seconds_left)  # Whole seconds, so that the sum is the same in any order.
     for key, own in states.items():
         node = graph.nodes[key]
         had_turn = bool(starved and own.started_at and own.started_at > starved and not own.request)
@@ -51,9 +47,6 @@ def ordered(
         length[key] = expected_duration(state, node).total_seconds()
         for pool in node.pools:
             work[pool] += int(length[key])
-    for run in running:
-        for pool in run.pools:
-            work[pool] += run.seconds_left
     drains = {pool: seconds / graph.pools[pool].pool.limit for pool, seconds in work.items()}
     chains = _Chains(snapshot)
 
@@ -73,16 +66,8 @@ def ordered(
             return _LONG, -(own + behind), node.key
         return _SHORT, own, node.key
 
-    if not (limits and lookahead.is_short([graph.nodes[key].pools for key in states])):
-        for rank in sorted(classes):
-            yield from sorted(classes[rank], key=place)
-        return
-    line = sorted((rank, place(node)) for rank, nodes in classes.items() for node in nodes)
-    queue = []
-    for rank, (tier, _, key) in line:
-        node, peers = graph.nodes[key], rank if tier >= _LONG else None
-        queue.append(lookahead.Waiting(key, node.pools, int(length[key]), int(chains.behind(node)[0]), peers))
-    yield from (graph.nodes[one.key] for one in lookahead.improved(queue, running, limits))
+    for rank in sorted(classes):  # A class is sorted only once the caller reaches it.
+        yield from sorted(classes[rank], key=place)
 
 
 def _starved_since(snapshot: Snapshot, states: dict[str, TargetState]) -> datetime | None:
