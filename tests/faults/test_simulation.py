@@ -80,6 +80,10 @@ def test_the_checker_shares_no_code_with_the_engine():
     folder = Path(checker.__file__).parent
     for name in (
         "checker.py",
+        "early.py",
+        "caps.py",
+        "repeats.py",
+        "freshness.py",
         "facts.py",
         "evidence.py",
         "liveness.py",

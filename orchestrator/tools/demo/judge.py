@@ -12,7 +12,8 @@ from orchestrator.services.transport.values import PLACEHOLDER
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.stage import WATCH_LAG, Entry
 from orchestrator.tools.simulator.base import Outcome, SimRun
-from orchestrator.tools.simulator.faults.checker import Promise, breaches, crowds
+from orchestrator.tools.simulator.faults.caps import crowds
+from orchestrator.tools.simulator.faults.checker import Promise, breaches
 from orchestrator.tools.simulator.faults.evidence import Document, Evidence, SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts
 from orchestrator.tools.simulator.faults.from_log import NEVER, evidence_from_log

@@ -1,0 +1,83 @@
+"""Check that every target shown as fresh really was."""
+
+from orchestrator.tools.simulator.base import SimRun
+from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
+from orchestrator.tools.simulator.faults.facts import Facts, inputs, members, strict
+
+
+def why_not_fresh(facts: Facts, shown: ShownFresh, name: str, *, deep: bool = True) -> str | None:
+    if deep and name in facts.evidence.may_pass:
+        return None
+    done = [
+        run
+        for run in facts.runs[name]
+        if run.outcome == "succeeded" and not run.running(shown.at) and (run.whole or run.by == "api")
+    ]
+    flaws = [_flaw(facts, shown, run, deep) for run in done]
+    return None if None in flaws else flaws[-1] if flaws else "no whole refresh of it had completed"
+
+
+def _flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str | None:
+    """Why this run does not make its target fresh."""
+    key = run, shown.step, shown.at, deep
+    if key not in facts.flaws:
+        facts.flaws[key] = _find_flaw(facts, shown, run, deep)
+    return facts.flaws[key]
+
+
+def _find_flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str | None:
+    plan, step = shown.plan, shown.step
+    target = plan["targets"][run.name]
+    start = facts.start_of.get(run)
+    read = {member["name"] for member in inputs((start.plan if start else plan)["targets"][run.name])}
+    for entry in target["after"]:
+        for member in members(entry):
+            other = member["name"]
+            if other in plan["targets"]:
+                if strict(entry) and (flaw := _upstream_flaw(facts, shown, run, entry, deep)):
+                    return flaw
+                continue
+            if not (deep or other in read):
+                continue  # Added to the plan since: it makes the target stale, but undoes no success.
+            success = facts.latest(other, step, "succeeded")
+            if member.get("when", "success") == "success" and success and success.ended_at > run.started_at:
+                return f"it began before the load of {other} that ended at {facts.clock(success.ended_at)}"
+            if strict(entry) and success is None:
+                return f"{other} had never succeeded"
+            if target.get("overlap") == "allow" or other not in read:
+                continue
+            if strict(entry) and (broken := facts.tables(other, step, run.started_at).broken_by):
+                return f"it read {', '.join(broken)} of {other}, which a failed run had left broken"
+            for load, ended in facts.known(other, step):
+                began = load.started_at if load.start_known and load.start_known <= step else load.ended_at
+                over = load.ended_at if ended or not facts.running(other, step, shown.at) else shown.at
+                over = min(over, load.ended_at) if facts.known(other, step)[-1][0] is not load else over
+                if not ended and load.ended_at > shown.at:
+                    over = min(over, facts.held_until(load, step))
+                if (
+                    load.status != "skipped"
+                    and began < run.ended_at - facts.slack
+                    and over > run.started_at + facts.slack
+                ):
+                    return f"{other} ran meanwhile, from {facts.clock(load.started_at)}"
+    return None
+
+
+def _upstream_flaw(facts: Facts, shown: ShownFresh, run: SimRun, rule: Document, deep: bool) -> str | None:
+    name = rule["name"]
+    if shown.plan["targets"][name].get("deactivated") or name in facts.evidence.may_pass:
+        return None
+    before = [
+        one for one in facts.runs[name] if one.outcome == "succeeded" and one.ended_at <= run.started_at
+    ]
+    if not before:
+        return f"it began before {name} had ended"
+    if deep and "max_age" not in rule and all(_flaw(facts, shown, one, deep) for one in before):
+        return f"it read {name} while that was stale"
+    ours = (one.run for one in facts.starts[name] if one.run.outcome == "succeeded")
+    again = any(run.ended_at < one.started_at and not one.running(shown.at) for one in ours)
+    stopped = facts.actions("release", name) or facts.actions("cancel", name)
+    # Its being shown as fresh tells that the end of that refresh had been seen.
+    if again and "max_age" not in rule and not stopped and name in shown.fresh:
+        return f"{name} has been refreshed since"
+    return None
