@@ -33,19 +33,19 @@ def decide(
     draft: Draft,
     cache: VerdictCache,
     *,
-    rehearse: timedelta | None = None,
+    projected_hand_over: timedelta | None = None,
     queue_wait: Callable[[], QueueWait | None] = lambda: None,
 ) -> Decision:
     """Add to the draft all that follows from its state. No I/O and no clock: `draft.now` is the time.
 
-    With `rehearse`, every run takes its usual time plus that hand-over and succeeds, as a forecast needs.
+    The forecast gives `projected_hand_over`: every run then succeeds after its usual time plus that delay.
     `queue_wait` gives the wait for the events now queued, if any is. Only an admission or a pass asks for it.
     """
     admitted: list[tuple[str, str]] = []
-    for key in list(draft.state.queue_waits) if rehearse is not None else ():
+    for key in list(draft.state.queue_waits) if projected_hand_over is not None else ():
         draft.put("targets", key, replace(draft.state.targets[key], queue_wait=None))
     while True:
-        has_room = _end_rehearsed(draft, rehearse)
+        has_room = _end_assumed_runs(draft, projected_hand_over)
         cache.update(draft.now)
         if not has_room:
             return Decision(tuple(admitted), unfinished=True)
@@ -54,13 +54,13 @@ def decide(
                 return Decision(tuple(admitted), unfinished=True)
             give_up_runs(draft, min(cache.with_dead_runs))
             continue
-        chores = sorted(cache.chores, key=draft.graph.rank.__getitem__)
-        chores += [key for key, run in draft.state.active.items() if _is_orphan(draft, key, run)]
-        if chores:
+        pending = sorted(cache.to_pass_or_withdraw, key=draft.graph.rank.__getitem__)
+        pending += [key for key, run in draft.state.active.items() if _is_orphan(draft, key, run)]
+        if pending:
             # One at a time, since each can change the verdicts of those behind it.
             if not draft.has_room(_ROWS_PER_STEP):
                 return Decision(tuple(admitted), unfinished=True)
-            _do_chore(draft, cache, chores[0], queue_wait)
+            _pass_or_withdraw(draft, cache, pending[0], queue_wait)
             continue
         if not cache.admission.admitted:
             break
@@ -68,7 +68,7 @@ def decide(
             if not draft.has_room(_ROWS_PER_STEP):
                 return Decision(tuple(admitted), unfinished=True)
             run = _admit(draft, cache, node)
-            if node.is_twin or rehearse is not None:
+            if node.is_twin or projected_hand_over is not None:
                 claim(
                     draft,
                     node.key,
@@ -89,19 +89,21 @@ def decide(
     return Decision(tuple(admitted), unfinished=bool(cache.unsettled))
 
 
-def rehearsal_ends(draft: Draft, rehearse: timedelta | None) -> dict[str, datetime]:
-    """When each run that is only rehearsed is taken to end."""
+def assumed_ends(draft: Draft, projected_hand_over: timedelta | None) -> dict[str, datetime]:
+    """When each shadow run or projected run is taken to end."""
     nodes = draft.graph.nodes
     return {
-        key: run.since + expected_duration(draft.state, nodes[key]) + (rehearse or timedelta())
+        key: run.since + expected_duration(draft.state, nodes[key]) + (projected_hand_over or timedelta())
         for key, run in draft.state.active.items()
-        if key in nodes and run.status is RunStatus.RUNNING and (nodes[key].is_twin or rehearse is not None)
+        if key in nodes
+        and run.status is RunStatus.RUNNING
+        and (nodes[key].is_twin or projected_hand_over is not None)
     }
 
 
-def _end_rehearsed(draft: Draft, rehearse: timedelta | None) -> bool:
+def _end_assumed_runs(draft: Draft, projected_hand_over: timedelta | None) -> bool:
     """End those whose time has come. False if the draft had no room for all."""
-    for key, at in rehearsal_ends(draft, rehearse).items():
+    for key, at in assumed_ends(draft, projected_hand_over).items():
         if at <= draft.now:
             if not draft.has_room(_ROWS_PER_STEP):
                 return False
@@ -142,7 +144,7 @@ def _note_overtaken(draft: Draft, cache: VerdictCache) -> None:
         draft.put("targets", key, replace(state, name=name, overtaken_at=draft.now))
 
 
-def _do_chore(
+def _pass_or_withdraw(
     draft: Draft, cache: VerdictCache, key: str, queue_wait: Callable[[], QueueWait | None]
 ) -> None:
     run = draft.state.active.get(key)

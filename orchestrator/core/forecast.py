@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from orchestrator.core.alerting.job_symptoms import habit
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Status
-from orchestrator.core.decide import decide, rehearsal_ends
+from orchestrator.core.decide import assumed_ends, decide
 from orchestrator.core.draft import Draft
 from orchestrator.core.history import digest
 from orchestrator.core.loads.events import JobEvent, JobStatus
@@ -58,7 +58,7 @@ def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
         while events and events[0].received_at <= at:
             event = events.pop(0)
             record_event(draft, event.model_copy(update={"id": digest(event.id, now)}))
-        decide(draft, cache, rehearse=HAND_OVER)
+        decide(draft, cache, projected_hand_over=HAND_OVER)
         cache.update(at)
         for section, key in draft.before:
             good = state.targets[key].good if section == "targets" and key in pending else None
@@ -66,7 +66,7 @@ def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
                 pending.discard(key)
                 result.targets[key] = Expected(good.began_at, good.ended_at)
         coming = [event.received_at for event in events[:1]]
-        wake = cache.next_wake([*coming, *rehearsal_ends(draft, HAND_OVER).values()])
+        wake = cache.next_wake([*coming, *assumed_ends(draft, HAND_OVER).values()])
         stride = timedelta(seconds=(len(cache.ready) + len(state.active)) // BUSY_PER_SECOND)
         at = wake and max(wake, at + stride)
     return result

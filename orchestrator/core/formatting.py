@@ -26,8 +26,8 @@ class TimeFormat:
         return f"on {said}" if " " in said else f"at {said}"
 
 
-def length(span: timedelta) -> str:
-    seconds = round(span.total_seconds())
+def length(duration: timedelta) -> str:
+    seconds = round(duration.total_seconds())
     if seconds < 90:
         return f"{seconds} s"
     hours, minutes = divmod(round(seconds / 60), 60)

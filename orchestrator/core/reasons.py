@@ -37,7 +37,7 @@ class Missing:
     """One input that does not meet its condition."""
 
     name: str
-    lack: Unmet
+    unmet: Unmet
     at: datetime | None = None
     until: datetime | None = None  # The cut-off of an optional input.
     behind: str | None = None  # What holds up an input that is itself a target; `at` is then its failure.
@@ -57,7 +57,7 @@ class Missing:
             Unmet.PENDING: f"held up by {self.behind}{failed}" if self.behind else "not refreshed yet",
             Unmet.RETRYING: f"failed{when}; it will be retried",
             Unmet.OTHERWISE: f"ended otherwise{when}",
-        }[self.lack] + (f"; broken: {listing(self.tables)}" if self.tables else "")
+        }[self.unmet] + (f"; broken: {listing(self.tables)}" if self.tables else "")
         words += f"; {self.parts[0]} of {self.parts[1]} parts have ended" if self.parts else ""
         return f"{self.name} ({words}{f'; optional, until {fmt.time(self.until)}' if self.until else ''})"
 

@@ -122,7 +122,7 @@ class Views:
             return _target(cache, target_named(cache.graph, name), forecast)
 
 
-def _rehearsal(cache: VerdictCache, node: Node, fmt: TimeFormat) -> str:
+def _shadow_run_text(cache: VerdictCache, node: Node, fmt: TimeFormat) -> str:
     twin = cache.verdict(TWIN + node.key)
     if twin.state.active:
         return f" In shadow mode it would have started {fmt.at(twin.state.active.since)}."
@@ -140,10 +140,10 @@ def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> Targe
         name=node.name,
         kind=node.target.address.kind,
         state=verdict.status,
-        reason=verdict.reason.text(fmt) + (_rehearsal(cache, node, fmt) if node.watch_only else ""),
+        reason=verdict.reason.text(fmt) + (_shadow_run_text(cache, node, fmt) if node.watch_only else ""),
         reason_code=verdict.reason.code,
         cause=verdict.root,
-        alerts=tuple(trouble.event.value for trouble in verdict.troubles),
+        alerts=tuple(symptom.event.value for symptom in verdict.symptoms),
         due=verdict.due,
         day=verdict.basis.day if verdict.fresh or verdict.landed_at else verdict.today,
         data_as_of=(good.as_of or (None if good.spoiled_by else good.began_at)) if good else None,

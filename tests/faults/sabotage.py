@@ -66,7 +66,7 @@ def let_a_later_run_end_the_earlier(patch):
 
 
 def mend_a_failure_by_a_run_that_began_before_it(patch):
-    patch.setattr(failures, "_follows", lambda span, failure, at: at >= failure.at)
+    patch.setattr(failures, "_follows", lambda run, failure, at: at >= failure.at)
 
 
 def take_a_part_for_the_whole_run(patch):
@@ -75,7 +75,7 @@ def take_a_part_for_the_whole_run(patch):
 
 
 def take_a_partial_run_for_a_whole_one(patch):
-    patch.setattr(failures, "is_whole", lambda span: True)
+    patch.setattr(failures, "is_whole", lambda run: True)
 
 
 def take_a_fabric_session_for_a_load(patch):

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from orchestrator.core import reasons
 from orchestrator.core.admit.admission import Admission, pools_held
-from orchestrator.core.alerting.target_symptoms import service_of, trouble_with
+from orchestrator.core.alerting.target_symptoms import run_alert_event, service_of
 from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot
 from orchestrator.core.plan.graph import Node, is_exclusive
 from orchestrator.core.state import Run, RunStatus
@@ -68,7 +68,7 @@ class Blockers:
         if pool is None or not isinstance(reason, _NO_PLACE):
             return pool or QUEUE
         holders = self._holders[pool.key]
-        broken = [key for key, run in holders.items() if trouble_with(run, self._view.now)]
+        broken = [key for key, run in holders.items() if run_alert_event(run, self._view.now)]
         if broken and len(broken) == len(holders):
             return Cause("target", broken[0], self._view.state.targets[broken[0]].name)
         # The backlog that an alerted cause leaves behind is no new cause, while the pool works it off.

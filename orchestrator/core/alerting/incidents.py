@@ -1,4 +1,4 @@
-"""Turn troubles into alerts: one for each cause and owner, and a notice when it is over."""
+"""Turn symptoms into alerts: one for each cause and owner, and a notice when it is over."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _ROWS_PER_ALERT = 3
 _DEADLINE = "deadline"
 _NO_OWNER = ""  # Stands for whoever hears of the targets that have no owner.
 _SYMPTOMS = (AlertEvent.STUCK, AlertEvent.DEADLINE_MISSED)  # They tell of a wait, and not of its cause.
-# These still explain a wait when their trouble has lapsed, as it does at the turn of the day.
+# These still explain a wait when their symptom has lapsed, as it does at the turn of the day.
 _STAND_UNTIL_RECOVERY = (
     AlertEvent.JOB_FAILED,
     AlertEvent.JOB_OVERDUE,
@@ -43,13 +43,13 @@ _TITLES = {
 
 
 def settle(draft: Draft, cache: VerdictCache) -> None:
-    """Alert for new troubles and close the causes that are over, as far as the draft has room."""
+    """Alert for new symptoms and close the causes that are over, as far as the draft has room."""
     cache.blame_queued()
     for cause_id in sorted(cache.unsettled):
         if not draft.has_room(ROWS_PER_CAUSE):
             return
         incident = draft.state.concerns.get(cause_id)
-        by_key = cache.troubles.get(cause_id)
+        by_key = cache.symptoms.get(cause_id)
         if by_key and not _raise(draft, cache, cause_id, by_key):
             return
         if not by_key and incident and _is_over(cache, cause_id, incident):
@@ -58,55 +58,55 @@ def settle(draft: Draft, cache: VerdictCache) -> None:
 
 
 def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, tuple[Symptom, ...]]) -> bool:
-    """Tell whoever has yet to hear of these troubles. False if the draft had no room for all of it."""
+    """Tell whoever has yet to hear of these symptoms. False if the draft had no room for all of it."""
     found: dict[AlertEvent, dict[str, Symptom]] = defaultdict(dict)
     for key in sorted(by_key):
-        for trouble in by_key[key]:
-            found[trouble.event][key] = trouble
+        for symptom in by_key[key]:
+            found[symptom.event][key] = symptom
     stuck = list(found.get(AlertEvent.STUCK, ()))
     missed = {
-        key: trouble
-        for key, trouble in found.get(AlertEvent.DEADLINE_MISSED, {}).items()
-        if not _is_told_of_deadline(draft, key, trouble)
+        key: symptom
+        for key, symptom in found.get(AlertEvent.DEADLINE_MISSED, {}).items()
+        if not _is_told_of_deadline(draft, key, symptom)
     }
     for event in sorted(found, key=lambda event: event is AlertEvent.STUCK):
-        troubles = missed if event is AlertEvent.DEADLINE_MISSED else found[event]
-        if not troubles:
+        symptoms = missed if event is AlertEvent.DEADLINE_MISSED else found[event]
+        if not symptoms:
             continue
         if not draft.has_room(_ROWS_PER_ALERT):
             return False
-        trouble = max(troubles.values(), key=lambda one: one.occasion)
-        incident = draft.state.concerns.get(cause_id) or Incident(name=trouble.cause.name, at=draft.now)
-        told = _told(incident, event) if incident.raised.get(event) == trouble.occasion else set()
+        symptom = max(symptoms.values(), key=lambda one: one.occasion)
+        incident = draft.state.concerns.get(cause_id) or Incident(name=symptom.cause.name, at=draft.now)
+        told = _told(incident, event) if incident.raised.get(event) == symptom.occasion else set()
         # "Stuck" is the alert of last resort: one that still stands for the same cause has said more.
         check = (*found, *_STAND_UNTIL_RECOVERY) if event is AlertEvent.STUCK else ()
         heard = told.union(*(_told(incident, other) for other in check))
-        keys = [*troubles, *(() if event in _SYMPTOMS else stuck)]
+        keys = [*symptoms, *(() if event in _SYMPTOMS else stuck)]
         if event in _SYMPTOMS and all(_audience(cache.graph.nodes[key]) <= heard for key in keys):
             continue
-        if news := _alert(draft, cache, trouble, keys, heard):
+        if news := _alert(draft, cache, symptom, keys, heard):
             alert, audience = news
             draft.alert(alert)
             incident = replace(
                 incident,
-                raised={**incident.raised, event: trouble.occasion},
+                raised={**incident.raised, event: symptom.occasion},
                 owners=tuple(dict.fromkeys([*incident.owners, *alert.owners])),
                 told={other: tuple(sorted(_told(incident, other))) for other in incident.raised}
                 | {event: tuple(sorted(told | audience))},
             )
             draft.put("concerns", cause_id, incident)
     # A target's deadline is told once. As late reports catch up their root cause moves, and that is no news.
-    for key, trouble in sorted(missed.items(), key=lambda item: item[1].occasion):
+    for key, symptom in sorted(missed.items(), key=lambda item: item[1].occasion):
         if not draft.has_room(1):
             return False
-        draft.put("notices", f"{_DEADLINE}:{key}", trouble.occasion)
+        draft.put("notices", f"{_DEADLINE}:{key}", symptom.occasion)
     return True
 
 
-def _is_told_of_deadline(draft: Draft, key: str, trouble: Symptom) -> bool:
+def _is_told_of_deadline(draft: Draft, key: str, symptom: Symptom) -> bool:
     """The first release kept one notice for all targets: the latest deadline that it had told."""
     notices = draft.state.notices
-    return notices.get(f"{_DEADLINE}:{key}") == trouble.occasion or trouble.occasion <= notices.get(
+    return notices.get(f"{_DEADLINE}:{key}") == symptom.occasion or symptom.occasion <= notices.get(
         _DEADLINE, ""
     )
 
@@ -121,13 +121,13 @@ def _audience(node: Node) -> set[str]:
     return set(map(key_of, node.target.owners)) or {_NO_OWNER}
 
 
-def held_up(cache: VerdictCache, trouble: Symptom, keys: Iterable[str] = ()) -> list[Node]:
-    """The targets that are not fresh because of this trouble's cause."""
-    graph, cause = cache.graph, trouble.cause
+def held_up(cache: VerdictCache, symptom: Symptom, keys: Iterable[str] = ()) -> list[Node]:
+    """The targets that are not fresh because of this symptom's cause."""
+    graph, cause = cache.graph, symptom.cause
     nodes = {key: graph.nodes[key] for key in keys if key in graph.nodes}
     own = set(nodes)
     if cause.type == "pool":
-        tripped = trouble.event is AlertEvent.POOL_TRIPPED
+        tripped = symptom.event is AlertEvent.POOL_TRIPPED
         members = (node for node in graph.targets() if cause.key in node.pools)
         nodes |= {node.key: node for node in members if tripped or node.key in cache.ready}
     elif cause.type in ("job", "target"):
@@ -144,23 +144,23 @@ def _subjects_owners(cache: VerdictCache, cause: Cause) -> tuple[str, ...]:
 
 
 def _alert(
-    draft: Draft, cache: VerdictCache, trouble: Symptom, keys: list[str], heard: set[str]
+    draft: Draft, cache: VerdictCache, symptom: Symptom, keys: list[str], heard: set[str]
 ) -> tuple[Alert, set[str]] | None:
     """The alert for those who have not heard, and their keys. None when there is nobody to tell."""
-    cause = trouble.cause
-    nodes = [node for node in held_up(cache, trouble, keys) if not _audience(node) <= heard]
+    cause = symptom.cause
+    nodes = [node for node in held_up(cache, symptom, keys) if not _audience(node) <= heard]
     named = [*(owner for node in nodes for owner in node.target.owners), *_subjects_owners(cache, cause)]
     owners = tuple(dict.fromkeys(owner for owner in named if key_of(owner) not in heard))
     if heard and not (nodes or owners):
         return None
     audience = set(map(key_of, owners)).union(*map(_audience, nodes)) or {_NO_OWNER}
-    title, lines = _words(draft, cache, trouble, nodes)
+    title, lines = _words(draft, cache, symptom, nodes)
     waiting = [node.name for node in nodes if node.key != cause.key or cause.type != "target"]
     if waiting:
         lines.append(f"It holds up {counted(len(waiting), 'report')}: {listing(waiting, 5)}.")
     alert = Alert(
-        id=record_id(draft.now, cause.id, trouble.event, trouble.occasion, *sorted(heard)),
-        event=trouble.event,
+        id=record_id(draft.now, cause.id, symptom.event, symptom.occasion, *sorted(heard)),
+        event=symptom.event,
         at=draft.now,
         subject=cause.name,
         title=title,
@@ -172,9 +172,9 @@ def _alert(
     return alert, audience
 
 
-def _words(draft: Draft, cache: VerdictCache, trouble: Symptom, nodes: list[Node]) -> tuple[str, list[str]]:
+def _words(draft: Draft, cache: VerdictCache, symptom: Symptom, nodes: list[Node]) -> tuple[str, list[str]]:
     """An alert's title, and the lines that explain it."""
-    cause, event = trouble.cause, trouble.event
+    cause, event = symptom.cause, symptom.event
     fmt = TimeFormat(draft.graph.plan.zone, draft.now)
     if event not in _TITLES:
         latest = draft.state.jobs[cause.key].latest if event is AlertEvent.JOB_FAILED else None
@@ -193,7 +193,7 @@ def _words(draft: Draft, cache: VerdictCache, trouble: Symptom, nodes: list[Node
 
 
 def _is_over(cache: VerdictCache, cause_id: str, incident: Incident) -> bool:
-    """A trouble also goes away when a retry begins or the day turns. That is not yet a recovery."""
+    """A symptom also goes away when a retry begins or the day turns. That is not yet a recovery."""
     kind, _, key = cause_id.partition(":")
     if kind == "job" and key in cache.graph.jobs:
         job = cache.state.jobs.get(key)

@@ -23,26 +23,26 @@ from orchestrator.core.state import JobState
 
 @dataclass(frozen=True, slots=True)
 class JobVerdict:
-    trouble: Symptom | None
-    at: datetime | None  # The time that the trouble is about.
+    symptom: Symptom | None
+    at: datetime | None  # The time that the symptom is about.
     wake_at: datetime
     has_dead_runs: bool = False  # `decide` should stop waiting for some of its open runs.
     broken: tuple[str, ...] = ()  # Tables.
     overtaken: bool = False  # A later run has succeeded, and only the one that hangs holds reports back.
 
     def text(self, fmt: TimeFormat) -> str | None:
-        if self.trouble is None or self.at is None:
+        if self.symptom is None or self.at is None:
             return None
-        name = self.trouble.cause.name
-        if self.trouble.event is AlertEvent.JOB_FAILED:
+        name = self.symptom.cause.name
+        if self.symptom.event is AlertEvent.JOB_FAILED:
             broken = f", leaving {listing(self.broken)} broken" if self.broken else ""
             return f"{name} failed {fmt.at(self.at)}{broken}"
-        if self.trouble.event is AlertEvent.JOB_HUNG and self.overtaken:
+        if self.symptom.event is AlertEvent.JOB_HUNG and self.overtaken:
             return (
                 f"A run of {name} started {fmt.at(self.at)} and has not reported its end, though a later "
                 "one has succeeded. If it is over, say so with `refreshctl mark`"
             )
-        if self.trouble.event is AlertEvent.JOB_HUNG:
+        if self.symptom.event is AlertEvent.JOB_HUNG:
             return f"{name} started {fmt.at(self.at)} and has not reported its end"
         return f"{name} is overdue: it was expected by {fmt.time(self.at)}"
 
@@ -78,7 +78,7 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
     job = job or JobState(name=node.name)
     cause, day = Cause("job", node.key, node.name), node.calendar.day_of(now)
     latest, run, failures = job.latest, job.open_run, failures_of(job)
-    # Each check: from when it is a trouble, the trouble, and the time to tell people.
+    # Each check: from when it is a symptom, the symptom, and the time to tell people.
     checks: list[tuple[datetime, Symptom, datetime]] = []
     overtaken_from = _overtaken_from(job) if run else None
     if run:
@@ -100,9 +100,9 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
         checks.append((by, Symptom(cause, AlertEvent.JOB_OVERDUE, by.isoformat()), by))
     dead_from = [at for _, at in given_up_at(node.job, job)] if run else []
     coming = (since for since in [*dead_from, *(since for since, _, _ in checks)] if since > now)
-    trouble, at = next(((trouble, at) for since, trouble, at in checks if since <= now), (None, None))
+    symptom, at = next(((symptom, at) for since, symptom, at in checks if since <= now), (None, None))
     return JobVerdict(
-        trouble,
+        symptom,
         at,
         wake_at=min([node.calendar.end(day), *coming]),
         has_dead_runs=any(since <= now for since in dead_from),

@@ -49,7 +49,7 @@ def _capacity(node: Node, state: TargetState) -> Cause | None:
     return service._replace(key=f"{service.key}/{capacity}") if capacity else service
 
 
-def trouble_with(run: Run, now: datetime) -> AlertEvent | None:
+def run_alert_event(run: Run, now: datetime) -> AlertEvent | None:
     if run.status is RunStatus.LOST:
         return AlertEvent.REFRESH_LOST
     return AlertEvent.REFRESH_TIMEOUT if run.is_overdue(now) else None
@@ -77,7 +77,7 @@ def symptoms_of(
 ) -> Iterator[Symptom]:
     run, own = state.active, itself(node)
     stopped_by = blamed(node, state, own) if isinstance(reason, reasons.GaveUp) else own
-    if run and (event := trouble_with(run, now)):
+    if run and (event := run_alert_event(run, now)):
         yield Symptom(own, event, run.id)
     elif not run:
         match reason:

@@ -10,7 +10,7 @@ from orchestrator.core.admit.admission import Admission, admit
 from orchestrator.core.admit.blockers import Blockers
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.alerting.job_symptoms import JobVerdict, assess_job
-from orchestrator.core.alerting.target_symptoms import trouble_with
+from orchestrator.core.alerting.target_symptoms import run_alert_event
 from orchestrator.core.assess.readiness import assess
 from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Symptom, Verdict
 from orchestrator.core.plan.graph import TWIN, Graph
@@ -32,15 +32,17 @@ class VerdictCache:
         self.verdicts: dict[str, Verdict] = {}
         self.job_verdicts: dict[str, JobVerdict] = {}
         self.ready: set[str] = set()  # Ready, with no run yet.
-        self.chores: set[str] = set()  # Targets that pass without a run, or whose admission is void.
+        self.to_pass_or_withdraw: set[str] = (
+            set()
+        )  # Targets that pass without a run, or whose admission is void.
         self.with_dead_runs: set[str] = set()  # Jobs with an open run that is to be given up.
         self.unsaved: set[str] = set()  # Targets whose verdict holds a state that is not yet stored.
-        self.troubles: dict[str, dict[str, tuple[Symptom, ...]]] = defaultdict(dict)  # By cause, by key.
-        self.unsettled: set[str] = set(state.concerns)  # Causes whose troubles may have changed.
+        self.symptoms: dict[str, dict[str, tuple[Symptom, ...]]] = defaultdict(dict)  # By cause, by key.
+        self.unsettled: set[str] = set(state.concerns)  # Causes whose symptoms may have changed.
         self._dirty = set(graph.nodes)
         self._dirty_jobs = set(graph.jobs)
         self._removed = state.active.keys() - graph.nodes.keys()  # Out of the plan, with a run under way.
-        self._queued: dict[str, tuple[Symptom, ...]] = {}  # The troubles of targets that blame the queue.
+        self._queued: dict[str, tuple[Symptom, ...]] = {}  # The symptoms of targets that blame the queue.
         self._blamed_by: Admission | None = None
         self._wakes: list[tuple[datetime, str]] = []
         self._wake_of: dict[str, datetime] = {}
@@ -75,7 +77,7 @@ class VerdictCache:
         for key in self._dirty_jobs:
             verdict = self.job_verdicts[key] = assess_job(self.graph.jobs[key], self.state.jobs.get(key), now)
             (self.with_dead_runs.add if verdict.has_dead_runs else self.with_dead_runs.discard)(key)
-            self._note(key, verdict.wake_at, (verdict.trouble,) if verdict.trouble else (), f"job:{key}")
+            self._note(key, verdict.wake_at, (verdict.symptom,) if verdict.symptom else (), f"job:{key}")
         self._dirty_jobs.clear()
         self._assess_dirty()
         for key in list(self._removed):
@@ -132,28 +134,28 @@ class VerdictCache:
         unsaved = verdict.state is not stored and bool(stored or verdict.state.due_since)
         for members, belongs in (
             (self.ready, verdict.ready and not run),
-            (self.chores, void or verdict.passes),
+            (self.to_pass_or_withdraw, void or verdict.passes),
             (self.unsaved, unsaved),
         ):
             (members.add if belongs else members.discard)(key)
-        troubles = verdict.troubles
+        symptoms = verdict.symptoms
         if self._queued.pop(key, None):
             pools = (f"pool:{pool}" for pool in self.graph.nodes[key].pools)
             self.unsettled.update(pool for pool in pools if pool in self.state.concerns)
-        if any(trouble.cause == QUEUE for trouble in troubles):
-            self._queued[key], troubles = troubles, self._symptoms_of.get(key, ())  # Until `blame_queued`.
-        self._note(key, verdict.wake_at, troubles, f"target:{key}")
+        if any(symptom.cause == QUEUE for symptom in symptoms):
+            self._queued[key], symptoms = symptoms, self._symptoms_of.get(key, ())  # Until `blame_queued`.
+        self._note(key, verdict.wake_at, symptoms, f"target:{key}")
 
     def blame_queued(self) -> None:
-        """File each trouble that blames the queue under the pool, job, run or service that is in the way."""
+        """File each symptom that blames the queue under the pool, job, run or service that is in the way."""
         if not self._queued or self._blamed_by is self.admission:
             return
         self._blamed_by = self.admission
         blockers = Blockers(self.snapshot, self.admission)
-        for key, troubles in self._queued.items():
+        for key, symptoms in self._queued.items():
             cause, admitted_at = blockers.cause(key), blockers.admitted_at(key)
             claimed_by = admitted_at + _CLAIMED_WITHIN if admitted_at else None
-            filed = [one._replace(cause=cause) if one.cause == QUEUE else one for one in troubles]
+            filed = [one._replace(cause=cause) if one.cause == QUEUE else one for one in symptoms]
             unalerted = cause.id not in self.state.concerns
             if claimed_by and claimed_by > self.snapshot.now and unalerted:
                 self._wake(_UNCLAIMED + key, claimed_by)
@@ -166,45 +168,45 @@ class VerdictCache:
 
     def _note_removed(self, key: str, now: datetime) -> None:
         """Its run keeps its places, so it alerts like any other when it is lost or past its timeout."""
-        run, troubles = self.state.active.get(key), list[Symptom]()
+        run, symptoms = self.state.active.get(key), list[Symptom]()
         if run is None:
             self._removed.discard(key)
-        elif event := trouble_with(run, now):
-            troubles.append(Symptom(Cause("target", key, self.state.targets[key].name), event, run.id))
+        elif event := run_alert_event(run, now):
+            symptoms.append(Symptom(Cause("target", key, self.state.targets[key].name), event, run.id))
         if run and run.timeout_at and not run.is_overdue(now):
             self._wake(_REMOVED + key, run.timeout_at)
         if run is None and f"target:{key}" in self.state.concerns:
             self.unsettled.add(f"target:{key}")
-        self._set_symptoms(_REMOVED + key, tuple(troubles))
+        self._set_symptoms(_REMOVED + key, tuple(symptoms))
 
     def _wake(self, key: str, at: datetime) -> None:
         if self._wake_of.get(key) != at:
             self._wake_of[key] = at
             heappush(self._wakes, (at, key))
 
-    def _note(self, key: str, wake_at: datetime, troubles: tuple[Symptom, ...], cause_id: str) -> None:
+    def _note(self, key: str, wake_at: datetime, symptoms: tuple[Symptom, ...], cause_id: str) -> None:
         self._wake(key, wake_at)
         if cause_id in self.state.concerns:
             self.unsettled.add(cause_id)
-        self._set_symptoms(key, troubles)
+        self._set_symptoms(key, symptoms)
 
     def _note_trip(self, key: str) -> None:
         pool, node = self.state.pools.get(key), self.graph.pools.get(key)
         tripped = (Symptom(Cause("pool", key, node.name), AlertEvent.POOL_TRIPPED),) if node else ()
         self._set_symptoms(f"\0{key}", tripped if pool and pool.trip else ())
 
-    def _set_symptoms(self, key: str, troubles: tuple[Symptom, ...]) -> None:
+    def _set_symptoms(self, key: str, symptoms: tuple[Symptom, ...]) -> None:
         old = self._symptoms_of.get(key, ())
-        if troubles == old:
+        if symptoms == old:
             return
-        self._symptoms_of[key] = troubles
-        for trouble in (*old, *troubles):
-            cause = trouble.cause.id
+        self._symptoms_of[key] = symptoms
+        for symptom in (*old, *symptoms):
+            cause = symptom.cause.id
             self.unsettled.add(cause)
-            if mine := tuple(other for other in troubles if other.cause.id == cause):
-                self.troubles[cause][key] = mine
+            if mine := tuple(other for other in symptoms if other.cause.id == cause):
+                self.symptoms[cause][key] = mine
             else:
-                self.troubles[cause].pop(key, None)
+                self.symptoms[cause].pop(key, None)
 
     @property
     def admission(self) -> Admission:

@@ -80,7 +80,7 @@ class Inputs:
         return _Input(edge, source, upstream, outcome)
 
     def unseen(self, saw: Serials) -> list[str]:
-        """The inputs with news that came after these marks. A correction counts once all have landed."""
+        """The inputs with news that came after these serials. A correction counts once all have landed."""
         corrections = self._corrections(saw)
         return [one.edge.name for one in self.all if self._is_unseen(one, saw) or one.edge.key in corrections]
 
@@ -163,16 +163,16 @@ class Inputs:
         behind = root.name if root.type in ("job", "target", "pool") and root.key != one.edge.key else None
         return Missing(one.edge.name, Unmet.PENDING, failed_at if behind else None, behind=behind)
 
-    def _lack(self, one: _Input, day: date | None) -> Missing | None:
+    def _unmet_condition(self, one: _Input, day: date | None) -> Missing | None:
         """What keeps an input that is not running from meeting its condition. No day means any age."""
         name, latest = one.edge.name, one.source.latest
         if day and one.upstream and one.upstream.busy:
             return self._pending(one)
         if one.edge.rule.when == "success" and (failures := one.source.failures):
             cancelled = latest and latest.status is JobStatus.CANCELLED
-            lack = Unmet.CANCELLED if cancelled else Unmet.FAILED
+            unmet = Unmet.CANCELLED if cancelled else Unmet.FAILED
             return Missing(
-                name, lack, failures[-1].at, tables=tuple(islice(broken_tables(failures), _TABLES_NAMED))
+                name, unmet, failures[-1].at, tables=tuple(islice(broken_tables(failures), _TABLES_NAMED))
             )
         if latest is None and one.source.correction:
             return Missing(name, Unmet.OLD, one.source.correction.ended_at)
@@ -199,8 +199,10 @@ class Inputs:
         check = InputCheck(day)
         for group in self.groups:
             running = [(one, missing) for one in group if (missing := self._running(one))]
-            lacking = running or [(one, missing) for one in group if (missing := self._lack(one, day))]
-            if not running and len(lacking) < len(group):
+            waiting_for = running or [
+                (one, missing) for one in group if (missing := self._unmet_condition(one, day))
+            ]
+            if not running and len(waiting_for) < len(group):
                 continue
             optional = group[0].edge.rule.optional
             if optional and not running:
@@ -209,35 +211,37 @@ class Inputs:
                     check.without.append(group[0].edge.name)
                     continue
                 self.wakes.append(cut_off)
-                one, missing = lacking[0]
-                lacking = [(one, replace(missing, until=cut_off))]
-            if all(missing.lack is Unmet.OTHERWISE for _, missing in lacking):
+                one, missing = waiting_for[0]
+                waiting_for = [(one, replace(missing, until=cut_off))]
+            if all(missing.unmet is Unmet.OTHERWISE for _, missing in waiting_for):
                 check.ruled_out = group[0].edge
-            self._add(check, lacking)
+            self._add(check, waiting_for)
         return check
 
     def for_request(self) -> InputCheck:
         """A person takes each input's last success of any age, but not one that is running or half loaded."""
         check = InputCheck(self.today)
         for group in self.groups:
-            lacking = [(one, missing) for one in group if (missing := self._running(one))]
-            if not lacking and all(one.edge.rule.when == "success" for one in group):
-                lacking = [(one, missing) for one in group if (missing := self._lack(one, None))]
-                if len(lacking) < len(group) or group[0].edge.rule.optional:
+            waiting_for = [(one, missing) for one in group if (missing := self._running(one))]
+            if not waiting_for and all(one.edge.rule.when == "success" for one in group):
+                waiting_for = [
+                    (one, missing) for one in group if (missing := self._unmet_condition(one, None))
+                ]
+                if len(waiting_for) < len(group) or group[0].edge.rule.optional:
                     continue
-            self._add(check, lacking)
+            self._add(check, waiting_for)
         return check
 
     @staticmethod
-    def _add(check: InputCheck, lacking: list[tuple[_Input, Missing]]) -> None:
-        for one, missing in lacking:
+    def _add(check: InputCheck, waiting_for: list[tuple[_Input, Missing]]) -> None:
+        for one, missing in waiting_for:
             # A failure explains more than an input that is merely late, so it leads.
-            place = 0 if missing.lack in (Unmet.FAILED, Unmet.CANCELLED) else len(check.missing)
+            place = 0 if missing.unmet in (Unmet.FAILED, Unmet.CANCELLED) else len(check.missing)
             check.missing.insert(place, missing)
             check.causes.insert(place, one.cause)
 
     def best(self, state: TargetState) -> InputCheck:
-        """The standing for today, or else for an earlier day whose work is still owed."""
+        """The check for today, or else for an earlier day whose work is still owed."""
         check = self.for_day(self.today)
         if check.missing and not check.ruled_out:
             for day in self._earlier_days(state):
@@ -310,15 +314,15 @@ class Inputs:
         ends = (end for one in self.all for end in (one.source.latest, one.source.correction) if end)
         return max((end.ended_at for end in ends), default=None)
 
-    def reprieves(self, unseen: list[str], request: Request | None) -> Iterator[datetime]:
+    def max_wait_restarts(self, unseen: list[str], request: Request | None) -> Iterator[datetime]:
         """Times from which `max_wait` counts afresh, because the wait before them is accounted for."""
-        concerns = self.snapshot.state.concerns
-        own = concerns.get(f"target:{self.node.key}")
+        incidents = self.snapshot.state.concerns
+        own = incidents.get(f"target:{self.node.key}")
         if own and request:
             yield request.at
         for one in self.all:
             alerted = filter(
-                None, [own, concerns.get(f"{'target' if one.upstream else 'job'}:{one.edge.key}")]
+                None, [own, incidents.get(f"{'target' if one.upstream else 'job'}:{one.edge.key}")]
             )
             if one.outcome and any(one.outcome.recorded_at >= incident.at for incident in alerted):
                 yield one.outcome.recorded_at  # It or the target had alerted, and this is a new chance.

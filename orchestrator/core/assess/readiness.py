@@ -1,4 +1,4 @@
-"""`assess`: one target's verdict, its reason, and when to look again."""
+"""`assess`: one target's verdict, its reason, and when to assess it again."""
 
 from dataclasses import replace
 from datetime import date, datetime
@@ -30,7 +30,7 @@ def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
     if state.name != node.name:
         state = replace(state, name=node.name)
     if (job := snapshot.state.jobs.get(node.key)) and job.serial > state.serial:
-        state = replace(state, serial=job.serial)  # It used to be a job, and dependants hold those marks.
+        state = replace(state, serial=job.serial)  # It used to be a job, and dependants hold those serials.
     if state.setback and state.setback.ref != ref:
         state = replace(state, setback=None)
     good = state.good
@@ -38,8 +38,8 @@ def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
     if good and good.ref != ref and not (node.target.deactivated and good.ref == PASSED + ref):
         return replace(state, good=None, spoiled=0, daily_quota=None, quota_times=())
     if good and not good.spoiled_by:
-        if marks := _marks_of_new_inputs(snapshot, node, good):
-            good = replace(good, basis=replace(good.basis, saw=good.basis.saw | marks))
+        if serials := _serials_of_new_inputs(snapshot, node, good):
+            good = replace(good, basis=replace(good.basis, saw=good.basis.saw | serials))
             state = replace(state, good=good)
         by = spoiler(snapshot.state, node, good.basis.saw, good.began_at, good.ended_at)
         if by:
@@ -47,7 +47,7 @@ def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
     return state
 
 
-def _marks_of_new_inputs(snapshot: Snapshot, node: Node, good: LastRefresh) -> Serials:
+def _serials_of_new_inputs(snapshot: Snapshot, node: Node, good: LastRefresh) -> Serials:
     """Inputs that the plan has added since, and whose last load was in before the refresh began."""
     if node.target.parameters or node.target.address.reads_loads:
         return {}  # What it does depends on what each load says, and it was not told of these.
@@ -74,7 +74,7 @@ def _failure_in(reason: Reason) -> datetime | None:
     if isinstance(reason, reasons.CoolingDown | reasons.GaveUp):
         return reason.at
     first = reason.missing[0] if isinstance(reason, reasons.AwaitingInputs) else None
-    return first.at if first and first.lack in (Unmet.FAILED, Unmet.RETRYING, Unmet.PENDING) else None
+    return first.at if first and first.unmet in (Unmet.FAILED, Unmet.RETRYING, Unmet.PENDING) else None
 
 
 class _Assessment:
@@ -90,7 +90,7 @@ class _Assessment:
             snapshot, node, snapshot.state.targets.get(node.key) or TargetState(name=node.name)
         )
         good = state.good
-        self.sound = good if good and not good.spoiled_by else None
+        self.unspoiled = good if good and not good.spoiled_by else None
         self.fire = self._fire()
         self.check = check = inputs.best(state)
         self.met = not check.missing
@@ -99,7 +99,7 @@ class _Assessment:
             self.basis = replace(self.basis, day=self.calendar.day_of(self.fire))
         self.unseen = inputs.unseen(good.saw if good else {})
         self.basis = inputs.corrected(self.basis, good.saw if good else {})
-        self.repeat = bool(self.sound) and self._has_refreshed_for(self._day_sought())
+        self.repeat = bool(self.unspoiled) and self._has_refreshed_for(self._day_sought())
         self.due = self._is_due()
         if self.due and self.met and self.basis.day == check.day:
             self.basis = replace(self.basis, owed=True)
@@ -125,11 +125,11 @@ class _Assessment:
         return self.inputs.basis(self.check, met=True).day
 
     def _has_refreshed_for(self, day: date) -> bool:
-        sound, moved_at = self.sound, self.snapshot.graph.lineage.days_moved_at
-        if sound is None or sound.basis.day < day:
+        unspoiled, moved_at = self.unspoiled, self.snapshot.graph.lineage.days_moved_at
+        if unspoiled is None or unspoiled.basis.day < day:
             return False
         # Before the plan's days were moved, the same date may have stood for the night before.
-        return not (moved_at and sound.began_at < min(moved_at, self.calendar.start(day)))
+        return not (moved_at and unspoiled.began_at < min(moved_at, self.calendar.start(day)))
 
     def _is_due(self) -> bool:
         if self.target.manual or self.check.ruled_out:
@@ -137,8 +137,8 @@ class _Assessment:
         if self.repeat and self.target.cadence == "daily":
             return False
         if self.target.schedule:
-            return bool(self.fire and not (self.sound and self.sound.began_at >= self.fire))
-        return bool(self.unseen or (self.state.good and not self.sound))
+            return bool(self.fire and not (self.unspoiled and self.unspoiled.began_at >= self.fire))
+        return bool(self.unseen or (self.state.good and not self.unspoiled))
 
     def _latch(self) -> None:
         """Note since when it is due, and for which day it is owed. Neither can be worked out later."""
@@ -146,7 +146,9 @@ class _Assessment:
         due_since, owed = None, None
         if self.due:
             due_since, owed = (
-                max([state.due_since or self.now, *self.inputs.reprieves(self.unseen, state.request)]),
+                max(
+                    [state.due_since or self.now, *self.inputs.max_wait_restarts(self.unseen, state.request)]
+                ),
                 state.owed,
             )
             days = self.inputs.owed_days(state)
@@ -156,12 +158,12 @@ class _Assessment:
             self.state = replace(state, due_since=due_since, owed=owed)
 
     def _is_served(self) -> bool:
-        if not self.sound or self.due or not self.inputs.landed():
+        if not self.unspoiled or self.due or not self.inputs.landed():
             return False
         if not self.target.schedule:
             return True
         last = self.calendar.last_fire(self.target.schedule, self.calendar.end(self.inputs.today) - SECOND)
-        return last is None or self.sound.began_at >= self.calendar.start(self.calendar.day_of(last))
+        return last is None or self.unspoiled.began_at >= self.calendar.start(self.calendar.day_of(last))
 
     def _awaiting(self, check: InputCheck, *, manual: bool = False) -> Reason:
         self.root = check.causes[0]
@@ -192,7 +194,7 @@ class _Assessment:
             if check.missing and not request.force:
                 return self._awaiting(check, manual=True)
             allowed = Unmet.RUNNING if target.overlap == "allow" else None
-            unsound = [one.name for one in check.missing if one.lack is not allowed]
+            unsound = [one.name for one in check.missing if one.unmet is not allowed]
             self.basis = replace(
                 self.basis,
                 unsound=unsound[0] if unsound else None,
@@ -226,20 +228,25 @@ class _Assessment:
 
     def _at_rest(self, *, served: bool, fresh: bool) -> tuple[Status, Reason]:
         """The state of a target that is neither due nor requested."""
-        target, good, sound, setback = self.target, self.state.good, self.sound, self.state.setback
+        target, good, unspoiled, setback = self.target, self.state.good, self.unspoiled, self.state.setback
         stop = retry.stop_reason(target, self.state, setback.day, new_load=False) if setback else None
         # A request that failed is not hidden behind the refresh before it.
-        if fresh and sound and not isinstance(stop, reasons.GaveUp):
-            as_of = sound.as_of or sound.began_at
-            adopted, skipped = sound.origin == "outside", sound.origin == "ours" and not sound.remote_id
-            return Status.FRESH, reasons.Fresh(sound.ended_at, as_of, sound.basis.without, adopted, skipped)
+        if fresh and unspoiled and not isinstance(stop, reasons.GaveUp):
+            as_of = unspoiled.as_of or unspoiled.began_at
+            adopted, skipped = (
+                unspoiled.origin == "outside",
+                unspoiled.origin == "ours" and not unspoiled.remote_id,
+            )
+            return Status.FRESH, reasons.Fresh(
+                unspoiled.ended_at, as_of, unspoiled.basis.without, adopted, skipped
+            )
         if edge := self.check.ruled_out:
             return Status.WAITING, reasons.BranchNotTaken(edge.name, edge.rule.when)
         if stop:
             return Status.FAILED, stop
         if good and good.spoiled_by:
             return Status.OUTDATED, reasons.Spoiled(good.spoiled_by)
-        if sound and self.unseen and (served or target.manual):
+        if unspoiled and self.unseen and (served or target.manual):
             rule = "it runs only on request" if target.manual else "it refreshes once a day"
             if target.schedule:
                 rule = "it waits for its schedule"
@@ -298,7 +305,7 @@ class _Assessment:
         node, state, day = self.node, self.state, self.basis.day
         root = blamed(node, state, self.root)
         self.wakes += filter(None, [stuck_at(node, state)])
-        troubles = symptoms_of(
+        symptoms = symptoms_of(
             node, state, obstacle or reason, root, day=day, deadline_at=deadline_at, now=self.now
         )
         requested = self.request and not (stopped or pause or isinstance(obstacle, reasons.AwaitingInputs))
@@ -322,7 +329,7 @@ class _Assessment:
             passes=None if node.key in self.snapshot.state.queue_waits else passes,
             deadline_at=deadline_at,
             wake_at=min(at for at in self.wakes if at > self.now),
-            troubles=() if target.shadow else tuple(troubles),
+            symptoms=() if target.shadow else tuple(symptoms),
         )
 
     def _landed_at(self) -> datetime | None:
@@ -340,7 +347,7 @@ class _Assessment:
         """Today's deadline, while it has yet to be met."""
         if not self.target.deadline or served or self.target.deactivated or self.check.ruled_out:
             return None
-        if self.sound and self.sound.basis.day >= self.inputs.today:
+        if self.unspoiled and self.unspoiled.basis.day >= self.inputs.today:
             return None
         at = self.calendar.at(self.inputs.today, self.target.deadline)
         self.wakes.append(at)

@@ -63,7 +63,7 @@ class Verdict:
     passes: Literal["succeeded", "skipped"] | None  # It should end at once, without a run.
     deadline_at: datetime | None
     wake_at: datetime  # The verdict holds until then, unless the state changes.
-    troubles: tuple[Symptom, ...] = ()
+    symptoms: tuple[Symptom, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

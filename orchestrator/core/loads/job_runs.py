@@ -73,27 +73,29 @@ def spoiler(state: State, node: Node, saw: Serials, began_at: datetime, ended_at
         return None
     for edge in node.edges:
         source = source_of(state, edge)
-        mark = saw.get(edge.key)
-        if source is None or mark is None or source.serial <= mark:
+        seen_serial = saw.get(edge.key)
+        if source is None or seen_serial is None or source.serial <= seen_serial:
             continue
-        unmended = (one for one in source.failures or () if one.serial > mark and one.at < ended_at)
-        if _needs_sound_data(node, edge) and any(unmended):
+        unmended = (one for one in source.failures or () if one.serial > seen_serial and one.at < ended_at)
+        if _needs_complete_data(node, edge) and any(unmended):
             return edge.name
-        seen = (s.ended_at for s in source.recent if s.serial <= mark and s.status is JobStatus.SUCCEEDED)
+        seen = (
+            s.ended_at for s in source.recent if s.serial <= seen_serial and s.status is JobStatus.SUCCEEDED
+        )
         seen_until = max(filter(None, seen), default=None)
         for run in source.recent:
-            if run.serial <= mark or run.status is JobStatus.SKIPPED or run.began_at >= ended_at:
+            if run.serial <= seen_serial or run.status is JobStatus.SKIPPED or run.began_at >= ended_at:
                 continue
             if run.ended_at and seen_until and run.ended_at <= seen_until:
                 continue  # Late news of a run that was over before the success which the refresh saw.
             if run.ended_at is None or overlaps(run, began_at, ended_at):
                 return edge.name
-            if _needs_sound_data(node, edge) and _left_half_loaded(source, run.ended_at, began_at):
+            if _needs_complete_data(node, edge) and _left_half_loaded(source, run.ended_at, began_at):
                 return edge.name
     return None
 
 
-def _needs_sound_data(node: Node, edge: Edge) -> bool:
+def _needs_complete_data(node: Node, edge: Edge) -> bool:
     return edge.rule.when == "success" and not edge.rule.optional and (edge,) in node.groups
 
 

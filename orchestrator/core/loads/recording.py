@@ -28,7 +28,7 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     name = draft.graph.jobs[key].name if key in draft.graph.jobs else event.job
     job = draft.state.jobs.get(key) or JobState(name=name)
     if (target := draft.state.targets.get(key)) and target.serial > job.serial:
-        job = replace(job, serial=target.serial)  # It used to be a target, and dependants hold those marks.
+        job = replace(job, serial=target.serial)  # It used to be a target, and dependants hold those serials.
     event = _as_meant(event, job, draft.now)
     job = replace(job, name=name, heard_at=max(job.heard_at or event.received_at, event.received_at))
     calendar, warnings = draft.graph.calendar_of(key), list[str]()

@@ -227,6 +227,6 @@ def _differences(cache: VerdictCache) -> list[str]:
     return [
         f"at {full.now} the {part} of {key!r} is {kept}, but a full pass gives {fresh}"
         for key in cache.graph.nodes
-        for part in ("status", "reason", "ready", "due", "fresh", "busy", "basis", "troubles")
+        for part in ("status", "reason", "ready", "due", "fresh", "busy", "basis", "symptoms")
         if (kept := getattr(cache.verdict(key), part)) != (fresh := getattr(full.verdict(key), part))
     ]
