@@ -20,7 +20,7 @@ class Gain:
 
 
 def gains(records: Iterable[RunRecord]) -> list[Gain]:
-    """For each target and day, its first rehearsed refresh beside its first real one. Newest day first."""
+    """For each target and day, its first shadow run beside its first real one. Newest day first."""
     first: dict[tuple[str, str, date], datetime] = {}
     for record in records:
         if record.status == "succeeded" and not record.spoiled_by and record.day and record.ended_at:

@@ -66,7 +66,7 @@ def test_it_counts_a_cooldown(world):
     assert f"{last_end(world.succeeded('dwh').at('00:10').app.forecaster.current()):%H:%M}" == "01:10"
 
 
-def test_shadow_mode_starts_nothing_and_rehearses_the_real_night(world, premium):
+def test_shadow_mode_starts_nothing_and_follows_the_real_night(world, premium):
     (real,) = company(premium).succeeded("dwh").at("01:00").sim.runs("Behind")
     company(world, shadow=True).succeeded("dwh").at("00:30").skip_to("12:00")
     assert (world.posts, world.alerts) == ([], [])
@@ -82,13 +82,13 @@ def test_shadow_mode_tells_how_much_earlier_a_report_would_have_been(world):
     assert [gain.earlier for gain in gains(world.app.history.all_runs())] == [timedelta(hours=2)]
 
 
-def test_leaving_shadow_mode_starts_what_was_only_rehearsed(world):
+def test_leaving_shadow_mode_starts_what_was_only_shadowed(world):
     sales = world.model("Sales", after="dwh", shadow=True)
     world.succeeded("dwh").at("01:00").target("Sales", **sales.keys, after="dwh")
     assert world.starts == [("01:00", "Sales")]
 
 
-def test_a_rehearsal_takes_no_real_place(world):
+def test_a_shadow_run_takes_no_real_place(world):
     world.pool("one", 1, jobs="dwh")
     world.model("Rehearsed", after="dwh", shadow=True, priority=1)
     world.model("Real", after="dwh")

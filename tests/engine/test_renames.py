@@ -173,7 +173,7 @@ def test_targets_that_move_out_of_a_paused_pool_leave_the_pause(world):
     assert world.pool("fast", 1).succeeded("other").times("C") == ["01:00"]
 
 
-def test_a_rehearsal_is_not_repeated(world):
+def test_a_shadow_run_is_not_repeated(world):
     world.model("C", after="other", shadow=True)
     rename(world.succeeded("other").at("01:02"), C="D").at("03:00")
     assert [(run.name, run.origin) for run in world.app.history.all_runs("D")] == [("D", "shadow")]

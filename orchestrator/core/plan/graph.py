@@ -11,7 +11,7 @@ from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Input, Job, Plan, Pool, Target
 
-# A target in shadow mode is two nodes: the real one, which is only watched, and a twin that rehearses
+# A target in shadow mode is two nodes: the real one, which is only watched, and a twin that simulates
 # its runs among twin pools. No name holds a control character, so these keys cannot meet a user's.
 TWIN = "\x01"
 _EXCLUSIVE = "\x02"

@@ -63,7 +63,7 @@ class Axis:
 
 
 def bars_of(records: Iterable[RunRecord], now: datetime) -> list[Bar]:
-    """Oldest first. Rehearsals are left out: the shadow report has them."""
+    """Oldest first. Shadow runs are left out: the shadow report has them."""
     bars = []
     for record in records:
         start = record.started_at or record.ended_at
