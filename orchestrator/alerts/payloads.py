@@ -9,7 +9,6 @@ from typing import Any
 
 from orchestrator.alerts.message import Message
 from orchestrator.core.alerting.alert import AlertEvent
-from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import ServiceError
 
 TEAMS_BYTES_MAX = 26_000  # Teams refuses a message of about 28 KB, counting what its workflow adds.
@@ -85,7 +84,7 @@ def signing_key(value: str, setting: str) -> bytes:
         key = b""
     if not key:
         message = f"The setting {setting} starts with {_KEY_PREFIX}, but no base64 key follows."
-        raise ServiceError(Problem(Fault.PERMANENT, message, "BadSetting"))
+        raise ServiceError.permanent(message, "BadSetting")
     return key
 
 

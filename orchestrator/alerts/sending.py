@@ -59,7 +59,7 @@ def check(settings: AlertSettings, channel: str, context: Context) -> str:
 def _channel(settings: AlertSettings, name: str) -> Channel:
     known = settings.channel_name(name)
     if known is None:
-        raise ServiceError(Problem(Fault.PERMANENT, f"The plan has no alert channel {name!r}.", "NoChannel"))
+        raise ServiceError.permanent(f"The plan has no alert channel {name!r}.", "NoChannel")
     return settings.channels[known]
 
 
@@ -76,7 +76,7 @@ def _url(setting: str, context: Context) -> str:
         usable = False
     if not usable or parts.scheme not in (("https", "http") if is_loopback(url) else ("https",)):
         message = f"The setting {setting} must hold an https:// URL with no user name in it."
-        raise ServiceError(Problem(Fault.PERMANENT, message, "BadSetting"))
+        raise ServiceError.permanent(message, "BadSetting")
     return url
 
 

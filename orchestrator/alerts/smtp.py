@@ -114,4 +114,4 @@ def _meaning(error: OSError, server: MailServer) -> ServiceError:
 
 
 def _final(message: str, advice: str = "") -> ServiceError:
-    return ServiceError(Problem(Fault.PERMANENT, message, "MailRefused", advice))
+    return ServiceError.permanent(message, "MailRefused", advice)

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from orchestrator.clock import Clock
 from orchestrator.core.loads.events import Changes
 from orchestrator.core.plan.types import Address, Model, Scalar
-from orchestrator.core.remote import Problem, RemoteHistory, RemoteRun
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun
 
 if TYPE_CHECKING:
     import httpx
@@ -22,6 +22,11 @@ class ServiceError(Exception):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.message)
         self.problem = problem
+
+    @staticmethod
+    def permanent(message: str, code: str, advice: str = "") -> "ServiceError":
+        """An error that no retry can mend."""
+        return ServiceError(Problem(Fault.PERMANENT, message, code, advice))
 
 
 @dataclass(frozen=True)

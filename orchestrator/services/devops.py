@@ -157,7 +157,7 @@ class DevOpsPipeline(Kind[DevOpsSpec]):
     def _body(self, reply: Reply, *, start: bool = False) -> dict[str, Any]:
         if reply.status in _SIGN_IN_PAGE:
             message = "No access. Azure DevOps answered with its sign-in page."
-            raise ServiceError(Problem(Fault.PERMANENT, message, "SignInPage", _ACCESS_ADVICE))
+            raise ServiceError.permanent(message, "SignInPage", _ACCESS_ADVICE)
         if not reply.ok:
             raise ServiceError(self._token_api.problem(reply, start=start))
         return self._token_api.body(reply, start=start)

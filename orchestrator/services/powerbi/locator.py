@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, model_validator
 from orchestrator.clock import Clock
 from orchestrator.core.plan.names import Name, key_of, near_miss
 from orchestrator.core.plan.types import Address, Scalar
-from orchestrator.core.remote import Fault, Problem
+from orchestrator.core.remote import Fault
 from orchestrator.services.base import Context, Handle, ServiceError, Spec
 from orchestrator.services.powerbi.catalog import COLLECTIONS, Catalog, ItemKind, PowerBIItem, Workspace
 from orchestrator.services.powerbi.errors import ACCESS_ADVICE
@@ -185,12 +185,10 @@ class Locator:
         if found:
             message = f"{len(found)} {noun}s are named {name!r}."
             advice = f"Give its id in the plan: {' or '.join(one.id for one in found)}."
-            raise ServiceError(Problem(Fault.PERMANENT, message, "AmbiguousName", advice))
+            raise ServiceError.permanent(message, "AmbiguousName", advice)
         close = near_miss(name, (one.name for one in listing))
         advice = f"Did you mean {close!r}?" if close else f"Check the name. {ACCESS_ADVICE}"
-        raise ServiceError(
-            Problem(Fault.PERMANENT, f"No {noun} named {name!r} is in reach.", "NotFound", advice)
-        )
+        raise ServiceError.permanent(f"No {noun} named {name!r} is in reach.", "NotFound", advice)
 
 
 def memo_of(item: PowerBIItem) -> dict[str, Scalar]:

@@ -144,7 +144,7 @@ class SemanticModel(Kind[ModelSpec]):
         if dedicated is False and spec.needs_enhanced:
             keys = ", ".join(f"`{key}`" for key in spec.enhanced_keys) or "`refresh: enhanced`"
             message = f"The workspace is on shared capacity (Pro), which has no enhanced refresh for {keys}."
-            raise ServiceError(Problem(Fault.PERMANENT, message, NOT_DEDICATED, NOT_DEDICATED_ADVICE))
+            raise ServiceError.permanent(message, NOT_DEDICATED, NOT_DEDICATED_ADVICE)
         return bool(dedicated) or spec.needs_enhanced  # A standard refresh works on an unknown capacity.
 
     def _history(self, model: PowerBIItem) -> list[dict[str, object]]:

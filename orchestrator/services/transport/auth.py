@@ -40,7 +40,7 @@ def secret(env: Mapping[str, str], name: str) -> str:
     """The value of a setting that a plan names. The prefix keeps a plan away from our own credentials."""
     if not name.startswith(SECRET_PREFIX):
         message = f"A secret's setting must start with {SECRET_PREFIX}."
-        raise ServiceError(Problem(Fault.PERMANENT, message, "MissingSecret"))
+        raise ServiceError.permanent(message, "MissingSecret")
     value = env.get(name, "").strip()
     if not value:
         message, advice = f"The setting {name} is not set.", "Add it to the app's settings."
@@ -49,7 +49,7 @@ def secret(env: Mapping[str, str], name: str) -> str:
         advice = "Give the app's identity the Key Vault Secrets User role, and check the reference."
     else:
         return value
-    raise ServiceError(Problem(Fault.PERMANENT, message, "MissingSecret", advice))
+    raise ServiceError.permanent(message, "MissingSecret", advice)
 
 
 class Credential(Protocol):
@@ -73,7 +73,7 @@ def azure_credential(env: Mapping[str, str]) -> "TokenCredential":
         return identity.ManagedIdentityCredential(client_id=client or None, **patience)
     if not (tenant and client):
         message = "A service principal needs both AZURE_TENANT_ID and AZURE_CLIENT_ID."
-        raise ServiceError(Problem(Fault.PERMANENT, message, "SignInFailed", _SIGN_IN_ADVICE))
+        raise ServiceError.permanent(message, "SignInFailed", _SIGN_IN_ADVICE)
     authority = cloud_of(env).authority
     try:
         if password:
@@ -89,7 +89,7 @@ def azure_credential(env: Mapping[str, str]) -> "TokenCredential":
             else "AZURE_TENANT_ID is not a tenant id, or AZURE_CLIENT_CERTIFICATE_PATH is not a readable "
             "PEM or PKCS12 file with its private key."
         )
-        raise ServiceError(Problem(Fault.PERMANENT, message, "SignInFailed", _SIGN_IN_ADVICE)) from None
+        raise ServiceError.permanent(message, "SignInFailed", _SIGN_IN_ADVICE) from None
 
 
 class EntraToken:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import ServiceError
 
 
@@ -66,13 +65,10 @@ CLOUDS = {
 def cloud_of(env: Mapping[str, str]) -> Cloud:
     name = env.get("ORCHESTRATOR_CLOUD", "").strip().lower().replace("-", "_").replace(" ", "_") or "public"
     if name not in CLOUDS:
-        raise ServiceError(
-            Problem(
-                Fault.PERMANENT,
-                f"The setting ORCHESTRATOR_CLOUD is {name!r}, which is not a known cloud.",
-                "BadSetting",
-                f"Set it to one of {', '.join(CLOUDS)}.",
-            )
+        raise ServiceError.permanent(
+            f"The setting ORCHESTRATOR_CLOUD is {name!r}, which is not a known cloud.",
+            "BadSetting",
+            f"Set it to one of {', '.join(CLOUDS)}.",
         )
     return CLOUDS[name]
 
@@ -83,7 +79,7 @@ def service_url(env: Mapping[str, str], service: str, default: str | None) -> st
     url = env.get(setting, "").strip() or default
     if not url:
         message = f"This cloud has no known address for {service.title()}."
-        raise ServiceError(Problem(Fault.PERMANENT, message, "BadSetting", f"Set {setting}."))
+        raise ServiceError.permanent(message, "BadSetting", f"Set {setting}.")
     require_https(url, setting)
     return url.rstrip("/")
 
@@ -91,7 +87,7 @@ def service_url(env: Mapping[str, str], service: str, default: str | None) -> st
 def require_https(url: str, what: str) -> None:
     if not (url.lower().startswith("https://") or is_loopback(url)):
         message = f"{what} must start with https://, or its token would travel in the clear."
-        raise ServiceError(Problem(Fault.PERMANENT, message, "BadSetting"))
+        raise ServiceError.permanent(message, "BadSetting")
 
 
 def is_loopback(url: str) -> bool:

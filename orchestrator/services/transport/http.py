@@ -193,7 +193,7 @@ class Api:
             return Reply(response.status_code, response.headers, _read(response, timeout))
         except _UNSENDABLE as error:
             message = f"The URL or a header for {self.service} is not valid ({type(error).__name__})."
-            raise ServiceError(Problem(Fault.PERMANENT, message, "BadRequest")) from None
+            raise ServiceError.permanent(message, "BadRequest") from None
         except _NEVER_SENT as error:
             message = f"Could not connect to {self.service} ({type(error).__name__})."
             raise _broken(message, "NoConnection", start=False) from None

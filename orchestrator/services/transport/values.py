@@ -30,4 +30,4 @@ def listed_runs(rows: object, service: str) -> list[dict[str, Any]]:
 
 def bad_parameter(message: str) -> ServiceError:
     advice = "Correct the target's `parameters`, or the event that passes them."
-    return ServiceError(Problem(Fault.PERMANENT, message, "BadParameter", advice))
+    return ServiceError.permanent(message, "BadParameter", advice)

@@ -89,7 +89,7 @@ class Webhook(Kind[WebhookSpec]):
             return Accepted(_seal(self.context.env, call.run_id, _poll_url(spec, call.url, reply)))
         if status is RemoteStatus.RUNNING or (reply.status == 202 and _poll_address(reply)):
             advice = "Set `finish: poll` or `finish: callback`."
-            raise _permanent("The webhook replied that its work goes on.", "NotFinished", advice)
+            raise ServiceError.permanent("The webhook replied that its work goes on.", "NotFinished", advice)
         if status is None and (spec.status_field or spec.succeeded):
             said = "no status" if word is None else f"the status {plain(self._secrets(spec).hide(word), 60)}"
             problem = Problem(Fault.FAILED, f"The webhook's reply has {said}.", "UnknownStatus")
@@ -103,7 +103,7 @@ class Webhook(Kind[WebhookSpec]):
             return RemoteRun(handle.id, RemoteStatus.RUNNING)
         url = _unseal(self.context.env, handle.id)
         if _origin(url) != _origin(self._url(spec)):
-            raise _permanent(
+            raise ServiceError.permanent(
                 "The webhook's URL has moved to another host since the run began.", "OtherOrigin"
             )
         try:
@@ -138,7 +138,7 @@ class Webhook(Kind[WebhookSpec]):
         try:
             return checked_url(spec.url or secret(self.context.env, spec.secret_url or ""))
         except ValueError as error:
-            raise _permanent(
+            raise ServiceError.permanent(
                 f"The setting {spec.secret_url} cannot be used: {error}.", "BadSetting"
             ) from None
 
@@ -201,7 +201,7 @@ def _callback_url(env: Mapping[str, str], target: str, run_id: str) -> str:
     base = env.get("ORCHESTRATOR_PUBLIC_URL", "").strip().rstrip("/")
     if not base:
         advice = "Set ORCHESTRATOR_PUBLIC_URL."
-        raise _permanent("A callback needs this app's own address.", "BadSetting", advice)
+        raise ServiceError.permanent("A callback needs this app's own address.", "BadSetting", advice)
     query = {"target": target, "run": run_id, "token": callback_token(env, target, run_id)}
     return f"{base}/api/callback?{urlencode(query, quote_via=quote)}"
 
@@ -211,7 +211,7 @@ def _key(env: Mapping[str, str], purpose: str) -> bytes:
     # An unresolved Key Vault reference is text that others can guess.
     if name is None or env[name].strip().startswith("@Microsoft.KeyVault("):
         advice = f"Set {KEY_SETTINGS[0]} to a long random text."
-        raise _permanent(f"A webhook with `finish: {purpose}` needs a key.", "BadSetting", advice)
+        raise ServiceError.permanent(f"A webhook with `finish: {purpose}` needs a key.", "BadSetting", advice)
     return hmac.digest(env[name].strip().encode(), f"webhook {purpose}".encode(), "sha256")
 
 
@@ -241,7 +241,9 @@ def _poll_url(spec: WebhookSpec, called: httpx.URL, reply: Reply) -> httpx.URL:
 
     def lost(cause: str) -> ServiceError:
         message = f"The webhook took the request, but cannot be polled: {cause}."
-        return _permanent(message, "NoPollingAddress", "Check its work by hand, and check `poll_path`.")
+        return ServiceError.permanent(
+            message, "NoPollingAddress", "Check its work by hand, and check `poll_path`."
+        )
 
     def part(match: re.Match[str]) -> str:
         value = field_at(reply.json(), match[1])
@@ -282,10 +284,6 @@ def _unseal(env: Mapping[str, str], sealed: str) -> httpx.URL:
     try:
         return httpx.URL(json.loads(_cipher(env).decrypt(urlsafe_b64decode(sealed), None))[1])
     except (InvalidTag, ValueError):
-        raise _permanent(
+        raise ServiceError.permanent(
             "The run cannot be polled: the key has changed since it began.", "BadSetting"
         ) from None
-
-
-def _permanent(message: str, code: str, advice: str = "") -> ServiceError:
-    return ServiceError(Problem(Fault.PERMANENT, message, code, advice))

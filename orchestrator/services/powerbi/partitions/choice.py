@@ -8,9 +8,9 @@ from orchestrator.core.plan.names import checked_name, key_of
 from orchestrator.core.remote import Fault
 from orchestrator.services.base import Context, Load, NothingToDo, ServiceError, Work
 from orchestrator.services.powerbi.partitions.control_table import read_changes
+from orchestrator.services.powerbi.partitions.errors import CHANGES_MAX, unusable
 from orchestrator.services.powerbi.partitions.policy import Layout, period_named
 from orchestrator.services.powerbi.partitions.rules import ChangeRules
-from orchestrator.services.powerbi.partitions.stops import CHANGES_MAX, stop
 
 _WAY_OUT = "To get past this load, set `changes.full_on_request: true` and request a refresh."
 
@@ -56,7 +56,7 @@ def _changed(rules: ChangeRules, work: Work, context: Context) -> Selection | No
     if rules.dimensions and (dimension_named or len(carriers) < len(work.loads) or not work.loads):
         return Selection(_whole(rules.dimensions))
     if not work.loads and not rules.query:
-        raise stop(
+        raise unusable(
             "No load has named a partition since the last refresh, and the plan lists no dimension tables.",
             "To reload the partitioned tables whole on request, set `changes.full_on_request: true`.",
         )
@@ -78,7 +78,7 @@ def _reported(
         origin = f"The load of {load.name!r}" + (f" (run {load.run_id})" if load.run_id else "")
         if changes.partitions is None and (changes.files is None or not rules.files):
             if not rules.query:
-                raise stop(
+                raise unusable(
                     f"{origin} did not say which partitions it changed.",
                     "Send them in its event, map its files with `changes.files`, read them with "
                     f"`changes.query`, or leave this input out of `changes.inputs`. {_WAY_OUT}",
@@ -98,13 +98,13 @@ def _reported(
 
 def _check_size(rules: ChangeRules, origin: str, size: int) -> None:
     if size == 0 and rules.when_empty == "stop":
-        raise stop(
+        raise unusable(
             f"{origin} gave an empty list of changes.",
             "A load that changed nothing should name a partition with 0 rows. If an empty list means "
             "the same, set `changes.when_empty: skip`.",
         )
     if size > CHANGES_MAX:
-        raise stop(
+        raise unusable(
             f"{origin} gave more than {CHANGES_MAX:,} changes.", f"Group them by partition. {_WAY_OUT}"
         )
 
@@ -116,7 +116,7 @@ def _dated(rules: ChangeRules, files: Iterable[ChangedFile], work: Work) -> Iter
         try:
             yield ChangedPartition(partition=rules.files.period(file, work.zone).name)
         except ValueError as error:
-            raise stop(
+            raise unusable(
                 f"The file {file.path[-200:]!r} {error}.",
                 "Correct `changes.files`, or list the name under its `ignore`. "
                 "`refreshctl partitions` previews the mapping.",
@@ -128,22 +128,22 @@ def _placed(rules: ChangeRules, change: ChangedPartition, layout: Layout | None)
         name = checked_name(change.partition)
         tables = rules.tables if change.table is None else (checked_name(change.table),)
     except ValueError as error:
-        raise stop(f"A change names no usable table or partition: {error}.", _WAY_OUT) from None
+        raise unusable(f"A change names no usable table or partition: {error}.", _WAY_OUT) from None
     if not tables:
-        raise stop(f"The changed partition {name!r} names no table.", "Name it in `changes.tables`.")
+        raise unusable(f"The changed partition {name!r} names no table.", "Name it in `changes.tables`.")
     for table in tables:
         if layout is None or key_of(table) not in map(key_of, rules.tables):
             yield table, name
         elif period := period_named(name):
             if layout.lacks(period):
-                raise stop(
+                raise unusable(
                     f"{table!r} has no partition yet for all of {name}.",
                     "Run an ordinary refresh of the model, and put its date in `changes.policy.applied_on`.",
                 )
             # The partition that the load knew may since have merged into a longer one, or expired.
             yield from ((table, partition.name) for partition in layout.covering(period))
         else:
-            raise stop(
+            raise unusable(
                 f"{name!r} is not a partition that the refresh policy of {table!r} makes.",
                 f"Send a name such as 2026 or 2026Q103, or a date such as 2026-03-02. {_WAY_OUT}",
             )

@@ -15,7 +15,7 @@ from orchestrator.core.loads.events import ChangedPartition
 from orchestrator.core.plan.types import Model
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import Context, Load, ServiceError, Work
-from orchestrator.services.powerbi.partitions.stops import CHANGES_MAX, stop
+from orchestrator.services.powerbi.partitions.errors import CHANGES_MAX, unusable
 from orchestrator.services.transport.auth import SecretName, secret
 
 _CONNECT_SECONDS = 15
@@ -62,7 +62,7 @@ def read_changes(
     try:
         table.check_parameters(work.parameters)
     except ValueError as error:
-        raise stop(f"{error}.", "Add it to the target's `parameters`.") from None
+        raise unusable(f"{error}.", "Add it to the target's `parameters`.") from None
     each: Sequence[Load | None] = loads if set(table.parameters) & set(_OF_THE_LOAD) else [None]
     bindings = [_bound(table, load, work) for load in each]
     if not bindings:
@@ -81,7 +81,7 @@ def read_changes(
         message = f"The control table's query failed: {str(error)[:300]}"
         if _passing(driver, error):
             raise ServiceError(Problem(Fault.UNAVAILABLE, message)) from None
-        raise stop(message, "Correct `changes.query.sql`, or let its login read the table.") from None
+        raise unusable(message, "Correct `changes.query.sql`, or let its login read the table.") from None
     finally:
         with suppress(driver.Error):
             connection.close()  # Never committed.
@@ -95,7 +95,7 @@ def _bound(table: ControlTable, load: Load | None, work: Work) -> list[object]:
     if load:
         values |= {"job": load.name, "run_id": load.run_id}
         if load.run_id is None and "run_id" in table.parameters:
-            raise stop(
+            raise unusable(
                 f"The control table's query needs :run_id, and the load of {load.name!r} gave none.",
                 "Send `run_id` in the job's events, or select by :since.",
             )
@@ -106,7 +106,7 @@ def _driver(table: ControlTable) -> Any:
     try:
         return import_module(table.driver.replace("-", "_"))
     except ImportError as error:
-        raise stop(
+        raise unusable(
             f"The database driver {table.driver} cannot be loaded: {error}.",
             f"Add {table.driver} to the app's requirements.",
         ) from None
@@ -137,7 +137,7 @@ def _fetch(cursor: Any, statement: str, values: list[object]) -> list[ChangedPar
     meaning = {spelling: field for field, spellings in _COLUMNS.items() for spelling in spellings}
     fields = [meaning.get(re.sub(r"[\s_]", "", name.lower()), "") for name in names]
     if "partition" not in fields or "" in fields or len(set(fields)) < len(fields):
-        raise stop(
+        raise unusable(
             f"The control table's query gave the columns: {', '.join(names) or 'none'}.",
             "Select `partition_name`, and optionally `table_name` and `row_count`, and nothing else.",
         )
@@ -154,7 +154,7 @@ def _change(number: int, row: dict[str, Any]) -> ChangedPartition:
     try:
         return ChangedPartition(table=row.get("table"), partition=name, rows=row.get("rows"))
     except ValueError:
-        raise stop(
+        raise unusable(
             f"Row {number} from the control table is malformed: {str(row)[:200]}.",
             "Each row needs a partition; a row count must be a whole number, 0 or more.",
         ) from None

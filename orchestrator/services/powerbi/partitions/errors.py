@@ -1,0 +1,9 @@
+"""The error for a list of changes that cannot be trusted."""
+
+from orchestrator.services.base import ServiceError
+
+CHANGES_MAX = 10_000
+
+
+def unusable(message: str, advice: str) -> ServiceError:
+    return ServiceError.permanent(message, "ChangesUnusable", advice)
