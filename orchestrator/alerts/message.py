@@ -7,6 +7,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.formatting import printable
 
 TITLE_LENGTH_MAX = 200
 TEXT_LENGTH_MAX = 20_000
@@ -39,7 +40,8 @@ class Message:
 
     @classmethod
     def of(cls, alert: Alert, env: Mapping[str, str]) -> "Message":
-        text = "\n".join(map(_printable, alert.text[: TEXT_LENGTH_MAX + 1].splitlines())).strip()
+        lines = alert.text[: TEXT_LENGTH_MAX + 1].splitlines()
+        text = "\n".join(printable(line).rstrip() for line in lines).strip()
         return cls(
             alert,
             id=hashlib.sha256(alert.id.encode(errors="replace")).hexdigest()[:32],
@@ -63,12 +65,8 @@ class Message:
         return rendered
 
 
-def _printable(line: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in line).rstrip()
-
-
 def _line(text: str, limit: int) -> str:
-    line = " ".join(_printable(text[: limit * 4]).split())
+    line = " ".join(printable(text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

@@ -47,3 +47,8 @@ def counted(count: int, noun: str) -> str:
 def sentence(text: str) -> str:
     text = text.strip()
     return text if not text or text[-1] in ".!?" else f"{text}."
+
+
+def printable(text: str) -> str:
+    """The text with a space for each line break or control character, so that it stays on one line."""
+    return "".join(c if c.isprintable() else " " for c in text)

@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from orchestrator.core.assess.verdict import Status
+from orchestrator.core.formatting import printable
 from orchestrator.core.plan.graph import Graph
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.stage import Entry, Stage
@@ -62,10 +63,9 @@ class Screen:
         self._shown_at = 0.0
 
     def say(self, text: str = "", style: str = "", *, indent: int = 0, hang: int = 2) -> None:
-        shown = "".join(char if char.isprintable() else " " for char in text)
         margins = {"initial_indent": " " * indent, "subsequent_indent": " " * (indent + hang)}
         width = max(min(WIDTH, self._console.width), 40)
-        lines = textwrap.wrap(shown, width, break_on_hyphens=False, **margins)  # type: ignore[arg-type]
+        lines = textwrap.wrap(printable(text), width, break_on_hyphens=False, **margins)  # type: ignore[arg-type]
         self._console.print(Text("\n".join(lines), style), soft_wrap=True)
 
     def _clock(self, at: datetime) -> str:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.core.formatting import printable
 from orchestrator.core.plan.names import key_of
 from orchestrator.planning.discovery import Found, Survey
 from orchestrator.planning.writing import comment, entry_lines, section_lines, spell, spell_key
@@ -72,8 +73,7 @@ def target_names(found: tuple[Found, ...]) -> dict[str, str]:
 
 def _usable(text: str) -> str:
     """Without what a plan would take for a variable or refuse in a name."""
-    printable = "".join(c if c.isprintable() else " " for c in text[:160])
-    return re.sub(r"(?<=[${])\{", " {", printable).strip()
+    return re.sub(r"(?<=[${])\{", " {", printable(text[:160])).strip()
 
 
 def _warnings(found: Found, names: dict[str, str]) -> list[str]:

@@ -9,6 +9,7 @@ from itertools import islice
 from flask import jsonify, make_response, request
 from werkzeug.wrappers import Response
 
+from orchestrator.core.formatting import printable
 from orchestrator.core.history import RunRecord
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.errors import TooLargeError, UserError
@@ -61,8 +62,7 @@ def _as_text(cell: Cell) -> Cell:
     """Keep Excel from running a cell as a formula, even where it splits our line at semicolons."""
     if not isinstance(cell, str):
         return cell
-    line = "".join(c if c.isprintable() else " " for c in cell)
-    return ";".join(f"'{part}" if _is_formula(part) else part for part in line.split(";"))
+    return ";".join(f"'{part}" if _is_formula(part) else part for part in printable(cell).split(";"))
 
 
 def _is_formula(text: str) -> bool:
