@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from urllib.parse import unquote
 
 if TYPE_CHECKING:
@@ -85,18 +86,22 @@ class SimRun:
 Scripted: TypeAlias = T | Sequence[T] | Callable[[], T]
 
 
-class PerRun(Generic[T]):
-    """A value for each run: a constant, a list whose last item repeats, or a function."""
+class Scriptable:
+    """Has attributes that give a value for each run: a constant, a list, or a function."""
 
-    def __init__(self, source: Scripted[T]) -> None:
-        self._source: Any = list(source) if isinstance(source, list | tuple) else source
+    @cached_property
+    def _scripts(self) -> dict[str, tuple[object, list[Any]]]:
+        """For each attribute, what it was set to and what is left of that."""
+        return {}
 
-    def next(self) -> T:
-        value: Any = self._source
-        if isinstance(value, list):
-            value = value.pop(0) if len(value) > 1 else value[0]
-        result: T = value() if callable(value) else value
-        return result
+    def _next(self, name: str) -> Any:
+        """A list's last item repeats. Setting the attribute again starts afresh."""
+        source = getattr(self, name)
+        if name not in self._scripts or self._scripts[name][0] is not source:
+            self._scripts[name] = source, list(source) if isinstance(source, list | tuple) else [source]
+        left = self._scripts[name][1]
+        value = left.pop(0) if len(left) > 1 else left[0]
+        return value() if callable(value) else value
 
 
 class Service:

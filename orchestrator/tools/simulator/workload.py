@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from orchestrator.tools.simulator.base import API, Outcome, PerRun, Scripted, SimRun
+from orchestrator.tools.simulator.base import API, Outcome, Scriptable, Scripted, SimRun
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.world import Simulator
 
 
-class Workload:
+class Workload(Scriptable):
     service: ClassVar[str]
 
     def __init__(
@@ -26,7 +26,6 @@ class Workload:
         """
         self.world, self.name, self.id = world, name, id
         self.duration, self.outcome = duration, outcome
-        self._scripts: dict[str, tuple[object, PerRun[Any]]] = {}
         self.runs: list[SimRun] = []
         self._by_id: dict[str, SimRun] = {}
 
@@ -65,9 +64,3 @@ class Workload:
         self.runs.append(run)
         self._by_id[run_id] = run
         return self.world.record(run)
-
-    def _next(self, name: str) -> Any:
-        source = getattr(self, name)
-        if name not in self._scripts or self._scripts[name][0] is not source:
-            self._scripts[name] = source, PerRun(source)
-        return self._scripts[name][1].next()

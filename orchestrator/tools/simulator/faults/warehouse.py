@@ -11,7 +11,6 @@ from orchestrator.tools.simulator.faults.evidence import ALL_TABLES, SimLoad
 class Tables:
     """The tables of one job."""
 
-    written_by: dict[str, SimLoad] = field(default_factory=dict)  # The last run that built each.
     broken_by: dict[str, SimLoad] = field(default_factory=dict)
     # Each ended run, oldest first, with how it left the job. With a table broken, that is `failed`.
     outcomes: list[tuple[SimLoad, str]] = field(default_factory=list)
@@ -23,7 +22,6 @@ class Tables:
         for name in mendable:
             if (whole or name in load.built) and not load.for_day:
                 del self.broken_by[name]
-        self.written_by |= dict.fromkeys(load.built or ([ALL_TABLES] if whole else []), load)
         if load.status in ("failed", "cancelled"):
             self.broken_by |= dict.fromkeys(load.broke or [ALL_TABLES], load)
         spoiled = load.status == "succeeded" and self.broken_by

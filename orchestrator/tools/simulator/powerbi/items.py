@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.tools.simulator.base import API, PerRun, Refusal, Scripted, SimRun
+from orchestrator.tools.simulator.base import API, Refusal, Scriptable, Scripted, SimRun
 from orchestrator.tools.simulator.powerbi import errors
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def _conclude(run: SimRun, at: datetime, outcome: str) -> None:
 
 
 @dataclass(eq=False)
-class Refreshable:
+class Refreshable(Scriptable):
     """`duration` and `outcome` are scripts, and may be set again at any time."""
 
     service: "PowerBI"
@@ -102,7 +102,6 @@ class Refreshable:
     upstream: Sequence["Dataflow"] = ()  # The dataflows that it reads, or links to.
     schedule: dict[str, Any] = field(default_factory=dict)  # Only shown; `Simulator.at` starts refreshes.
     runs: list[SimRefresh] = field(default_factory=list)
-    _scripts: dict[str, tuple[object, PerRun[Any]]] = field(default_factory=dict)
 
     @property
     def keys(self) -> dict[str, str]:
@@ -123,12 +122,6 @@ class Refreshable:
 
     def begin(self, by: str, body: Any, request_id: str) -> SimRefresh | None:
         raise NotImplementedError
-
-    def _next(self, name: str) -> Any:
-        source = getattr(self, name)
-        if name not in self._scripts or self._scripts[name][0] is not source:
-            self._scripts[name] = source, PerRun(source)
-        return self._scripts[name][1].next()
 
     def _quota_spent(self) -> bool:
         since = self.service.world.now() - 24 * HOUR
