@@ -1,23 +1,28 @@
 """Why a target is in its state. A reason carries its facts; `text` puts them in words."""
 
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import ClassVar, dataclass_transform
 
 from orchestrator.core.formatting import TimeFormat, counted, length, listing, sentence
 from orchestrator.core.remote import Problem
 from orchestrator.core.state import Pause
 
 
+@dataclass_transform(frozen_default=True)
 class Reason(ABC):
+    """Each subclass is a frozen dataclass. Its `code` is the public `reason_code`, and never changes."""
+
+    code: ClassVar[str]
+
+    def __init_subclass__(cls, code: str) -> None:
+        cls.code = code
+        dataclass(frozen=True)(cls)
+
     @abstractmethod
     def text(self, fmt: TimeFormat) -> str: ...
-
-    @property
-    def code(self) -> str:
-        return re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
 
 
 class Unmet(StrEnum):
@@ -62,8 +67,7 @@ class Missing:
         return f"{self.name} ({words}{f'; optional, until {fmt.time(self.until)}' if self.until else ''})"
 
 
-@dataclass(frozen=True)
-class AwaitingInputs(Reason):
+class AwaitingInputs(Reason, code="awaiting_inputs"):
     missing: tuple[Missing, ...]
     manual: bool = False
 
@@ -72,14 +76,12 @@ class AwaitingInputs(Reason):
         return f"{waits} The request can be forced to start without waiting." if self.manual else waits
 
 
-@dataclass(frozen=True)
-class NoNewLoad(Reason):
+class NoNewLoad(Reason, code="no_new_load"):
     def text(self, fmt: TimeFormat) -> str:
         return "Waiting for a new load of its inputs."
 
 
-@dataclass(frozen=True)
-class BranchNotTaken(Reason):
+class BranchNotTaken(Reason, code="branch_not_taken"):
     name: str
     when: str
 
@@ -87,22 +89,19 @@ class BranchNotTaken(Reason):
         return f"Not needed: it runs only after a {self.when} of {self.name}."
 
 
-@dataclass(frozen=True)
-class OnRequest(Reason):
+class OnRequest(Reason, code="on_request"):
     def text(self, fmt: TimeFormat) -> str:
         return "Runs only on request."
 
 
-@dataclass(frozen=True)
-class Scheduled(Reason):
+class Scheduled(Reason, code="scheduled"):
     at: datetime | None
 
     def text(self, fmt: TimeFormat) -> str:
         return f"Scheduled to run {fmt.at(self.at)}." if self.at else "Its schedule has ended."
 
 
-@dataclass(frozen=True)
-class Fresh(Reason):
+class Fresh(Reason, code="fresh"):
     at: datetime
     as_of: datetime
     without: tuple[str, ...] = ()
@@ -116,8 +115,7 @@ class Fresh(Reason):
         return f"Fresh{without}: {done} {fmt.at(self.at)}, with data as of {fmt.time(self.as_of)}."
 
 
-@dataclass(frozen=True)
-class Outdated(Reason):
+class Outdated(Reason, code="outdated"):
     loaded: tuple[str, ...]
     rule: str
 
@@ -125,16 +123,14 @@ class Outdated(Reason):
         return f"{listing(self.loaded)} loaded again after its refresh, and {self.rule}."
 
 
-@dataclass(frozen=True)
-class StaleUpstream(Reason):
+class StaleUpstream(Reason, code="stale_upstream"):
     names: tuple[str, ...]
 
     def text(self, fmt: TimeFormat) -> str:
         return f"It reads {listing(self.names)}, which is no longer fresh."
 
 
-@dataclass(frozen=True)
-class Paused(Reason):
+class Paused(Reason, code="paused"):
     what: str
     pause: Pause
 
@@ -143,22 +139,19 @@ class Paused(Reason):
         return f"{self.what} was paused by {self.pause.by} {fmt.at(self.pause.at)}.{note}"
 
 
-@dataclass(frozen=True)
-class Deactivated(Reason):
+class Deactivated(Reason, code="deactivated"):
     passes_as: str
 
     def text(self, fmt: TimeFormat) -> str:
         return f"Deactivated in the plan: it passes as {self.passes_as}."
 
 
-@dataclass(frozen=True)
-class Shadowed(Reason):
+class Shadowed(Reason, code="shadowed"):
     def text(self, fmt: TimeFormat) -> str:
         return "Shadow mode: it is ready, and nothing is started."
 
 
-@dataclass(frozen=True)
-class Held(Reason):
+class Held(Reason, code="held"):
     job: str
     until: datetime
 
@@ -166,8 +159,7 @@ class Held(Reason):
         return f"{self.job} holds its source until it reports its end, or until {fmt.time(self.until)}."
 
 
-@dataclass(frozen=True)
-class NotYet(Reason):
+class NotYet(Reason, code="not_yet"):
     """A rule of time holds it: `not_before`, `settle`, `min_interval`, `blackout` or `working_day`."""
 
     rule: str
@@ -177,8 +169,7 @@ class NotYet(Reason):
         return f"Held until {fmt.time(self.until)} by its {self.rule} setting."
 
 
-@dataclass(frozen=True)
-class QuotaSpent(Reason):
+class QuotaSpent(Reason, code="quota_spent"):
     used: int
     quota: int
     until: datetime
@@ -189,8 +180,7 @@ class QuotaSpent(Reason):
         return f"{spent}. The next can start {fmt.at(self.until)}."
 
 
-@dataclass(frozen=True)
-class CoolingDown(Reason):
+class CoolingDown(Reason, code="cooling_down"):
     problem: Problem
     at: datetime
     until: datetime
@@ -203,8 +193,7 @@ class CoolingDown(Reason):
         return f"Failed {fmt.at(self.at)}: {sentence(self.problem.message)} {retry} ({count})."
 
 
-@dataclass(frozen=True)
-class GaveUp(Reason):
+class GaveUp(Reason, code="gave_up"):
     problem: Problem
     at: datetime
     attempts: int | None  # None when no retry could mend it.
@@ -215,8 +204,7 @@ class GaveUp(Reason):
         return f"{told} {sentence(self.problem.advice)}".strip()
 
 
-@dataclass(frozen=True)
-class Cancelled(Reason):
+class Cancelled(Reason, code="cancelled"):
     by: str
     at: datetime
 
@@ -224,8 +212,7 @@ class Cancelled(Reason):
         return f"Cancelled by {self.by} {fmt.at(self.at)}. A new load or a request starts it again."
 
 
-@dataclass(frozen=True)
-class SpoiledTwice(Reason):
+class SpoiledTwice(Reason, code="spoiled_twice"):
     by: str
 
     def text(self, fmt: TimeFormat) -> str:
@@ -235,16 +222,14 @@ class SpoiledTwice(Reason):
         )
 
 
-@dataclass(frozen=True)
-class Spoiled(Reason):
+class Spoiled(Reason, code="spoiled"):
     by: str
 
     def text(self, fmt: TimeFormat) -> str:
         return f"Its last refresh does not count: {self.by} was not fully loaded while it ran."
 
 
-@dataclass(frozen=True)
-class Deferred(Reason):
+class Deferred(Reason, code="deferred"):
     problem: Problem
     until: datetime
 
@@ -252,16 +237,14 @@ class Deferred(Reason):
         return f"{sentence(self.problem.message)} Next try {fmt.at(self.until)}; no attempt was spent."
 
 
-@dataclass(frozen=True)
-class Throttled(Reason):
+class Throttled(Reason, code="throttled"):
     until: datetime
 
     def text(self, fmt: TimeFormat) -> str:
         return f"The service is throttling our calls until {fmt.time(self.until)}."
 
 
-@dataclass(frozen=True)
-class PoolFull(Reason):
+class PoolFull(Reason, code="pool_full"):
     pool: str
     used: int
     limit: int
@@ -272,16 +255,14 @@ class PoolFull(Reason):
         return f"Waiting for a place in pool {self.pool} ({self.used} of {self.limit} in use)."
 
 
-@dataclass(frozen=True)
-class TakingTurns(Reason):
+class TakingTurns(Reason, code="taking_turns"):
     name: str
 
     def text(self, fmt: TimeFormat) -> str:
         return f"Waiting its turn: work on {self.name} must not overlap."
 
 
-@dataclass(frozen=True)
-class PlaceKept(Reason):
+class PlaceKept(Reason, code="place_kept"):
     pool: str
     kept_for: str
 
@@ -289,8 +270,7 @@ class PlaceKept(Reason):
         return f"The free place in pool {self.pool} is kept for {self.kept_for}, which has waited longer."
 
 
-@dataclass(frozen=True)
-class PoolLoading(Reason):
+class PoolLoading(Reason, code="pool_loading"):
     pool: str
     job: str
 
@@ -298,8 +278,7 @@ class PoolLoading(Reason):
         return f"Pool {self.pool} starts nothing while {self.job} runs."
 
 
-@dataclass(frozen=True)
-class PoolTripped(Reason):
+class PoolTripped(Reason, code="pool_tripped"):
     pool: str
     problem: Problem
     probe_at: datetime
@@ -309,28 +288,24 @@ class PoolTripped(Reason):
         return f"Pool {self.pool} paused after like failures, and {probe}: {sentence(self.problem.message)}"
 
 
-@dataclass(frozen=True)
-class AwaitingEvents(Reason):
+class AwaitingEvents(Reason, code="awaiting_events"):
     def text(self, fmt: TimeFormat) -> str:
         return "It is ready, and waits until the events that were queued before then have been read."
 
 
-@dataclass(frozen=True)
-class Starting(Reason):
+class Starting(Reason, code="starting"):
     def text(self, fmt: TimeFormat) -> str:
         return "It is ready, and is being started."
 
 
-@dataclass(frozen=True)
-class Confirming(Reason):
+class Confirming(Reason, code="confirming"):
     since: datetime
 
     def text(self, fmt: TimeFormat) -> str:
         return f"Started {fmt.at(self.since)}; waiting for the service to show it."
 
 
-@dataclass(frozen=True)
-class Running(Reason):
+class Running(Reason, code="running"):
     since: datetime
     usual: timedelta | None = None
     outside: bool = False
@@ -343,8 +318,7 @@ class Running(Reason):
         return f"Running since {fmt.time(self.since)}{by}{usual}.{stopping}"
 
 
-@dataclass(frozen=True)
-class Lost(Reason):
+class Lost(Reason, code="lost"):
     since: datetime
 
     def text(self, fmt: TimeFormat) -> str:
