@@ -87,18 +87,28 @@ def install(development):
     stamp.write_text(wanted)
 
 
+def deployed_dependencies():
+    import tomllib  # Not at the top, so that an older Python gets as far as the version check.
+
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    project, left_out = settings["project"], settings["tool"]["deployment"]["leave-out"]
+    wanted = project["dependencies"] + project["optional-dependencies"]["monitor"]
+    return [each for each in wanted if re.match(r"[\w.-]+", each)[0] not in left_out]
+
+
 def resolve(upgrade=False):
     """What the files should hold. uv keeps the pins it finds, so a new release changes nothing."""
     command = [locked_uv(), "pip", "compile", "--universal", "--python-version", "3.11"]
     command += ["--python", sys.executable, "--quiet", "--no-header", "--no-annotate"]
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(ROOT / "pyproject.toml", scratch)
+        Path(scratch, "deployed.in").write_text("\n".join(deployed_dependencies()), encoding="utf-8")
         if not upgrade:
             shutil.copy(ROOT / LOCK, scratch)
             shutil.copy(ROOT / DBT_LOCK, scratch)
         for options in (
             ["pyproject.toml", "--all-extras", "--group", "dev", "-o", LOCK],
-            ["pyproject.toml", "--extra", "monitor", "-c", LOCK, "-o", DEPLOYED],
+            ["deployed.in", "-c", LOCK, "-o", DEPLOYED],
             ["--group", "dbt", "-o", DBT_LOCK],
         ):
             must(*command, *options, cwd=scratch, stdout=subprocess.DEVNULL)

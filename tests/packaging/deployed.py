@@ -30,11 +30,15 @@ KEY = "0" * 36
 HEAVY = {"flask", "yaml", "click", "rich", "openpyxl", "opentelemetry", "orchestrator.tools.simulator"}
 
 
-def build(scratch, python):
+def package_files(scratch):
     listing = ["git", f"--git-dir={scratch / 'git'}", "--work-tree=.", "ls-files", "--others", "-z"]
     subprocess.run(["git", "init", "--quiet", "--bare", scratch / "git"], check=True)
     names = subprocess.check_output([*listing, "--exclude-from=.funcignore"], cwd=ROOT, text=True)
-    for name in filter(None, names.split("\0")):
+    return [name for name in names.split("\0") if name]
+
+
+def build(scratch, python):
+    for name in package_files(scratch):
         (scratch / "app" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, scratch / "app" / name)
     subprocess.run(["uv", "venv", "--quiet", "--python", python, "env"], cwd=scratch, check=True)

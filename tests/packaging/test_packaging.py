@@ -40,13 +40,15 @@ def test_every_line_is_an_exact_pin_that_names_no_registry(name):
 
 @pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
 def test_a_deployment_gets_what_the_project_needs_at_the_tested_versions(python):
-    project = tomllib.loads(read("pyproject.toml"))["project"]
+    settings = tomllib.loads(read("pyproject.toml"))
+    project, left_out = settings["project"], settings["tool"]["deployment"]["leave-out"]
     needed = requirements(project["dependencies"] + project["optional-dependencies"]["monitor"], python)
     deployed = requirements(lines("requirements.txt"), python)
-    assert deployed.items() <= requirements(lines("requirements.lock"), python).items()
+    locked = requirements(lines("requirements.lock"), python)
+    assert deployed.items() <= locked.items()
     assert "pytest" not in deployed
     for name, allowed in needed.items():
-        [pin] = deployed[name]
+        [pin] = (locked if name in left_out else deployed)[name]
         assert allowed.contains(pin.version), name
 
 
