@@ -30,7 +30,7 @@ def send(settings: AlertSettings, channel: str, alert: Alert, context: Context) 
             headers = payloads.signature_headers(_key(found, context), message.id, context.clock(), content)
             _post("The webhook", found.url, content, headers, context)
         case Email(smtp=str(setting)):
-            from orchestrator.alerts import smtp  # Few use it, and its imports would slow every cold start.
+            from orchestrator.alerts import smtp  # Imported late, to keep cold starts short.
 
             server = smtp.MailServer.parse(secret(context.env, setting), setting)
             smtp.send(server, found, message, TIMEOUT_SECONDS)

@@ -75,7 +75,7 @@ def session(server: MailServer, timeout: float) -> Iterator[smtplib.SMTP]:
             if server.user:
                 connection.login(server.user, server.password)
             yield connection
-            with suppress(OSError):  # The mail is accepted; a rude goodbye must not send it again.
+            with suppress(OSError):  # The mail is accepted; an error while closing must not send it again.
                 connection.quit()
     except OSError as error:  # smtplib's errors are among them.
         raise _meaning(error, server) from None

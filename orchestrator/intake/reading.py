@@ -69,7 +69,7 @@ def read_request(
 
 
 def read_message(body: str | bytes, *, message_id: str, inserted_at: datetime) -> Reading:
-    """Our envelope, or any dialect sent straight to the queue, where the right to send is the proof."""
+    """Our envelope, or any dialect sent straight to the queue, which needs no signature."""
     value = parse_message(body)
     if envelope.is_envelope(value):
         return Reading(envelope.opened(value))

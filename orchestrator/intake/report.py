@@ -42,7 +42,7 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
-    """A valid payload that is no start or end of a job."""
+    """A valid payload that is not the start or end of a job."""
 
     reason: str
 

@@ -1,1 +1,1 @@
-"""Plan files, table import and discovery."""
+"""Read, check and edit plan files, and discover what Power BI holds."""

@@ -60,7 +60,7 @@ class Checks:
         self._listed_twice()
         self._cycles()
         self._near_misses()
-        self._spoiled_ids()
+        self._malformed_ids()
         self._idle_pools()
 
     def _references(self) -> None:
@@ -130,7 +130,7 @@ class Checks:
                 del waits[key]
 
     def _near_misses(self) -> None:
-        """An input that is not listed is a job, so a slip in its name can only be pointed out."""
+        """An input that is not listed is a job, so a typo in its name can only be a warning."""
         spelled = {key_of(name): name for _, t in self.targets.valid() for name in input_names(t)}
         uses = Counter(key_of(name) for _, t in self.targets.valid() for name in input_names(t))
         listed = {key: entry.name for key, entry in self.jobs.entries.items()}
@@ -138,7 +138,7 @@ class Checks:
         if spelled.keys() <= listed.keys():
             return
         listed |= {key_of(name): name for _, pool in self.pools.valid() for name in pool.jobs}
-        # Two names one slip apart share a form; comparing every pair would take minutes on a large plan.
+        # Two names one typo apart share a form; comparing every pair would take minutes on a large plan.
         doubtful: dict[str, list[str]] = {}
         for key in spelled.keys() - listed.keys():
             for form in _one_letter_less(key):
@@ -158,7 +158,7 @@ class Checks:
                     path = ("targets", entry.name, "after")
                     self.findings.warn(_line_of(name, entry.node, "after"), path, warning)
 
-    def _spoiled_ids(self) -> None:
+    def _malformed_ids(self) -> None:
         """`workspace` and `id` take names too, so a GUID that was copied badly would fail only at night."""
         for entry, target in self.targets.valid():
             for key in ("workspace", "id"):

@@ -85,7 +85,7 @@ class _Visit:
         try:
             return call(argument)
         except ServiceError as error:
-            if error.problem.fault is Fault.THROTTLED:  # Every further call would only prolong it.
+            if error.problem.fault is Fault.THROTTLED:  # Further calls would only prolong the throttling.
                 raise UserError(
                     f"{error} Try again later, or take fewer at a time with --workspace."
                 ) from None

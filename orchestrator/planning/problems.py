@@ -41,7 +41,7 @@ class Findings:
 
     def __init__(self, source: str) -> None:
         self.source = source
-        # A mistake in `defaults`, an anchor or a `for_each` is met once a target, and told once.
+        # A mistake in `defaults`, an anchor or a `for_each` comes up for each target, but is reported once.
         self._problems: dict[tuple[int, KeyPath, str], PlanProblem] = {}
         self._warnings: dict[tuple[int, str], PlanProblem] = {}
 

@@ -1,4 +1,4 @@
-"""The few verbs that every kind of target has."""
+"""The interface that every kind of target implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ServiceError(Exception):
-    """The only error that a verb raises."""
+    """The only error that a kind's methods raise."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.message)
@@ -69,7 +69,7 @@ class Work:
 class Order:
     """A start request that is ready to send."""
 
-    request: Any  # The kind's own; never stored.
+    request: Any  # Only the kind reads it, and it is never stored.
     # Stored with the run: small, and no secret. The rules read only `capacity`, the id of what it runs on.
     memo: dict[str, Scalar] = field(default_factory=dict)
 
@@ -89,7 +89,7 @@ class Accepted:
 
 @dataclass(frozen=True, slots=True)
 class Handle:
-    """A run that the service has: ours, or with an empty memo someone else's."""
+    """Identifies a run in the service. The memo is empty when someone else started the run."""
 
     id: str
     memo: Mapping[str, Scalar] = field(default_factory=dict)
@@ -121,7 +121,7 @@ S = TypeVar("S", bound=Spec)
 
 
 class Kind(ABC, Generic[S]):
-    """One instance serves a process and its threads. No verb sleeps, and none repeats a start."""
+    """One instance serves a process and its threads. No method sleeps, and none repeats a start."""
 
     spec: ClassVar[type[Spec]]
 

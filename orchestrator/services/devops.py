@@ -27,7 +27,7 @@ SCOPE = "499b84ac-1321-427f-aa17-267ca6975798/.default"
 RUNS_LISTED = 100
 _ENDS = {"succeeded": RemoteStatus.SUCCEEDED, "canceled": RemoteStatus.CANCELLED}
 _SIGN_IN_PAGE = (203, 302)
-_SENT = "sent "  # Before a parameter's name in the memo.
+_SENT = "sent "  # The prefix of a parameter's name in the memo.
 _ACCESS_ADVICE = (
     "Add the app's identity to the project with the right to queue builds, or name a personal access "
     "token with the scope Build (read and execute) in `token`. Such a token expires."

@@ -14,7 +14,7 @@ from orchestrator.storage.base import StorageError
 _SDK_LOG = logging.getLogger("orchestrator.storage.http")
 _SDK_LOG.setLevel(logging.WARNING)
 
-_CONNECTIONS = 32  # The default keeps 10, and with more threads each extra call shakes hands anew.
+_CONNECTIONS = 32  # The default keeps 10, and with more threads each extra call opens a new connection.
 
 # Only the table client uses these: the queue client waits 15 s before its first retry.
 READ_OPTIONS: dict[str, Any] = {"retry_total": 2, "retry_backoff_factor": 0.1}

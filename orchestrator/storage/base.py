@@ -71,7 +71,7 @@ class Message:
 class Backlog:
     """Messages that are still on a queue, hidden or not."""
 
-    mark: int  # A place in the queue that none of them is after. Only that queue knows what it means.
+    mark: int  # A position at or after the last of these messages. Only its queue can interpret it.
     certain: bool = True  # False when the queue holds messages, but cannot tell if they are up to the mark.
 
 

@@ -27,7 +27,7 @@ def attach(app: App) -> None:
             _configure(connection)
     except ImportError:
         log.warning("%s is set, but the `monitor` extra is not installed", CONNECTION_SETTING)
-    except ValueError:  # Its text may quote the key.
+    except ValueError:  # The error's text may quote the key.
         log.warning("%s is not a connection string, so no telemetry is sent", CONNECTION_SETTING)
     else:
         Recorder(app, trace.get_tracer_provider(), metrics.get_meter_provider())

@@ -19,7 +19,7 @@ def is_databricks(payload: Fields) -> bool:
 def read_databricks(payload: Fields) -> Found:
     kind, run = payload.required("event_type"), payload.child("run")
     if kind not in _STATUSES:
-        return Ignored(f"Databricks' {quoted(kind)} is no start or end of a run")
+        return Ignored(f"Databricks' {quoted(kind)} is not the start or end of a run")
     job = payload.child("job").text("name")
     if task := payload.child("task").text("task_key"):
         # Under a name of its own, so that one task's end is never taken for the job's.

@@ -34,7 +34,7 @@ def read_dbt_cloud(payload: Fields) -> Found:
             raise UserError(f"`data.runStatusCode` or `data.runStatus`: {quoted(word)} is not an ending")
         status = _ENDINGS[plain(word)]
     else:
-        return Ignored(f"dbt Cloud's {quoted(kind)} is no start or end of a run")
+        return Ignored(f"dbt Cloud's {quoted(kind)} is not the start or end of a run")
     run_id, message = data.required("runId"), str(data.get("runStatusMessage"))
     return Report(
         job=data.text("jobName"),

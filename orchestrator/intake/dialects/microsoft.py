@@ -61,7 +61,7 @@ def read_fabric_job(payload: Fields) -> Found:
     data = payload.child("data")
     status = next(status for kind, status in _FABRIC_KINDS.items() if _type(payload).endswith(kind))
     if plain(str(data.get("jobType"))) in _FABRIC_NO_LOADS:
-        return Ignored(f"a Fabric job of the type {quoted(data.get('jobType'))} is no load")
+        return Ignored(f"a Fabric job of the type {quoted(data.get('jobType'))} does not load data")
     word = plain(data.text("jobStatus") or "")
     # `ItemJobFailed` also covers cancelled and stuck jobs; no `jobStatus` turns it into a success.
     if not (status is JobStatus.FAILED and word == "completed"):
@@ -91,7 +91,7 @@ def read_event_grid(payload: Fields) -> Found:
         "Microsoft.Fabric.OneLake.FileCreated",
         "Microsoft.Fabric.OneLake.FileRenamed",
     ):
-        return Ignored(f"{quoted(kind)} is no arrival of a file")
+        return Ignored(f"{quoted(kind)} does not report a new file")
     if data.get("api") in _STILL_EMPTY:
         return Ignored(f"the file is still empty after {data.get('api')}; its commit will follow")
     subject = payload.required("subject")

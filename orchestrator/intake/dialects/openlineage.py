@@ -24,10 +24,10 @@ def is_openlineage(payload: Fields) -> bool:
 
 def read_openlineage(payload: Fields) -> Found:
     if "run" not in payload:
-        return Ignored("an OpenLineage event without a run is no start or end")
+        return Ignored("an OpenLineage event without a run is not a start or an end")
     kind, run = (payload.text("eventType") or "OTHER").upper(), payload.child("run")
     if kind in ("RUNNING", "OTHER"):
-        return Ignored(f"OpenLineage's {kind} is no start or end of a run")
+        return Ignored(f"OpenLineage's {kind} is not the start or end of a run")
     if kind not in _STATUSES:
         raise UserError(f"`eventType`: {quoted(kind)} is not an OpenLineage event type")
     facets = run.child("facets")

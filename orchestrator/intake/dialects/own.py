@@ -85,7 +85,7 @@ def _known(
     notes: list[str],
     read_elsewhere: tuple[str, ...] = (),
 ) -> Fields:
-    """The object under its proper keys. Other keys are noted, or refused when they look like a slip."""
+    """The object under its proper keys. Other keys are noted, or refused when they look like a typo."""
     prefix = f"{path}." if path else ""
     if len(raw) > KEYS_MAX:
         raise TooLargeError(f"`{path or 'an event'}` holds at most {KEYS_MAX} keys, not {len(raw)}")

@@ -68,7 +68,7 @@ def _boolean(value: object) -> bool | None:
 
 
 def _with_stray_key(report: Report, written: str, value: object) -> Report:
-    """A second spelling of a key, or a slip for one, counts only where it warns of something."""
+    """A repeated or misspelt key counts only if it reports a failure or a partial run."""
     meant = closest(plain(written)[:40], SCOPE_KEYS)
     if meant == "partial" and _boolean(value):
         return _noted(replace(report, partial=True), f"the key {quoted(written)} was taken to mean `partial`")

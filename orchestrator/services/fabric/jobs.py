@@ -34,7 +34,7 @@ _ENDS = {
 
 @dataclass(frozen=True, slots=True)
 class JobType:
-    start: str  # What we ask for.
+    start: str  # The job type that we start.
     aliases: tuple[str, ...] = ()  # What the same work may be listed as.
     foreign: tuple[str, ...] = ()  # The same work, started in a way that we never use.
 
@@ -128,7 +128,7 @@ def _known_cause(said: str) -> Problem | None:
     """Causes that may refuse a start or fail a run. A pipeline gives them only inside its message."""
     for code in _PRINCIPAL_CODES:
         if code in said:
-            message = "Fabric does not let a service principal or a managed identity run this."
+            message = "Fabric does not let a service principal or a managed identity run this item."
             return Problem(Fault.PERMANENT, message, code, _PRINCIPAL_ADVICE)
     if "CapacityNotActive" in said:
         return Problem(Fault.CAPACITY_PAUSED, "The capacity is paused.", "CapacityNotActive", "Resume it.")

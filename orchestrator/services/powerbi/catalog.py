@@ -101,7 +101,8 @@ class Catalog:
 
     def rows(self, path: str, params: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
         rows = self.api.get(path, params).get("value")
-        if not isinstance(rows, list):  # Read as empty, it would say that a refresh of ours never began.
+        # A missing list must not pass for an empty one, which would say that our refresh never began.
+        if not isinstance(rows, list):
             raise ServiceError(Problem(Fault.UNAVAILABLE, "Power BI sent a reply with no list.", "BadReply"))
         return [row for row in rows if isinstance(row, dict)]
 

@@ -99,12 +99,12 @@ def _judge(body: dict[str, Any], reported: Scalar | None) -> Problem | None:
             return _unusable(" ".join(error_parts(part["error"])))
     cells = [cell for table in tables for row in entries(table, "rows") for cell in row.values()]
     if not tables or len(cells) > 1:
-        return _unusable(f"Its query must give one value, not {len(cells)}.")
+        return _unusable(f"The query must give one value, not {len(cells)}.")
     value = cells[0] if cells and cells[0] is not None else 0  # COUNTROWS of nothing is BLANK.
     try:
         number = float(value)
     except (TypeError, ValueError):
-        return _unusable(f"Its query gave {plain(value, 60)!r}, which is not a number.")
+        return _unusable(f"The query gave {plain(value, 60)!r}, which is not a number.")
     if (number > 0 and math.isfinite(number)) if reported is None else number == reported:
         return None
     wanted = "a number above zero" if reported is None else f"the {reported} rows that the load reported"

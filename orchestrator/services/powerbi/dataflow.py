@@ -159,7 +159,7 @@ class _Gen1(Kind[DataflowSpec]):
         try:
             return self._transactions(source)
         except ServiceError as error:
-            if error.problem.fault is Fault.PERMANENT:  # A link can outlive its source.
+            if error.problem.fault is Fault.PERMANENT:  # The linked dataflow may have been deleted.
                 return []
             raise
 

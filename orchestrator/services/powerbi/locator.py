@@ -188,7 +188,7 @@ class Locator:
             raise ServiceError.permanent(message, "AmbiguousName", advice)
         close = near_miss(name, (one.name for one in listing))
         advice = f"Did you mean {close!r}?" if close else f"Check the name. {ACCESS_ADVICE}"
-        raise ServiceError.permanent(f"No {noun} named {name!r} is in reach.", "NotFound", advice)
+        raise ServiceError.permanent(f"No {noun} named {name!r} is visible to the app.", "NotFound", advice)
 
 
 def memo_of(item: PowerBIItem) -> dict[str, Scalar]:

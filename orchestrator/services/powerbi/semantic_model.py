@@ -107,7 +107,7 @@ class SemanticModel(Kind[ModelSpec]):
             return False
         model = self._locator.item(spec, handle)
         reply = self._api.send("DELETE", f"{model.path}/refreshes/{segment(handle.id)}")
-        if reply.ok or reply.status == 409:  # It has ended meanwhile.
+        if reply.ok or reply.status == 409:  # The refresh has already ended.
             return True
         problem = self._api.problem(reply)
         if problem.fault is Fault.PERMANENT:  # A standard refresh, or one that is not ours to cancel.

@@ -140,7 +140,7 @@ class _LocalToken:
         return "Bearer local"
 
     def forget(self, header: str) -> None:
-        """There is only one."""
+        """The local token never changes, so there is nothing to forget."""
 
 
 def entra(context: Context, url: str, scope: str) -> Credential:

@@ -148,7 +148,7 @@ class Api:
         code, detail = reply.error()
         code = code or f"HTTP{status}"
         said = f"{self.service} answered {status}" + (f": {detail}" if detail else f" ({code}).")
-        if status >= 500 or status == 408:  # Before `explain`: whatever it says, it may have taken effect.
+        if status >= 500 or status == 408:  # Before `explain`, since a start may have taken effect.
             fault = Fault.UNCERTAIN if start else Fault.UNAVAILABLE
             return Problem(fault, said, code, retry_after=self.retry_after(reply))
         if _token_expired(reply):
@@ -211,7 +211,7 @@ def _token_expired(reply: Reply) -> bool:
 
 
 class ReplyTooLarge(httpx.ReadError):
-    """Its name is what the user sees."""
+    """The reply passed the size limit. Users see this class's name in the message."""
 
 
 def _read(response: httpx.Response, timeout: float) -> bytes:
@@ -245,7 +245,7 @@ def _network(scheme: str, host: str) -> httpx.BaseTransport:
 
 @cache
 def _pool(proxy: str | None) -> httpx.BaseTransport:
-    logging.getLogger("httpcore").setLevel(logging.INFO)  # At DEBUG it quotes headers.
+    logging.getLogger("httpcore").setLevel(logging.INFO)  # At DEBUG, httpcore logs headers.
     return httpx.HTTPTransport(proxy=proxy, retries=0)
 
 

@@ -60,7 +60,7 @@ class Webhook(Kind[WebhookSpec]):
         if spec.finish == "callback":
             callback["callback_url"] = _callback_url(env, work.target, work.run_id)
         elif spec.finish == "poll":
-            _key(env, "poll")  # Its lack must show before the work has started.
+            _key(env, "poll")  # A missing key must fail before the work starts.
         body: Any = None
         if spec.body is not None:
             body = _fill(spec.body, {**own, **work.parameters, **callback})
@@ -89,7 +89,9 @@ class Webhook(Kind[WebhookSpec]):
             return Accepted(_seal(self.context.env, call.run_id, _poll_url(spec, call.url, reply)))
         if status is RemoteStatus.RUNNING or (reply.status == 202 and _poll_address(reply)):
             advice = "Set `finish: poll` or `finish: callback`."
-            raise ServiceError.permanent("The webhook replied that its work goes on.", "NotFinished", advice)
+            raise ServiceError.permanent(
+                "The webhook replied that it is still running.", "NotFinished", advice
+            )
         if status is None and (spec.status_field or spec.succeeded):
             said = "no status" if word is None else f"the status {plain(self._secrets(spec).hide(word), 60)}"
             problem = Problem(Fault.FAILED, f"The webhook's reply has {said}.", "UnknownStatus")
@@ -183,7 +185,7 @@ def read_callback(
     """The run that a callback reports. Raises `BadTokenError`, or another `UserError` for a bad body."""
     try:
         expected = callback_token(env, target, run_id)
-    except ServiceError:  # With no key we have given out no token.
+    except ServiceError:  # Without a key, no token was ever issued.
         expected = ""
     if not (expected and token.isascii() and hmac.compare_digest(expected, token)):
         raise BadTokenError("the token is not valid for this target and run")

@@ -100,7 +100,7 @@ def remote_run(run_id: str, status: RemoteStatus, body: object, secrets: Secrets
 
 
 def _results(body: Mapping[str, Any], secrets: Secrets) -> dict[str, Scalar]:
-    """A value past a limit is left out, not cut: a dependant would take the stump for the value."""
+    """A value past a limit is left out, because a dependant would take a shortened one for the real one."""
     results: dict[str, Scalar] = {}
     for source in (*(as_object(field_at(body, name)) for name in _RESULT_FIELDS), body):
         for name, value in source.items():

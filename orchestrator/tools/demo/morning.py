@@ -29,7 +29,7 @@ def morning() -> Stage:
     """Yesterday and this morning are played through the engine. The clock stands at 08:00."""
     stage = Stage(_two_nights())
     try:
-        _dress(stage)
+        _add_outside_activity(stage)
         stage.play_until(at(YESTERDAY, "16:20"), tick=_QUICK_TICK)
         note = "Until the stock count is over"
         stage.app.operations.pause(by="supply@larkfield.example", target=PAUSED, note=note)
@@ -89,7 +89,7 @@ def _two_nights() -> Night:
     )
 
 
-def _dress(stage: Stage) -> None:
+def _add_outside_activity(stage: Stage) -> None:
     """What people have done in the service, outside the plan."""
 
     def model(name: str) -> Model:
@@ -115,4 +115,4 @@ def _dress(stage: Stage) -> None:
     del deleted.workspace.models[deleted.id]
     for name, workspace in NOT_IN_PLAN.items():
         place = stage.stand_ins.workspace(company.made_up_id(workspace))
-        sim.powerbi.add_model(name, place, duration=timedelta(seconds=20))  # Soon over, for one who tries it.
+        sim.powerbi.add_model(name, place, duration=timedelta(seconds=20))  # Quick, for a visitor to try.

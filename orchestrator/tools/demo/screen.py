@@ -103,7 +103,7 @@ class Screen:
             live.stop()
 
     def _tell(self, stage: Stage, before: datetime | None, *, routine: bool) -> None:
-        """Print what has happened since the last call. An instant is told only once it is over."""
+        """Print what has happened since the last call. A moment is printed only once it has passed."""
         news: list[tuple[datetime, int, object, str, str]] = []
         tries: Counter[str] = Counter()
         last: dict[str, str] = {}

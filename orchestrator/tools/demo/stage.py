@@ -29,7 +29,7 @@ OVERTIME = timedelta(hours=6)  # The longest that runs are followed after the ni
 
 
 class StageClock(VirtualClock):
-    """It stands still until it is let go, and then keeps pace with real time."""
+    """A clock that stands still until it is released, and then keeps pace with real time."""
 
     _since: float | None = None
 
@@ -128,7 +128,7 @@ class Stage:
         return any(thing.runs and thing.runs[-1].ended_at > since for thing in things)
 
     def act(self) -> None:
-        """Do what the world outside has come due to do: start and end jobs, and call back."""
+        """Start and end the jobs that are due, and deliver the callbacks that are due."""
         now = self.clock()
         self._end_runs(now)  # First, so that a rerun which begins as a failed run ends does not overlap it.
         for run in [run for run in self._coming if run.started_at <= now]:

@@ -1,4 +1,4 @@
-"""What a night came to. Its figures are from the log; only the states and the alerts are the engine's."""
+"""A night's summary. Its figures are from the log; only the states and the alerts are the engine's."""
 
 from dataclasses import asdict, dataclass
 from datetime import datetime

@@ -119,7 +119,7 @@ class DevOps(Service):
 
     def _update(self, request: Request, organization: str, project: str, build: str) -> Response:
         run = self._build(organization, project, build)
-        if request.json == {"status": "cancelling"}:  # Two l's here, and one in the result.
+        if request.json == {"status": "cancelling"}:  # The result is spelt "canceled".
             run.cancel(request.at)
         return Response(200, self._show(request, run))
 

@@ -103,7 +103,7 @@ class Fabric(Service):
         item = self._item(request, workspace, item_id)
         runs = sorted([*item.runs, *item.deduped.values()], key=lambda run: run.ended_at)
         active = sum(run.running(request.at) for run in runs)
-        # No order is promised, and these ids are in none.
+        # Fabric promises no order, so sorting by id shuffles the runs.
         runs = sorted(runs[-(ENDED_RUNS_LISTED + active) :], key=lambda run: run.id)
         token = request.query.get("continuationToken", "0=").removesuffix("=")
         if not token.isdecimal():

@@ -25,7 +25,7 @@ class SimServer(ThreadingHTTPServer):
 
     def close(self) -> None:
         self.shutdown()
-        for connection in list(self.connections):  # Kept alive, they would go on answering.
+        for connection in list(self.connections):  # Open connections would go on answering.
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
         self.server_close()

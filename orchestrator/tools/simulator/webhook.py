@@ -81,7 +81,7 @@ class Webhooks(Service):
             raise Refusal(404, {"message": "No such hook."})
         given = request.headers.get("authorization")
         if hook.authorization not in (None, given):
-            raise Refusal(401, {"message": f"Not accepted: {given}"})  # Careless, as real ones can be.
+            raise Refusal(401, {"message": f"Not accepted: {given}"})  # Real endpoints can quote secrets too.
         return hook
 
     def _call(self, request: Request, hook_id: str) -> Response:

@@ -21,7 +21,7 @@ _OVERLAP_ROWS = 200
 # The history and the activity table each take their own reading of the clock.
 _SAME_START = timedelta(seconds=2)
 _MISSES_MAX = 3
-_NO_OUTCOME = "Agent no longer runs it, and recorded no outcome."
+_NO_OUTCOME = "SQL Server Agent is not running the job, and recorded no outcome."
 _ZONE_ERROR_MIN = timedelta(minutes=20)
 
 _NOW = "SELECT CURRENT_TIMESTAMP"

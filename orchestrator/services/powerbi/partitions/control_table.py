@@ -90,7 +90,7 @@ def read_changes(
 def _bound(table: ControlTable, load: Load | None, work: Work) -> list[object]:
     since = (work.since or _BEFORE_ANY_REFRESH).astimezone(UTC).replace(tzinfo=None)
     values: dict[str, object] = {**work.parameters, "since": since, "day": work.day, "target": work.target}
-    if table.driver == "sqlite3":  # It has no date types.
+    if table.driver == "sqlite3":  # SQLite has no date types.
         values |= {"since": str(since), "day": str(work.day)}
     if load:
         values |= {"job": load.name, "run_id": load.run_id}

@@ -1,4 +1,4 @@
-"""Where each of a list of files would go."""
+"""Preview the partition that each of a list of files would refresh."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from orchestrator.services.powerbi.partitions.rules import ChangeRules
 class Placed:
     path: str
     partitions: tuple[str, ...] = ()
-    note: str = ""  # Why it has none.
+    note: str = ""  # Why the file has no partition.
     stops: bool = False
 
 

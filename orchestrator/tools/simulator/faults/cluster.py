@@ -176,7 +176,7 @@ class Cluster:
 
     def _note_target(self, instance: Instance, row: str) -> None:
         _, key, body = row.split("\t")
-        if "\\u0001" in key:  # A shadow's twin.
+        if "\\u0001" in key:  # A shadow run starts nothing.
             return
         stored = json.loads(body)
         name, run = first_name(stored["name"]), stored.get("active")

@@ -137,7 +137,7 @@ def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
         name in evidence.may_fail_unsent and when in ("failure", "completion")
     )
     if unseen and all(_met(facts, start, entry, day) for entry in upstream["after"]):
-        return True  # Its turn had come, and it may have ended without a run.
+        return True  # The upstream target was ready, and may have ended without a run.
     if when == "success":
         if upstream.get("deactivated"):
             return bool(upstream["deactivated"] == "succeeded")

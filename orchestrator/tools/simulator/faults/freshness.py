@@ -77,7 +77,7 @@ def _upstream_flaw(facts: Facts, shown: ShownFresh, run: SimRun, rule: Document,
     ours = (one.run for one in facts.starts[name] if one.run.outcome == "succeeded")
     again = any(run.ended_at < one.started_at and not one.running(shown.at) for one in ours)
     stopped = facts.actions("release", name) or facts.actions("cancel", name)
-    # Its being shown as fresh tells that the end of that refresh had been seen.
+    # If the upstream target is shown as fresh, the engine has seen that refresh end.
     if again and "max_age" not in rule and not stopped and name in shown.fresh:
         return f"{name} has been refreshed since"
     return None

@@ -56,7 +56,7 @@ class FaultRates:
 
 
 class Observer(Protocol):
-    """Told of what really happened, whatever the instance was told."""
+    """Learns what really happened, even when a fault hid it from the instance."""
 
     def committed(self, instance: "Instance", writes: Sequence[Write]) -> None: ...
 

@@ -223,7 +223,7 @@ def blobs(job: Job) -> None:
 
 
 def dbt_cloud(job: Job) -> None:
-    """dbt Cloud tells of a failure twice: at once, and again when the run has been wound up."""
+    """dbt Cloud reports a failure twice: at once, and again when the run completes."""
     for start, end in job.slots(job.rng.randint(1, 3)):
         load = job.add(start, end, job.status())
         began, ended = job.stamp(start), job.stamp(end)

@@ -81,7 +81,7 @@ class _Night:
         self.clock = VirtualClock(scenario.start)
         self.scheduler = Scheduler(self.clock)
         self.sim = Simulator(self.clock)
-        # With chances of its own, a change to the engine's calls leaves a seed's plan and loads as they were.
+        # Faults have their own generator, so a change to the engine leaves a seed's plan and loads alone.
         self.rates = FaultRates(Random(f"weather {seed} {fault_seed}"))
         scenario.build(self.sim)
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)

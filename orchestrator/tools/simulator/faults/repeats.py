@@ -11,7 +11,7 @@ from orchestrator.tools.simulator.faults.times import fires_between
 
 _FREE_RETRIES = 12  # For one load, on top of its attempts, when the capacity turned the refresh away.
 _FREE_PROBES = 13  # Failures in a pool that has tripped, and one that is given back when it recovers.
-_VICTIMS_COUNTED = 12  # This many failures with one error pause a pool, whatever its `trip_after`.
+_FAILURES_COUNTED = 12  # This many failures with one error pause a pool, whatever its `trip_after`.
 
 
 def why_twice(facts: Facts, first: Start, second: Start) -> str | None:
@@ -56,9 +56,9 @@ def _tripping_errors(facts: Facts, start: Start) -> set[str]:
     plan, found = start.plan, set[str]()
     failures = [run for run in facts.evidence.log if run.outcome == "failed" and not run.running(start.at)]
     for pool in facts.pools_of(plan, start.run.name) & plan["pools"].keys():
-        victims = {(run.error, run.name) for run in failures if pool in facts.pools_of(plan, run.name)}
-        enough = min(plan["pools"][pool].get("trip_after", 3), _VICTIMS_COUNTED)
-        found |= {error for error, count in Counter(e for e, _ in victims).items() if 0 < enough <= count}
+        failed = {(run.error, run.name) for run in failures if pool in facts.pools_of(plan, run.name)}
+        enough = min(plan["pools"][pool].get("trip_after", 3), _FAILURES_COUNTED)
+        found |= {error for error, count in Counter(e for e, _ in failed).items() if 0 < enough <= count}
     return found
 
 
@@ -68,7 +68,7 @@ def _news(facts: Facts, first: Start, second: Start) -> bool:
     target = second.plan["targets"][name]
     news = [
         facts.actions("refresh", name, first.step, second.step),
-        any(request.force for request in facts.unserved(name, first.step)),  # Forced, and so perhaps unsound.
+        any(request.force for request in facts.unserved(name, first.step)),  # A forced run may be stale.
         target["after"] != first.plan["targets"][name]["after"],
         "schedule" in target and _fired(facts, target["schedule"], first.at, second.at),
         any(run.by != "api" and first.at < run.started_at < second.at for run in facts.runs[name]),
