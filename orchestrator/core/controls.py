@@ -68,7 +68,7 @@ def request(draft: Draft, node: Node, by: str, *, force: bool, parameters: dict[
 
 
 def set_pause(draft: Draft, by: str, *, on: bool, target: str | None, pool: str | None, note: str) -> None:
-    """Of a target, a pool or, with neither, everything. Runs under way go on."""
+    """Pause or resume a target, a pool or, with neither, everything. Runs under way go on."""
     pause = Pause(by=by, at=draft.now, note=note) if on else None
     if target is not None:
         node = target_named(draft.graph, target)
@@ -131,7 +131,7 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> No
 
 
 def release(draft: Draft, name: str, by: str) -> None:
-    """A person vouches that a run is not running: free its places, and count it as a failure."""
+    """A person confirms that a run is not running: free its places, and count it as a failure."""
     key = _active_key(draft, name)
     state = draft.target(key)
     run = state.active

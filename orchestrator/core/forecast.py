@@ -1,4 +1,4 @@
-"""Run the real `decide` forward over usual durations."""
+"""The forecast: run the real `decide` forward, with projected runs that take their usual durations."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -20,8 +20,8 @@ from orchestrator.core.state import InputState, JobRun, JobState, RunStatus, Sta
 
 HAND_OVER = timedelta(seconds=6)  # From a run's end to the next start, at the default tick.
 OVERRUN = timedelta(minutes=1)  # What is left, we assume, of a run that is past its usual time.
-# A decision costs in step with the targets that are queued or running. So that a forecast does not cost their
-# square, decisions are a second apart for each so many. Places then stand idle a little, and it errs late.
+# A decision's cost grows with the targets that are queued or running. To keep the forecast from being
+# quadratic, decisions are a second further apart for each so many targets. The forecast then errs late.
 BUSY_PER_SECOND = 100
 _ENDS_NEAR = 1800  # Seconds. A job that ended further than this from its median time had an odd night.
 
@@ -36,11 +36,11 @@ class Expected:
 class Forecast:
     made_at: datetime
     targets: dict[str, Expected]  # By key. A target is absent when it is fresh, or nothing says when it runs.
-    jobs: dict[str, datetime]  # When each job that is still to end is taken to.
+    jobs: dict[str, datetime]  # When each unfinished job is expected to end.
 
 
 def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
-    """Takes over `state`: pass a copy. Assumes that every run succeeds, and that jobs keep their habits."""
+    """Takes over `state`: pass a copy. Assumes that every run succeeds, and that jobs end as usual."""
     cache = VerdictCache(graph, state)
     cache.update(now)
     pending = {key for key, verdict in cache.verdicts.items() if verdict.status is not Status.FRESH}
@@ -76,7 +76,7 @@ def _assume_running(draft: Draft) -> None:
     """Take each run that is starting as started, and give each the length that is now likely."""
     for key, run in list(draft.state.active.items()):
         if run.status is RunStatus.LOST:
-            continue  # It keeps its places until a person releases it.
+            continue  # A lost run keeps its places until a person releases it.
         if key not in draft.graph.nodes or run.status is RunStatus.ADMITTED or run.origin == "outside":
             # Someone else's run may not count; to be safe, ours is taken to follow at once.
             draft.put("targets", key, replace(draft.state.targets[key], active=None))
@@ -88,7 +88,7 @@ def _assume_running(draft: Draft) -> None:
 
 
 def _likely_length(source: InputState, elapsed: timedelta, usually: timedelta) -> timedelta:
-    """Of a run that is still going. Earlier runs that had ended by now say nothing of this one."""
+    """The likely length of a run that is still going, judged only by earlier runs that took longer."""
     if longer := [seconds for seconds in source.durations if seconds > elapsed.total_seconds()]:
         return timedelta(seconds=typical(longer))
     return usually if usually > elapsed else elapsed + OVERRUN

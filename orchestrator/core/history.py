@@ -15,7 +15,7 @@ def digest(*parts: object) -> str:
 
 
 def countdown(at: datetime) -> str:
-    """Sorts newest first."""
+    """A record's id. Ids sort newest first."""
     return f"{max(0, (_END_OF_TIME - at) // timedelta(microseconds=1)):017d}"
 
 

@@ -32,9 +32,9 @@ class Unmet(StrEnum):
     SKIPPED = "skipped"
     NEVER = "never"  # Nothing was ever reported.
     OLD = "old"  # Its last success is not of the day, or is past `max_age`.
-    PENDING = "pending"  # A target that is itself due, or waits for something that is.
+    PENDING = "pending"  # The input is a target that is due, or waits for something that is.
     RETRYING = "retrying"  # A target that has failed, and has attempts left.
-    OTHERWISE = "otherwise"  # It ended, but not in the way that this target waits for.
+    OTHERWISE = "otherwise"  # The input ended, but not in the way that this target waits for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ class Missing:
             Unmet.OLD: f"last seen{when}",
             Unmet.PENDING: f"held up by {self.behind}{failed}" if self.behind else "not refreshed yet",
             Unmet.RETRYING: f"failed{when}; it will be retried",
-            Unmet.OTHERWISE: f"ended otherwise{when}",
+            Unmet.OTHERWISE: f"ended{when}, but not with the awaited result",
         }[self.unmet] + (f"; broken: {listing(self.tables)}" if self.tables else "")
         words += f"; {self.parts[0]} of {self.parts[1]} parts have ended" if self.parts else ""
         return f"{self.name} ({words}{f'; optional, until {fmt.time(self.until)}' if self.until else ''})"
@@ -143,7 +143,7 @@ class Deactivated(Reason, code="deactivated"):
     passes_as: str
 
     def text(self, fmt: TimeFormat) -> str:
-        return f"Deactivated in the plan: it passes as {self.passes_as}."
+        return f"Deactivated in the plan: it is not run, and counts as {self.passes_as}."
 
 
 class Shadowed(Reason, code="shadowed"):
@@ -156,11 +156,11 @@ class Held(Reason, code="held"):
     until: datetime
 
     def text(self, fmt: TimeFormat) -> str:
-        return f"{self.job} holds its source until it reports its end, or until {fmt.time(self.until)}."
+        return f"{self.job} has a hold on its data until its run ends, or until {fmt.time(self.until)}."
 
 
 class NotYet(Reason, code="not_yet"):
-    """A rule of time holds it: `not_before`, `settle`, `min_interval`, `blackout` or `working_day`."""
+    """Delayed by a setting: `not_before`, `settle`, `min_interval`, `blackout` or `working_day`."""
 
     rule: str
     until: datetime
@@ -196,10 +196,10 @@ class CoolingDown(Reason, code="cooling_down"):
 class GaveUp(Reason, code="gave_up"):
     problem: Problem
     at: datetime
-    attempts: int | None  # None when no retry could mend it.
+    attempts: int | None  # None when no retry could fix the error.
 
     def text(self, fmt: TimeFormat) -> str:
-        count = f"after {counted(self.attempts, 'attempt')}" if self.attempts else "and no retry can mend it"
+        count = f"after {counted(self.attempts, 'attempt')}" if self.attempts else "and no retry can fix it"
         told = f"Failed {fmt.at(self.at)} {count}: {sentence(self.problem.message)}"
         return f"{told} {sentence(self.problem.advice)}".strip()
 
@@ -234,7 +234,7 @@ class Deferred(Reason, code="deferred"):
     until: datetime
 
     def text(self, fmt: TimeFormat) -> str:
-        return f"{sentence(self.problem.message)} Next try {fmt.at(self.until)}; no attempt was spent."
+        return f"{sentence(self.problem.message)} Next try {fmt.at(self.until)}; no attempt was used."
 
 
 class Throttled(Reason, code="throttled"):
@@ -259,7 +259,7 @@ class TakingTurns(Reason, code="taking_turns"):
     name: str
 
     def text(self, fmt: TimeFormat) -> str:
-        return f"Waiting its turn: work on {self.name} must not overlap."
+        return f"Waiting for another run to end: work on {self.name} must not overlap."
 
 
 class PlaceKept(Reason, code="place_kept"):
@@ -284,13 +284,14 @@ class PoolTripped(Reason, code="pool_tripped"):
     probe_at: datetime
 
     def text(self, fmt: TimeFormat) -> str:
-        probe = f"tries one {fmt.at(self.probe_at)}" if self.probe_at > fmt.now else "is trying one"
-        return f"Pool {self.pool} paused after like failures, and {probe}: {sentence(self.problem.message)}"
+        probe = f"tries one target {fmt.at(self.probe_at)}" if self.probe_at > fmt.now else "is trying one"
+        paused = f"Pool {self.pool} is paused because several targets failed with the same error"
+        return f"{paused}: {sentence(self.problem.message)} The pool {probe}."
 
 
 class AwaitingEvents(Reason, code="awaiting_events"):
     def text(self, fmt: TimeFormat) -> str:
-        return "It is ready, and waits until the events that were queued before then have been read."
+        return "It is ready, and starts once the events that were queued earlier have been read."
 
 
 class Starting(Reason, code="starting"):

@@ -9,7 +9,7 @@ from orchestrator.core.plan.types import Scalar
 
 class Fault(StrEnum):
     FAILED = "failed"  # The work failed. Costs an attempt; retried after the cooldown.
-    PERMANENT = "permanent"  # No retry can mend it: no access, not found, bad source credentials.
+    PERMANENT = "permanent"  # No retry can fix it: no access, not found, bad source credentials.
     BUSY = "busy"  # Another run of the same thing is under way.
     THROTTLED = "throttled"  # Too many calls to the whole service.
     QUOTA = "quota"  # The daily allowance of runs is spent.
@@ -23,7 +23,7 @@ class Fault(StrEnum):
 class Problem:
     fault: Fault
     message: str  # Plain words, with no secret.
-    code: str = ""  # The service's error code. Failures with one code are "like failures".
+    code: str = ""  # The service's error code. Several failures with one code pause a pool.
     advice: str = ""  # What a person should do about it.
     retry_after: timedelta | None = None
 

@@ -32,9 +32,9 @@ class JobRun:
     ended_at: datetime | None = None
     run_id: str | None = None
     start_stated: bool = True  # False when `started_at` is when we heard of it, or only a guess.
-    superseded: bool = False  # It never ended; `ended_at` is when a later run began.
+    superseded: bool = False  # The run never ended; `ended_at` is when a later run began.
     # The rest is for a job's runs only.
-    marked: bool = False  # A person ended it, so its own end is still news.
+    marked: bool = False  # A person ended the run, so its own end event still counts.
     start_serial: int = 0  # The job's serial when its start was recorded; 0 if it never was.
     heard_at: datetime | None = None  # When its start was received.
     day: date | None = None  # The day that it loads, once that is known.
@@ -62,7 +62,7 @@ class Outcome:
     ended_at: datetime
     as_of: datetime
     recorded_at: datetime
-    owed: bool = False  # It was heard of within its day; for a target, as in `Basis`.
+    owed: bool = False  # The run was reported within its day; for a target, as in `Basis`.
     message: str = ""
     parameters: dict[str, Scalar] = field(default_factory=dict)
     traceparent: str | None = None
@@ -79,7 +79,7 @@ class Failure:
     at: datetime
     day: date
     message: str = ""
-    span: str = ""  # The `JobRun.id` of the run, and the sender's id for it.
+    span: str = ""  # The `JobRun.id` of the run that failed. `run_id` is the sender's id for it.
     run_id: str | None = None
     at_stated: bool = True  # False when `at` is when we heard of it.
     selection: str | None = None
@@ -94,7 +94,7 @@ class Build:
     """Tables that one event reported as built, and that no later one has."""
 
     tables: tuple[str, ...]
-    span: str
+    span: str  # The `JobRun.id` of the run that built them.
     began_at: datetime  # Of the run.
     at: datetime
 
@@ -104,7 +104,7 @@ class InputState:
     """What jobs and targets share, so that either can be an input."""
 
     name: str
-    serial: int = 0  # Rises with each piece of news.
+    serial: int = 0  # Rises with each event or ending that dependants must see.
     recent: tuple[JobRun, ...] = ()
     latest: Outcome | None = None
     success: Outcome | None = None
@@ -161,7 +161,7 @@ class Basis:
     """What a refresh saw of its inputs when it was claimed."""
 
     day: date
-    owed: bool = False  # It was due, and not only asked for. If its day has passed, its dependants follow.
+    owed: bool = False  # The refresh was due, not only requested, so dependants follow even after its day.
     saw: Serials = field(default_factory=dict)
     as_of: datetime | None = None
     without: tuple[str, ...] = ()  # Optional inputs that had not landed.
@@ -208,13 +208,13 @@ class Run:
     memo: dict[str, Scalar] = field(default_factory=dict)
     missing_since: datetime | None = None
     cancel_by: str | None = None
-    owners: tuple[str, ...] = ()  # Of its target, to be told of it even if that leaves the plan.
+    owners: tuple[str, ...] = ()  # The target's owners, who are alerted even if it leaves the plan.
 
     def is_overdue(self, now: datetime) -> bool:
         return self.timeout_at is not None and self.timeout_at <= now
 
     def is_releasable(self, now: datetime) -> bool:
-        """Whether a person may vouch that it is not running."""
+        """Whether a person may release the run, by confirming that it is not running."""
         return self.status is RunStatus.LOST or bool(self.cancel_by) or self.is_overdue(now)
 
 
@@ -253,8 +253,8 @@ class LastFailure:
     attempts: int = 0  # Spent on `day`.
     final: bool = False  # Only a new load or a person starts it again.
     excused: bool = False  # The pool was at fault, so there is no cooldown.
-    excuses: int = 0  # Failures on `day` that were put down to the pool.
-    own_fault: bool = False  # It failed again after its pool recovered, so it trips no pool today.
+    excuses: int = 0  # Failures on `day` that were blamed on the pool.
+    own_fault: bool = False  # The target failed again after its pool recovered, so it trips no pool today.
     cancelled_by: str | None = None
     remote_id: str | None = None
     request: Request | None = None  # The manual request that its retries serve.
@@ -288,7 +288,7 @@ class QueueWait:
 
     looked_at: datetime
     mark: int | None = None  # The place in the queue. None until the queue has answered.
-    doubted_since: datetime | None = None  # Since then the queue cannot tell whether any is left.
+    doubted_since: datetime | None = None  # Since then the queue cannot tell if an earlier event is left.
     over: bool = False
 
 
@@ -306,7 +306,7 @@ class TargetState(InputState):
     passed: Serials | None = None  # The inputs for which its branch was last not taken.
     pause: Pause | None = None
     started_at: datetime | None = None  # Of our last start.
-    overtaken_at: datetime | None = None  # When, since then, a target behind it first took a place it needs.
+    overtaken_at: datetime | None = None  # When a later target first took its place, since that start.
     daily_quota: int | None = None
     quota_times: tuple[datetime, ...] = ()
     ours: tuple[str, ...] = ()  # The service's ids of our recent runs.
@@ -336,7 +336,7 @@ class PoolState:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Gate:
-    """A stop on a whole service (its throttling), or under `EVERYTHING` on all of them (a pause)."""
+    """Stops all starts: for one service while it throttles us, or under `EVERYTHING` for a pause."""
 
     until: datetime | None = None
     pause: Pause | None = None
@@ -344,7 +344,7 @@ class Gate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Incident:
-    """A cause that has been alerted and is not over."""
+    """A cause that has been alerted and is not over. Incidents are stored in the section `concerns`."""
 
     name: str
     at: datetime

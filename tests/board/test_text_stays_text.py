@@ -18,7 +18,7 @@ def test_every_page_that_can_be_reached_shows_them_as_text():
     world.pool(pool, 1, jobs=[job]).job(job, owners=[ODD])
     model = world.model(target, after=[job], tags=[ODD], owners=[ODD], description=ODD)
     model.schedule, model.owner = {"enabled": True, "times": [ODD]}, ODD
-    world.model("Rehearsed", after=[target], shadow=True)
+    world.model("Shadowed", after=[target], shadow=True)
     world.sim.powerbi.add_model(f"New {ODD}", world.workspace)
     world.at("01:00").succeeded(job, message=ODD).at("02:00").failed(job, message=ODD).failed(
         f"Stranger {ODD}"

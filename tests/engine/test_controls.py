@@ -115,7 +115,7 @@ def test_a_hold_is_granted_once_no_refresh_reads_the_source_and_lasts_until_the_
     world.model("Reading", minutes=10, after="dwh")
     world.model("Next", after=["dwh", "crm"])
     assert world.succeeded("dwh").do("hold", "dwh").waiting_for == ("Reading",)
-    assert "dwh holds its source" in world.succeeded("crm").why("Next")
+    assert "dwh has a hold on its data" in world.succeeded("crm").why("Next")
     assert not world.at("00:09").app.operations.hold_status("dwh").granted
     assert world.at("00:10:10").app.operations.hold_status("dwh").granted
     assert world.at("00:30").succeeded("dwh").times("Next") == ["00:30"]

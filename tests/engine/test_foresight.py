@@ -90,6 +90,6 @@ def test_leaving_shadow_mode_starts_what_was_only_shadowed(world):
 
 def test_a_shadow_run_takes_no_real_place(world):
     world.pool("one", 1, jobs="dwh")
-    world.model("Rehearsed", after="dwh", shadow=True, priority=1)
+    world.model("Shadowed", after="dwh", shadow=True, priority=1)
     world.model("Real", after="dwh")
     assert world.succeeded("dwh").starts == [("00:00", "Real")]

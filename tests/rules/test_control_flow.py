@@ -87,7 +87,8 @@ def test_a_deactivated_target_passes_without_running(world, passes, taken):
     branches(world, "Off")
     world.at("01:00").succeeded("dwh").at("12:00")
     assert sorted(world.starts) == [("01:00", "completion"), ("01:00", taken)]
-    assert (world.why("Off"), world.alerts) == (f"Deactivated in the plan: it passes as {passes}.", [])
+    reason = f"Deactivated in the plan: it is not run, and counts as {passes}."
+    assert (world.why("Off"), world.alerts) == (reason, [])
     assert world.state(taken) == "fresh"
 
 

@@ -49,7 +49,7 @@ def test_an_error_that_no_retry_can_mend_alerts_at_once(world, fault):
         world.workspace.models.clear()
     assert world.succeeded("dwh").at("00:08").alerts == [("refresh_failed", "Sales")]
     assert len(world.at("08:00").posts) == (fault == "credentials")
-    assert "no retry can mend it" in world.why("Sales")
+    assert "no retry can fix it" in world.why("Sales")
 
 
 def test_a_mended_model_refreshes_with_the_next_days_load(world):
@@ -149,7 +149,7 @@ def test_a_dead_gateway_pauses_the_pool_probes_with_one_model_and_alerts_once(wo
     world.succeeded("dwh").at("00:05")
     tried = len(world.starts)
     assert tried <= 4
-    assert "paused after like failures" in world.why("M7")
+    assert "is paused because several targets failed with the same error" in world.why("M7")
     probes = world.at("03:00").sim.log[tried:]
     assert probes
     assert all(earlier.ended_at <= later.started_at for earlier, later in pairwise(probes))

@@ -27,8 +27,8 @@ _OVERDUE_SECONDS = 20  # What is taken to be left of a run that should have ende
 class Admission:
     admitted: list[Node] = field(default_factory=list)
     blocked: dict[str, Reason] = field(default_factory=dict)
-    overtaken: list[str] = field(default_factory=list)  # Those that this overtakes for the first time.
-    wake_at: datetime | None = None  # It holds until then, unless the state changes.
+    overtaken: list[str] = field(default_factory=list)  # Targets that are overtaken for the first time.
+    wake_at: datetime | None = None  # The result is valid until then, unless the state changes.
 
 
 class _Keeper(NamedTuple):
@@ -37,7 +37,7 @@ class _Keeper(NamedTuple):
 
 
 def pools_held(snapshot: Snapshot, key: str, run: Run) -> set[str]:
-    """Those that the run started with, and any that the plan has since put its target in."""
+    """The pools that the run started with, and any that the plan has since put its target in."""
     node = snapshot.graph.nodes.get(key)
     return {*run.pools, *(node.pools if node else ())}
 
@@ -127,7 +127,7 @@ class Places:
         return total
 
     def next_free(self, pool: str) -> datetime:
-        """When the first of its runs should end; now, for all we know, if one has no usual duration."""
+        """When the pool's first run should end. A run with no usual duration may end now."""
         snapshot, holders = self.snapshot, self._holders[pool]
         ends = [snapshot.now] * (self.used[pool] > len(holders))  # Admitted in this very pass.
         for key in holders:
@@ -146,13 +146,13 @@ class Places:
 
 
 def may_start(snapshot: Snapshot, node: Node) -> bool:
-    """The last check, at the claim: since admission, others' runs or a load may have turned up."""
+    """Check the pools again at the claim: an outside run or a load may have begun since admission."""
     places = Places(snapshot, count_admitted=False)
     return places.closed(node) is None and not places.full(node)
 
 
 def admit(snapshot: Snapshot, ready: Collection[str]) -> Admission:
-    """A long queue is the usual case, so only those are put in order whose turn could matter."""
+    """Choose the targets that start. Queues are long, so only those that compete for room are sorted."""
     result = Admission()
     if not ready:
         return result
@@ -172,7 +172,7 @@ def admit(snapshot: Snapshot, ready: Collection[str]) -> Admission:
 def _open_queues(
     snapshot: Snapshot, ready: Collection[str], places: Places, blocked: dict[str, Reason]
 ) -> dict[Pools, list[str]]:
-    """The targets that only want for room, by their pools. The others go into `blocked`."""
+    """The targets that wait only for a free place, by their pools. The others go into `blocked`."""
     alike: dict[tuple[Pools, str], list[str]] = defaultdict(list)
     nodes = snapshot.graph.nodes
     for key in ready:
@@ -241,7 +241,7 @@ def _walk(snapshot: Snapshot, keys: list[str], queues: set[Pools], places: Place
 
 
 def _is_out_of_patience(snapshot: Snapshot, node: Node, places: Places) -> bool:
-    """Time spent behind those that rightly go first does not count, only that since it was overtaken."""
+    """Whether the target has waited its pools' `overtake` time since it was first overtaken."""
     patience = min(snapshot.graph.pools[key].pool.overtake for key in node.pools)
     since = snapshot.verdicts[node.key].state.overtaken_at
     if since is None:

@@ -1,4 +1,4 @@
-"""What keeps a ready target from starting. `assess` can only say "the queue": the answer is admission's."""
+"""What keeps a ready target from starting. `assess` only says "the queue"; admission knows the cause."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -25,14 +25,14 @@ class Blockers:
                 self._holders[pool][key] = run
 
     def cause(self, key: str) -> Cause:
-        """For a target that is queued, or that waits for one that is."""
+        """What holds up a target that is queued, or that waits for a queued target."""
         front = self._front(key)
         if front not in self._causes:
             self._causes[front] = self._own_cause(self._view.graph.nodes[front])
         return self._causes[front]
 
     def admitted_at(self, key: str) -> datetime | None:
-        """When it, or the target that it waits for, got the places that no worker has yet claimed."""
+        """When this target, or the one that it waits for, was admitted, if no worker has claimed the run."""
         run = self._view.state.active.get(self._front(key))
         return run.since if run and run.status is RunStatus.ADMITTED else None
 
@@ -58,7 +58,7 @@ class Blockers:
         if isinstance(self._view.verdicts[node.key].reason, reasons.Paused):
             return QUEUE
         match reason:
-            case None:  # It is being started, so what held it up is ending.
+            case None:  # The target is being started, so what held it up is ending.
                 return self._alerted(node) or QUEUE
             case reasons.Throttled():
                 return service_of(node)

@@ -1,4 +1,4 @@
-"""Pause a pool after like failures, so that one dead gateway does not spend every target's attempts."""
+"""Pause a pool whose targets fail with one error, so that a dead gateway does not use up their attempts."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -10,11 +10,11 @@ from orchestrator.core.state import LastFailure, PoolState, Run, Trip
 PROBE_FIRST = timedelta(minutes=5)
 PROBE_LONGEST = timedelta(minutes=30)
 VICTIMS_KEPT = 12
-EXCUSES_MAX = 12  # Of one target's failures in a day. Its further probes cost attempts.
+EXCUSES_MAX = 12  # The most failures of one target, in a day, that cost it no attempt.
 
 
 def is_own_fault(draft: Draft, run: Run, last: LastFailure | None, problem: Problem) -> bool:
-    """Whether it has failed alike although its pool has since been shown to work."""
+    """Whether the target failed with the same error again, although its pool has since recovered."""
     if last is None or last.day < run.basis.day or last.problem.code != problem.code:
         return False
     tripped = any(pool.trip for key in run.pools if (pool := draft.state.pools.get(key)))
@@ -56,7 +56,7 @@ def note_success(draft: Draft, run: Run) -> None:
 
 
 def reset(draft: Draft, pool_key: str) -> None:
-    """Open the pool. If it had tripped, those that failed with it need not wait out their cooldown."""
+    """Open the pool. If it had tripped, the targets that failed with its error skip their cooldown."""
     pool = draft.state.pools.get(pool_key) or PoolState()
     for key in pool.victims if pool.trip else ():
         state = draft.state.targets.get(key)

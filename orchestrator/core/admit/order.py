@@ -71,11 +71,11 @@ def ordered(snapshot: Snapshot, keys: Iterable[str], seconds_left: Mapping[str, 
 
 
 def _starved_since(snapshot: Snapshot, states: dict[str, TargetState]) -> datetime | None:
-    """Since when the target that has gone longest without a turn has done so, if that is too long."""
+    """When the longest wait for a turn began, if it has lasted more than `STARVED_AFTER`."""
     limit, times = snapshot.now - STARVED_AFTER, []
     for key, own in states.items():
         verdict = snapshot.verdicts[key]
-        if (verdict.landed_at or limit) <= limit:  # Only spares work: no wait begins before the inputs land.
+        if (verdict.landed_at or limit) <= limit:  # A shortcut: no wait begins before the inputs land.
             since = waiting_since(verdict, snapshot.now)
             times.append(max(since, own.started_at or since))
     return min((at for at in times if at < limit), default=None)

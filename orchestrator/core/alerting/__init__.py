@@ -1,1 +1,1 @@
-"""Finding the causes of trouble, and raising and ending alerts."""
+"""Finding the cause of each symptom, and raising and ending alerts."""

@@ -9,7 +9,7 @@ class AlertEvent(StrEnum):
     JOB_FAILED = "job_failed"
     JOB_OVERDUE = "job_overdue"
     JOB_HUNG = "job_hung"
-    REFRESH_FAILED = "refresh_failed"  # Attempts are spent, or no retry can mend it.
+    REFRESH_FAILED = "refresh_failed"  # The attempts are used up, or no retry can fix the error.
     REFRESH_LOST = "refresh_lost"
     REFRESH_TIMEOUT = "refresh_timeout"
     SPOILED = "spoiled"
@@ -30,7 +30,7 @@ class Alert:
     id: str
     event: AlertEvent
     at: datetime
-    subject: str  # The name of the job, target or pool at the root of it.
+    subject: str  # The name of the job, target or pool that caused the alert.
     title: str  # One line.
     text: str = ""  # Plain text: detail and advice.
     targets: tuple[str, ...] = ()  # The first of the reports that it holds up.

@@ -1,4 +1,4 @@
-"""Lost signals: a job that failed, hangs, is overdue or has gone silent."""
+"""What about a job is worth an alert: it failed, hangs, is overdue or has gone silent."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -48,7 +48,7 @@ class JobVerdict:
 
 
 def habit(node: JobNode, job: JobState, day: date) -> list[datetime]:
-    """When it would end on this day if it did as on each recent one. Empty when it has no such habit."""
+    """The job's recent finishing times, moved to this day. Empty if it does not usually run on such a day."""
     past = {other: seconds for other, seconds in job.finishes.items() if other < day}
     if len(past) < HABIT_DAYS or not is_expected(node.job, day):
         return []
@@ -63,7 +63,7 @@ def _expected_by(node: JobNode, job: JobState, day: date) -> datetime | None:
     if node.job.expected_by:
         return node.calendar.at(day, node.job.expected_by) if is_expected(node.job, day) else None
     ends = habit(node, job, day)
-    # The second latest, so that one bad night does not blunt the alert for two weeks.
+    # The second latest, so that one bad night does not delay the alert for two weeks.
     return ends[-2] + LATE_MARGIN if ends else None
 
 
@@ -78,7 +78,7 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
     job = job or JobState(name=node.name)
     cause, day = Cause("job", node.key, node.name), node.calendar.day_of(now)
     latest, run, failures = job.latest, job.open_run, failures_of(job)
-    # Each check: from when it is a symptom, the symptom, and the time to tell people.
+    # Each check holds the time from which it applies, its symptom, and the time that the alert quotes.
     checks: list[tuple[datetime, Symptom, datetime]] = []
     overtaken_from = _overtaken_from(job) if run else None
     if run:

@@ -13,7 +13,7 @@ from orchestrator.core.formatting import TimeFormat, counted, listing
 from orchestrator.core.history import record_id
 from orchestrator.core.plan.graph import Node
 
-WARN_WITHIN = timedelta(hours=3)  # Further ahead, the forecast leans too much on the jobs' habits.
+WARN_WITHIN = timedelta(hours=3)  # Further ahead, the forecast depends too much on jobs' usual times.
 DIGEST_STALE_AFTER = timedelta(hours=2)
 _DIGEST_LINES = 10
 
@@ -52,7 +52,7 @@ def warn_of_deadlines(draft: Draft, cache: VerdictCache, forecast: Forecast) -> 
     ]
     if not late:
         return
-    # One commit holds only so many, and the rest wait for the next forecast: each owner's first go first.
+    # Warnings that do not fit in this commit wait for the next forecast, so each owner gets one first.
     firsts = {node.target.owners: node.key for node, _, _ in reversed(late)}
     late = sorted(late, key=lambda one: firsts[one[0].target.owners] != one[0].key)[: draft.rows_max // 2]
     fmt, nodes = TimeFormat(draft.graph.plan.zone, draft.now), [node for node, _, _ in late]

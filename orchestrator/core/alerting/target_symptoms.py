@@ -12,7 +12,7 @@ from orchestrator.core.runs.retry import paused_capacity
 from orchestrator.core.state import Run, RunStatus, TargetState
 
 STOPS = (reasons.GaveUp, reasons.Cancelled, reasons.SpoiledTwice)
-# When these make a target give up, they would have done so to any other of the service.
+# These faults are the service's: they would have stopped any of its targets.
 _OUTAGES = (Fault.UNAVAILABLE, Fault.THROTTLED, Fault.CAPACITY_FULL)
 
 
@@ -25,7 +25,7 @@ def service_of(node: Node) -> Cause:
 
 
 def _put_off_by_service(state: TargetState) -> Fault | None:
-    """It stands through each further try, or every one of them would look like a recovery."""
+    """The fault with which the service deferred the start. It outlasts each retry, which is no recovery."""
     fault = state.deferral.problem.fault if state.deferral else None
     wanted = state.due_since or state.wanted or state.active
     return fault if wanted and fault not in (Fault.BUSY, Fault.QUOTA) else None
@@ -42,7 +42,7 @@ def blamed(node: Node, state: TargetState, root: Cause) -> Cause:
 
 
 def _capacity(node: Node, state: TargetState) -> Cause | None:
-    """The paused capacity that it waits for. Each is a cause of its own."""
+    """The paused capacity that the target waits for. Each capacity is a separate cause."""
     capacity, service = paused_capacity(state.deferral), service_of(node)
     if capacity is None or not _put_off_by_service(state):
         return None
@@ -56,7 +56,7 @@ def run_alert_event(run: Run, now: datetime) -> AlertEvent | None:
 
 
 def stuck_at(node: Node, state: TargetState) -> datetime | None:
-    """When it will have waited too long, if it is waiting."""
+    """When the target will have waited too long, if it is waiting."""
     run = state.active
     trying = run and run.status is RunStatus.STARTING and _put_off_by_service(state)
     if run and run.status is not RunStatus.ADMITTED and not trying:

@@ -76,7 +76,7 @@ class Inputs:
         if outcome and outcome.status not in _MEETS[edge.rule.when]:
             outcome = None
         if outcome and outcome.repeats and edge.rule.when == "failure":
-            outcome = replace(outcome, serial=outcome.repeats)  # It is no new failure.
+            outcome = replace(outcome, serial=outcome.repeats)  # The job is still failed from before.
         return _Input(edge, source, upstream, outcome)
 
     def unseen(self, saw: Serials) -> list[str]:
@@ -219,7 +219,7 @@ class Inputs:
         return check
 
     def for_request(self) -> InputCheck:
-        """A person takes each input's last success of any age, but not one that is running or half loaded."""
+        """A manual request accepts a success of any age, but no input that is running or half loaded."""
         check = InputCheck(self.today)
         for group in self.groups:
             waiting_for = [(one, missing) for one in group if (missing := self._running(one))]
@@ -235,7 +235,7 @@ class Inputs:
     @staticmethod
     def _add(check: InputCheck, waiting_for: list[tuple[_Input, Missing]]) -> None:
         for one, missing in waiting_for:
-            # A failure explains more than an input that is merely late, so it leads.
+            # A failure explains more than an input that is merely late, so it is listed first.
             place = 0 if missing.unmet in (Unmet.FAILED, Unmet.CANCELLED) else len(check.missing)
             check.missing.insert(place, missing)
             check.causes.insert(place, one.cause)
@@ -256,7 +256,7 @@ class Inputs:
             news = one.outcome
             if news is None or not news.serial or news.day >= self.today:
                 continue
-            # Only just after the news: by then `owed` is stored for each target that it completes.
+            # Recent news is enough: after that, each target that it made due has `owed` stored.
             recent = news.owed and self.snapshot.now < news.recorded_at + BOUNDARY_GRACE
             if recent and not any(self._missed(group, news) for group in self.groups):
                 days.add(news.day)
@@ -264,7 +264,7 @@ class Inputs:
         return sorted((day for day in days if day < self.today), reverse=True)
 
     def _missed(self, group: list[_Input], news: Outcome) -> bool:
-        """Whether a needed job loaded too late for this news's day, which only an outage makes us ask."""
+        """Whether a required job loaded too late for the day of `news`. This arises only after an outage."""
         too_late = max(self.calendar.end(news.day), news.ended_at) + BOUNDARY_GRACE
         one = group[0]
         job, rule = self.snapshot.state.jobs.get(one.edge.key), one.edge.rule
@@ -288,7 +288,7 @@ class Inputs:
         return any(self._of_the_day(one, one.outcome, day) for one in group)
 
     def basis(self, check: InputCheck, *, met: bool) -> Basis:
-        """What a refresh would see. It belongs to its inputs' day; if they are not all in, to the oldest."""
+        """What a refresh would see. Its day is the newest input's, or the oldest's if some are missing."""
         outcomes = sorted((one.outcome for one in self.all if one.outcome), key=lambda each: each.ended_at)
         used = [
             max(found, key=lambda each: each.ended_at)
@@ -315,7 +315,7 @@ class Inputs:
         return max((end.ended_at for end in ends), default=None)
 
     def max_wait_restarts(self, unseen: list[str], request: Request | None) -> Iterator[datetime]:
-        """Times from which `max_wait` counts afresh, because the wait before them is accounted for."""
+        """Times from which `max_wait` counts afresh, because another alert covers the wait before them."""
         incidents = self.snapshot.state.concerns
         own = incidents.get(f"target:{self.node.key}")
         if own and request:
@@ -325,9 +325,10 @@ class Inputs:
                 None, [own, incidents.get(f"{'target' if one.upstream else 'job'}:{one.edge.key}")]
             )
             if one.outcome and any(one.outcome.recorded_at >= incident.at for incident in alerted):
-                yield one.outcome.recorded_at  # It or the target had alerted, and this is a new chance.
+                yield one.outcome.recorded_at  # The input has loaded since it, or this target, alerted.
             elif one.upstream and one.upstream.state.due_since and one.edge.name not in unseen:
-                yield one.upstream.state.due_since  # It has yet to deliver, and answers for its own wait.
+                # This input has not finished, and raises its own alert if it is late.
+                yield one.upstream.state.due_since
 
     def busy(self) -> bool:
         return self.moving() or any(

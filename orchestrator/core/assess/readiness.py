@@ -25,16 +25,16 @@ def assess(snapshot: Snapshot, node: Node) -> Verdict:
 
 
 def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
-    """Take back what later news, or a change of plan, shows to be untrue."""
+    """Correct the target's stored state for later events and for changes to the plan."""
     ref = node.target.address.ref
     if state.name != node.name:
         state = replace(state, name=node.name)
     if (job := snapshot.state.jobs.get(node.key)) and job.serial > state.serial:
-        state = replace(state, serial=job.serial)  # It used to be a job, and dependants hold those serials.
+        state = replace(state, serial=job.serial)  # Dependants hold serials from when this was a job.
     if state.setback and state.setback.ref != ref:
         state = replace(state, setback=None)
     good = state.good
-    # A pass stands for a refresh only while the target stays deactivated.
+    # A pass (an ending without a run) counts as a refresh only while the target stays deactivated.
     if good and good.ref != ref and not (node.target.deactivated and good.ref == PASSED + ref):
         return replace(state, good=None, spoiled=0, daily_quota=None, quota_times=())
     if good and not good.spoiled_by:
@@ -50,7 +50,7 @@ def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
 def _serials_of_new_inputs(snapshot: Snapshot, node: Node, good: LastRefresh) -> Serials:
     """Inputs that the plan has added since, and whose last load was in before the refresh began."""
     if node.target.parameters or node.target.address.reads_loads:
-        return {}  # What it does depends on what each load says, and it was not told of these.
+        return {}  # This target's work depends on what each load says, and it has not read these.
     return {
         edge.key: source.serial
         for edge in node.edges
@@ -111,7 +111,7 @@ class _Assessment:
         )
 
     def _fire(self) -> datetime | None:
-        """The schedule's last call since the target entered the plan."""
+        """The last scheduled time since the target entered the plan."""
         if not self.target.schedule:
             return None
         if upcoming := self.calendar.next_fire(self.target.schedule, self.now):
@@ -141,16 +141,12 @@ class _Assessment:
         return bool(self.unseen or (self.state.good and not self.unspoiled))
 
     def _latch(self) -> None:
-        """Note since when it is due, and for which day it is owed. Neither can be worked out later."""
+        """Store since when the target is due, and for which day. Neither can be worked out later."""
         state = self.state
         due_since, owed = None, None
         if self.due:
-            due_since, owed = (
-                max(
-                    [state.due_since or self.now, *self.inputs.max_wait_restarts(self.unseen, state.request)]
-                ),
-                state.owed,
-            )
+            restarts = self.inputs.max_wait_restarts(self.unseen, state.request)
+            due_since, owed = max([state.due_since or self.now, *restarts]), state.owed
             days = self.inputs.owed_days(state)
             if days and (owed is None or days[0] > owed.day):
                 owed = Owed(day=days[0], since=self.now)
@@ -233,10 +229,8 @@ class _Assessment:
         # A request that failed is not hidden behind the refresh before it.
         if fresh and unspoiled and not isinstance(stop, reasons.GaveUp):
             as_of = unspoiled.as_of or unspoiled.began_at
-            adopted, skipped = (
-                unspoiled.origin == "outside",
-                unspoiled.origin == "ours" and not unspoiled.remote_id,
-            )
+            adopted = unspoiled.origin == "outside"
+            skipped = unspoiled.origin == "ours" and not unspoiled.remote_id
             return Status.FRESH, reasons.Fresh(
                 unspoiled.ended_at, as_of, unspoiled.basis.without, adopted, skipped
             )
@@ -338,7 +332,7 @@ class _Assessment:
 
     def _passes(self, *, ready: bool) -> Literal["succeeded", "skipped"] | None:
         if self.check.ruled_out and not self.request:
-            # Told to its dependants once, so that those which wait for a skip or a completion go on.
+            # The skip is recorded once, so that dependants which wait for a skip or a completion go on.
             waited_for = self.node.key in self.snapshot.graph.dependants
             return "skipped" if waited_for and self.state.passed != self.basis.saw else None
         return self.target.deactivated if ready else None

@@ -54,13 +54,13 @@ class Verdict:
     today: date
     landed_at: datetime | None  # When its inputs were done, if they all are.
     due: bool
-    ready: bool  # Nothing holds it back but pools and throttling.
-    new_load: bool  # A load, or a call of its schedule, has come since its last failure.
+    ready: bool  # Only pools and throttling can still delay the target.
+    new_load: bool  # A load, or a scheduled time, has come since the target's last failure.
     fresh: bool
-    served: bool  # It has had its refresh for today, though a later load may have outdated it.
-    busy: bool  # It, or something upstream, is due or running.
-    moving: bool  # It, or something upstream, is running or about to.
-    passes: Literal["succeeded", "skipped"] | None  # It should end at once, without a run.
+    served: bool  # The target has refreshed today, though a later load may have outdated it.
+    busy: bool  # The target, or something upstream, is due or running.
+    moving: bool  # The target, or something upstream, is running or about to.
+    passes: Literal["succeeded", "skipped"] | None  # The target ends at once like this, without a run.
     deadline_at: datetime | None
     wake_at: datetime  # The verdict holds until then, unless the state changes.
     symptoms: tuple[Symptom, ...] = ()

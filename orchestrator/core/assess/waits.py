@@ -1,4 +1,4 @@
-"""The waits that end by the clock: quota, cooldown, deferral and the plan's rules of time."""
+"""The waits that end by the clock: quota, cooldown, deferral and the plan's time settings."""
 
 from dataclasses import dataclass
 from datetime import date, datetime

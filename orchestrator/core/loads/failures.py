@@ -19,7 +19,7 @@ _DELIVERY = timedelta(seconds=10)
 
 
 def failures_of(job: JobState) -> tuple[Failure, ...]:
-    """A row of the first release says only how the latest run ended."""
+    """The job's open failures. A row of the first release says only how the latest run ended."""
     latest = job.latest
     if job.failures is not None or not (latest and latest.serial and latest.status in BAD):
         return job.failures or ()
@@ -31,7 +31,7 @@ def failures_of(job: JobState) -> tuple[Failure, ...]:
 
 
 def broken_tables(failures: tuple[Failure, ...]) -> Iterator[str]:
-    """Those that failed come before those that were skipped for it."""
+    """The broken tables: first those that failed, then those that were skipped as a result."""
     yield from (name for one in failures for name in one.tables)
     yield from (name for one in failures for name in one.skipped)
 
@@ -136,7 +136,7 @@ def _after_run(failure: Failure, run: JobRun, failures: tuple[Failure, ...]) -> 
     finishes = covers or (run.retry and failure.resumable)
     if succeeded and (finishes or _is_same_run(run, failure)):
         return replace(failure, unnamed=False)
-    # A run that did all this work again, and listed what failed this time, answers for it from here on.
+    # A run that did all this work again lists what failed this time, so no failure is left unnamed.
     listed = any(one.span == run.id and one.resumable for one in failures)
     if finishes and listed and failure.span != run.id and (run.retry or run.selection is not None):
         return replace(failure, unnamed=False)
@@ -214,7 +214,7 @@ def _with_failure(failures: tuple[Failure, ...], new: Failure) -> tuple[Failure,
         if old.span == new.span:
             new = _merged(old, new)
     names = {*new.tables, *new.skipped}
-    # A table stands under its latest failure only.
+    # A table is listed under its latest failure only.
     others = (
         _less(old, names) if old.at <= new.at and old.day <= new.day else old
         for old in failures
@@ -242,7 +242,7 @@ def _size(names: Iterable[str]) -> int:
 
 
 def _within_budget(job: JobState) -> JobState:
-    """Forget names only towards the safe side: broken tables that do not fit need a whole run."""
+    """Limit the stored table names. If some broken tables do not fit, only a whole run mends the job."""
     left, failures = NAME_BYTES_KEPT, []
     for one in job.failures or ():
         if _size([*one.tables, *one.skipped]) > left:

@@ -41,7 +41,7 @@ def usual(source: InputState | None) -> timedelta | None:
     return _usual(source.durations) if source and source.durations else None
 
 
-@lru_cache(maxsize=16384)  # The order asks for every queued target's, at every decision.
+@lru_cache(maxsize=16384)  # Every decision asks for the duration of every queued target.
 def _usual(durations: tuple[float, ...]) -> timedelta:
     return timedelta(seconds=typical(durations))
 
@@ -68,7 +68,7 @@ def source_of(state: State, edge: Edge) -> InputState | None:
 
 
 def spoiler(state: State, node: Node, saw: Serials, began_at: datetime, ended_at: datetime) -> str | None:
-    """The input with a run, unknown at `saw`, that left its data unsound while the refresh read it."""
+    """The input with a run, unknown at `saw`, that left its data incomplete while the refresh read it."""
     if node.target.overlap == "allow":
         return None
     for edge in node.edges:

@@ -14,7 +14,7 @@ from orchestrator.core.plan.calendar import DAY
 from orchestrator.core.plan.types import JobRules
 from orchestrator.core.state import JobRun, JobState
 
-HABIT_DAYS = 3  # Days of history before it is trusted.
+HABIT_DAYS = 3  # Days of history before a job's usual finishing time is trusted.
 LATE_MARGIN = timedelta(hours=1)
 HUNG_WITHOUT_HISTORY = timedelta(hours=6)
 OPEN_RUNS_KEPT = 500
@@ -64,7 +64,7 @@ def given_up_at(rules: JobRules, job: JobState) -> Iterator[tuple[JobRun, dateti
         followed = newest and newest > run.began_at
         if run.ended_at is None and (followed or succeeded_since(job, run.began_at)):
             separate = run.run_id and newest_by_id[run.run_id] is run and not rules.one_at_a_time
-            # By our own clock: the sender's time is long ago to a clock of ours that is fast.
+            # Measured from when we heard of the run: if our clock is fast, the sender's time seems long ago.
             since = max(run.began_at, run.heard_at or run.began_at)
             yield run, run.began_at if followed and not separate else since + timeout
 
@@ -112,7 +112,7 @@ def _spoiling(draft: Draft, key: str, dropped: list[JobRun]) -> Iterator[JobRun]
 
 
 def _bounded(runs: list[JobRun]) -> tuple[JobRun, ...]:
-    """Past the limits, the oldest open runs are kept as one, which only its timeout or a mark ends."""
+    """Past the limits, the oldest open runs are kept as one, which ends only by timeout or `mark`."""
     ended = [run for run in runs if run.ended_at]
     running = [run for run in runs if run.ended_at is None]
     ended[:-1] = map(parts.summarized, ended[:-1])

@@ -46,12 +46,12 @@ def take(
             repeats=max(one.serial for one in job.failures),
         )
     elif succeeded and mended and job.latest:
-        # It may have arrived after a later run, which mended the rest.
+        # This failure may have arrived after a later run, which mended the rest.
         outcome = replace(outcome, ended_at=max(outcome.ended_at, job.latest.ended_at))
     known = job.success
     job = with_outcome(job, run, outcome, calendar)
     if outcome.status is JobStatus.SUCCEEDED and known and job.success is known:
-        # It is older than a success that we know. What it changed has yet to be refreshed, though; and a
+        # This run is older than a known success, but its changes have yet to be refreshed. Also, a
         # time of ours that is only just older may come from a clock that was set back.
         unsure = run.ended_at == event.received_at and known.ended_at - run.ended_at <= SKEW
         if event.changes is not None or unsure:
@@ -62,7 +62,7 @@ def take(
 def _with_correction(job: JobState, outcome: Outcome, *, mended: bool) -> JobState:
     job = replace(job, correction=outcome)
     if outcome.late:
-        # The day has had its success from here on. So late a time would spoil the job's habits.
+        # The day has had its success from here on. So late a time would skew the job's usual finish.
         job = replace(job, finishes={**job.finishes, outcome.day: min(job.finishes.values(), default=0)})
     if mended and job.success:
         job = replace(job, latest=replace(job.success, recorded_at=outcome.recorded_at))

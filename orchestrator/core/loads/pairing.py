@@ -50,14 +50,14 @@ def opened(job: JobState, event: JobEvent, stated: datetime | None) -> JobRun:
 
 
 def fill_start(job: JobState, event: JobEvent, stated: datetime | None) -> JobState | None:
-    """Give its start to a run whose end came first and did not say when it began."""
+    """Set the start of a run whose end came first and did not say when it began."""
     at = stated or event.received_at
     later = [run for run in job.recent if run.ended_at and run.ended_at > at]
     ended = next((run for run in later if same_id(run, event)), later[0] if later else None)
     if not ended or ended.status is JobStatus.SKIPPED or not ids_agree(ended, event):
         return None
     if ended.started_at:
-        # Its end was paired with an earlier start for want of an id, and was really this one's.
+        # An end with no id was paired with an earlier start, but belongs to this run.
         return job if not ended.start_stated and ended.started_at < at else None
     filled = replace(ended, started_at=at)
     return replace(job, recent=tuple(filled if run is ended else run for run in job.recent))

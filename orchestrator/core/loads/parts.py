@@ -32,7 +32,7 @@ def take(
     complete = run.ended_at is not None and not run.superseded
     expected = 0 if complete else max(run.parts_expected, event.parts or 0)
     if run.parts and not run.parts_expected:
-        expected = 0  # It has ended once, and only the parts that run again report.
+        expected = 0  # The run has ended once, and only the parts that run again report.
     run = replace(
         run,
         serial=job.serial + 1,
@@ -70,7 +70,7 @@ def _belongs(run: JobRun, event: JobEvent, label: str, at: datetime) -> bool:
 
 def _is_later(new: Part, old: Part, event: JobEvent, *, stated: bool) -> bool:
     if new.status is old.status and (event.tables or event.changes is not None):
-        return new.at >= old.at  # It names work that must not be lost.
+        return new.at >= old.at  # The event names changes that must not be lost.
     if stated:
         return new.at > old.at or (new.at == old.at and old.status is JobStatus.STARTED is not new.status)
     # With no time of its own, a start that follows its part's success is taken to have been overtaken.

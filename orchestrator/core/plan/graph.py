@@ -11,8 +11,8 @@ from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Input, Job, Plan, Pool, Target
 
-# A target in shadow mode is two nodes: the real one, which is only watched, and a twin that simulates
-# its runs among twin pools. No name holds a control character, so these keys cannot meet a user's.
+# A target in shadow mode is two nodes: the real one, which is only watched, and a twin whose shadow
+# runs use twin pools. No name holds a control character, so these keys cannot meet a user's.
 TWIN = "\x01"
 _EXCLUSIVE = "\x02"
 SPARE = "\x03"  # Marks the key of a newcomer whose name is the key of something older.
@@ -49,7 +49,7 @@ class Node:
         return self.key.removeprefix(TWIN)
 
     def follows(self, key: str) -> bool:
-        """Whether a success of this input is what it waits for, unlike in a failure branch."""
+        """Whether the target waits for a success of this input, unlike a failure branch."""
         return any(edge.key == key and edge.rule.when in ("success", "completion") for edge in self.edges)
 
     @property

@@ -83,13 +83,13 @@ def published(
 
 
 def with_good(state: TargetState, good: LastRefresh) -> TargetState:
-    """Take a completed refresh, spoiled or not, as the last one."""
+    """Store a completed refresh, spoiled or not, as the target's last one."""
     last = state.good if state.good and state.good.ref == good.ref else None
     good = replace(good, base=last.saw if last else {}, base_as_of=last.as_of if last else None)
     if not good.spoiled_by:
         return replace(state, good=good, spoiled=0, setback=None, deferral=None, due_since=None, owed=None)
     again = bool(last and last.spoiled_by and last.basis.day >= good.basis.day)
-    # A person who forces a refresh during a load knows what they get; that is no reason to stop.
+    # A person who forces a refresh during a load expects a spoiled one, so it is not counted.
     spoiled = (state.spoiled if again else 0) + (good.basis.unsound is None)
     return replace(state, good=good, spoiled=spoiled, setback=None, deferral=None)
 

@@ -1,4 +1,4 @@
-"""How often to ask after a run: every tick when it matters, and seldom when it does not."""
+"""How often to poll a run: every tick when it matters, and seldom when it does not."""
 
 from datetime import timedelta
 
@@ -32,7 +32,7 @@ def ticks_apart(cache: VerdictCache, key: str, run: Run, tick: timedelta, pools:
     node, now = cache.graph.nodes.get(key), cache.snapshot.now
     if run.status is RunStatus.LOST:
         return TICKS_APART_MAX
-    if node is None:  # It has left the plan, but keeps its places.
+    if node is None:  # The target has left the plan, but its run keeps its places.
         return 1 if pools.intersection(run.pools) else TICKS_APART_MAX
     elapsed = now - run.since
     if run.status is RunStatus.STARTING:

@@ -22,14 +22,14 @@ _DEFERRALS = {
     Fault.CAPACITY_PAUSED: (timedelta(minutes=5), timedelta(minutes=15)),
     Fault.QUOTA: (timedelta(hours=1), timedelta(hours=2)),
 }
-# These end by themselves and alert at once, so they are waited for longest.
+# These faults end by themselves and alert at once, so a target waits longest for them.
 _AWAITED = (Fault.CAPACITY_PAUSED, Fault.QUOTA)
-# These say nothing of the capacity: one that was paused is taken to be so still.
+# These faults say nothing about the capacity, so a paused one is assumed to be still paused.
 _UNANSWERED = (Fault.UNAVAILABLE, Fault.UNCERTAIN, Fault.THROTTLED)
 # The bounds on starts in a row that are put off, whatever other faults come between them.
 DEFERRALS_MAX = 120  # Over 9 hours, so that `stuck` comes first with the default `max_wait`.
 WAITS_MAX = 400  # For a paused capacity, over four days: it may be off for a long weekend.
-RAN_MAX = 12  # Starts that the service began, and then ended for want of capacity.
+RAN_MAX = 12  # Starts that the service began, and then ended for lack of capacity.
 UNCERTAIN_MAX = 3  # Starts that may have taken effect.
 _UNCERTAIN_WAITS = (timedelta(seconds=5), timedelta(minutes=15))
 _RAN_WAIT_LONGEST = timedelta(hours=1)
@@ -119,7 +119,7 @@ def is_last(target: Target, setback: LastFailure) -> bool:
 def stop_reason(
     target: Target, state: TargetState, day: date, *, new_load: bool
 ) -> GaveUp | Cancelled | SpoiledTwice | None:
-    """Why it will not try again by itself for this day."""
+    """Why the target will not try again by itself for this day."""
     setback, good = state.setback, state.good
     if setback and attempts_spent(setback, day) >= target.attempts and not setback.final:
         return GaveUp(setback.problem, setback.at, setback.attempts)

@@ -52,7 +52,7 @@ def claim(draft: Draft, key: str, verdict: Verdict, history: RemoteHistory, memo
 
 
 def accept(draft: Draft, key: str, remote_id: str | None, *, found: bool = False) -> None:
-    """The service has the run."""
+    """Record that the service has accepted the run."""
     state = draft.state.targets[key]
     run = state.active
     assert run is not None
@@ -142,7 +142,7 @@ def recover(draft: Draft, key: str, history: RemoteHistory, read_at: datetime) -
 
 
 def follow(draft: Draft, key: str, remote: RemoteRun | None) -> None:
-    """Take in one poll of a run of ours."""
+    """Record one poll of a run of ours."""
     state = draft.state.targets[key]
     run = state.active
     assert run is not None
@@ -152,7 +152,7 @@ def follow(draft: Draft, key: str, remote: RemoteRun | None) -> None:
         elif draft.now >= run.missing_since + LOST_AFTER:
             lose(draft, key)
     elif remote.status is RemoteStatus.SUCCEEDED and run.found and not remote.could_be_ours:
-        endings.fail(draft, key, Problem(Fault.UNCERTAIN, "The run taken for ours was someone else's."))
+        endings.fail(draft, key, Problem(Fault.UNCERTAIN, "The run that we followed was someone else's."))
     elif remote.status is not RemoteStatus.RUNNING:
         endings.end(draft, key, remote)
     elif run.status is RunStatus.LOST:
