@@ -15,7 +15,7 @@ _NO_PLACE = (reasons.PoolFull, reasons.TakingTurns, reasons.PlaceKept)
 
 class Blockers:
     def __init__(self, snapshot: Snapshot, admission: Admission) -> None:
-        self._view = snapshot
+        self._snapshot = snapshot
         self._blocked = admission.blocked
         self._fronts: dict[str, str] = {}
         self._causes: dict[str, Cause] = {}
@@ -28,12 +28,12 @@ class Blockers:
         """What holds up a target that is queued, or that waits for a queued target."""
         front = self._front(key)
         if front not in self._causes:
-            self._causes[front] = self._own_cause(self._view.graph.nodes[front])
+            self._causes[front] = self._own_cause(self._snapshot.graph.nodes[front])
         return self._causes[front]
 
     def admitted_at(self, key: str) -> datetime | None:
         """When this target, or the one that it waits for, was admitted, if no worker has claimed the run."""
-        run = self._view.state.active.get(self._front(key))
+        run = self._snapshot.state.active.get(self._front(key))
         return run.since if run and run.status is RunStatus.ADMITTED else None
 
     def _front(self, key: str) -> str:
@@ -47,15 +47,15 @@ class Blockers:
         return front
 
     def _queued_input(self, key: str) -> str | None:
-        verdicts = self._view.verdicts
+        verdicts = self._snapshot.verdicts
         if not isinstance(verdicts[key].reason, reasons.AwaitingInputs):
             return None
-        inputs = (edge.key for edge in self._view.graph.nodes[key].edges if edge.is_target)
+        inputs = (edge.key for edge in self._snapshot.graph.nodes[key].edges if edge.is_target)
         return next((one for one in inputs if verdicts[one].root == QUEUE), None)
 
     def _own_cause(self, node: Node) -> Cause:
-        graph, reason = self._view.graph, self._blocked.get(node.key)
-        if isinstance(self._view.verdicts[node.key].reason, reasons.Paused):
+        graph, reason = self._snapshot.graph, self._blocked.get(node.key)
+        if isinstance(self._snapshot.verdicts[node.key].reason, reasons.Paused):
             return QUEUE
         match reason:
             case None:  # The target is being started, so what held it up is ending.
@@ -68,17 +68,17 @@ class Blockers:
         if pool is None or not isinstance(reason, _NO_PLACE):
             return pool or QUEUE
         holders = self._holders[pool.key]
-        broken = [key for key, run in holders.items() if run_alert_event(run, self._view.now)]
+        broken = [key for key, run in holders.items() if run_alert_event(run, self._snapshot.now)]
         if broken and len(broken) == len(holders):
-            return Cause("target", broken[0], self._view.state.targets[broken[0]].name)
+            return Cause("target", broken[0], self._snapshot.state.targets[broken[0]].name)
         # The backlog that an alerted cause leaves behind is no new cause, while the pool works it off.
         earlier = self._alerted(node, pool)
-        since = self._view.state.concerns[earlier.id].at if earlier else None
+        since = self._snapshot.state.concerns[earlier.id].at if earlier else None
         moving = since and any(run.since >= since for run in holders.values())
         return earlier if earlier and moving else pool
 
     def _pools(self, node: Node) -> list[Cause]:
-        return [Cause("pool", key, self._view.graph.pools[key].name) for key in node.pools]
+        return [Cause("pool", key, self._snapshot.graph.pools[key].name) for key in node.pools]
 
     def _pool_in(self, node: Node, reason: reasons.Reason) -> Cause | None:
         pools = self._pools(node)
@@ -89,10 +89,10 @@ class Blockers:
 
     def _alerted(self, node: Node, *first: Cause) -> Cause | None:
         """A cause with an open alert that may have held this target up: it was waiting by then."""
-        state = self._view.verdicts[node.key].state
-        since = state.due_since or (state.wanted.at if state.wanted else self._view.now)
+        state = self._snapshot.verdicts[node.key].state
+        since = state.due_since or (state.wanted.at if state.wanted else self._snapshot.now)
         for cause in (*first, *self._pools(node), service_of(node), QUEUE):
-            incident = self._view.state.concerns.get(cause.id)
+            incident = self._snapshot.state.concerns.get(cause.id)
             if incident and since <= incident.at:
                 return cause
         return None

@@ -91,26 +91,26 @@ class _Assessment:
         )
         good = state.good
         self.unspoiled = good if good and not good.spoiled_by else None
-        self.fire = self._fire()
+        self.scheduled_at = self._last_scheduled()
         self.check = check = inputs.best(state)
         self.met = not check.missing
         self.basis = inputs.basis(check, met=self.met)
-        if self.fire and self.met:
-            self.basis = replace(self.basis, day=self.calendar.day_of(self.fire))
+        if self.scheduled_at and self.met:
+            self.basis = replace(self.basis, day=self.calendar.day_of(self.scheduled_at))
         self.unseen = inputs.unseen(good.saw if good else {})
         self.basis = inputs.corrected(self.basis, good.saw if good else {})
         self.repeat = bool(self.unspoiled) and self._has_refreshed_for(self._day_sought())
         self.due = self._is_due()
         if self.due and self.met and self.basis.day == check.day:
             self.basis = replace(self.basis, owed=True)
-        self._latch()
+        self._store_due()
         setback = state.setback
         self.request = state.wanted
         self.new_load = bool(
-            setback and (self.fire > setback.at if self.fire else inputs.unseen(setback.saw))
+            setback and (self.scheduled_at > setback.at if self.scheduled_at else inputs.unseen(setback.saw))
         )
 
-    def _fire(self) -> datetime | None:
+    def _last_scheduled(self) -> datetime | None:
         """The last scheduled time since the target entered the plan."""
         if not self.target.schedule:
             return None
@@ -121,7 +121,7 @@ class _Assessment:
     def _day_sought(self) -> date:
         """The day of the refresh that its inputs are heading for."""
         if self.met or self.target.schedule:
-            return self.calendar.day_of(self.fire) if self.fire else self.basis.day
+            return self.calendar.day_of(self.scheduled_at) if self.scheduled_at else self.basis.day
         return self.inputs.basis(self.check, met=True).day
 
     def _has_refreshed_for(self, day: date) -> bool:
@@ -137,10 +137,12 @@ class _Assessment:
         if self.repeat and self.target.cadence == "daily":
             return False
         if self.target.schedule:
-            return bool(self.fire and not (self.unspoiled and self.unspoiled.began_at >= self.fire))
+            return bool(
+                self.scheduled_at and not (self.unspoiled and self.unspoiled.began_at >= self.scheduled_at)
+            )
         return bool(self.unseen or (self.state.good and not self.unspoiled))
 
-    def _latch(self) -> None:
+    def _store_due(self) -> None:
         """Store since when the target is due, and for which day. Neither can be worked out later."""
         state = self.state
         due_since, owed = None, None
@@ -327,7 +329,7 @@ class _Assessment:
         )
 
     def _landed_at(self) -> datetime | None:
-        ends = [at for at in (self.inputs.ended_at(), self.fire) if at]
+        ends = [at for at in (self.inputs.ended_at(), self.scheduled_at) if at]
         return max(ends) + self.target.settle if ends and self.met else None
 
     def _passes(self, *, ready: bool) -> Literal["succeeded", "skipped"] | None:
