@@ -180,7 +180,9 @@ class Pool(Model):
     jobs: Annotated[tuple[Name, ...], OneOrMany] = ()
     limit_during: dict[Window, Annotated[int, Field(ge=0)]] = {}
     overtake: Duration = Field(timedelta(minutes=15), description="After this, places are kept for a target.")
-    trip_after: int = Field(3, ge=0, description="Like failures in a row that pause the pool; 0 is never.")
+    trip_after: int = Field(
+        3, ge=0, description="Failures in a row, with one error, that pause the pool; 0 is never."
+    )
 
 
 class PlanSettings(Model):
