@@ -29,7 +29,3 @@ def write_document(text: str, output: Path | None = None) -> None:
 def tell(lines: Iterable[str], *, err: bool = True) -> None:
     for line in lines:
         click.echo("".join(c if c.isprintable() else " " for c in line), err=err)
-
-
-def counted(count: int, word: str) -> str:
-    return f"{count:,} {word}{'' if count == 1 else 's'}"

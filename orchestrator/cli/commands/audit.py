@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from orchestrator.cli.documents import counted, tell
+from orchestrator.cli.documents import tell
 from orchestrator.cli.remote import Remote, remote_options
+from orchestrator.core.formatting import counted
 from orchestrator.diagnostics.hygiene.findings import TITLES
 
 

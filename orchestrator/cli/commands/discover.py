@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from orchestrator.cli.documents import counted, output_option, tell, write_document
+from orchestrator.cli.documents import output_option, tell, write_document
 from orchestrator.clock import system_clock
+from orchestrator.core.formatting import counted
 from orchestrator.planning.discovery import Survey, survey
 from orchestrator.services.base import Context
 from orchestrator.services.powerbi.catalog import Catalog

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from orchestrator.cli.documents import counted, tell
+from orchestrator.cli.documents import tell
 from orchestrator.cli.output import local, table, took
 from orchestrator.cli.remote import Remote, remote_options
-from orchestrator.core.formatting import TimeFormat, listing
+from orchestrator.core.formatting import TimeFormat, counted, listing
 
 Reply = dict[str, Any]
 STATES = ("failed", "outdated", "paused", "waiting", "queued", "running", "fresh")  # The worst first.

@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import click
 
-from orchestrator.cli.documents import counted, tell
+from orchestrator.cli.documents import tell
 from orchestrator.cli.output import local, table
 from orchestrator.cli.remote import Remote, remote_options, user_errors
-from orchestrator.core.formatting import listing
+from orchestrator.core.formatting import counted, listing
 from orchestrator.core.plan.notation import parse_duration, spell_duration
 from orchestrator.errors import UserError
 from orchestrator.parsing.files import decode

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from orchestrator.clock import system_clock
+from orchestrator.core.formatting import counted
 from orchestrator.core.loads.events import ChangedFile
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Plan
@@ -123,6 +124,6 @@ def _show(result: Preview) -> None:
             shown = f"{file.partitions[0]} to {file.partitions[-1]} ({len(file.partitions)} partitions)"
         click.echo(f"{name:{width}}  {shown or file.note}")
     count = len(result.partitions)
-    click.echo(f"\n{count} partition{'s' * (count != 1)} of {', '.join(result.tables)} in all.")
+    click.echo(f"\n{counted(count, 'partition')} of {', '.join(result.tables)} in all.")
     for warning in result.warnings:
         click.echo(f"Warning: {warning}", err=True)

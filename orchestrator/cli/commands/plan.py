@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from orchestrator.cli.documents import counted, output_option, tell, write_document
+from orchestrator.cli.documents import output_option, tell, write_document
 from orchestrator.cli.output import local
 from orchestrator.cli.remote import Remote, connection_options, remote_options
+from orchestrator.core.formatting import counted
 from orchestrator.core.loads.events import PastRun
 from orchestrator.core.plan.names import key_of
 from orchestrator.errors import ConflictError, UserError

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
 
+from orchestrator.core.formatting import counted
 from orchestrator.core.plan.types import Model
 
 
@@ -80,7 +81,7 @@ class Span:
     grain: Grain
 
     def __str__(self) -> str:
-        return f"{self.count} {self.grain.name.lower()}{'s' * (self.count != 1)}"
+        return counted(self.count, self.grain.name.lower()).replace(",", "")  # It is read back as a plan.
 
     @property
     def days_about(self) -> float:
