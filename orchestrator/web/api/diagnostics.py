@@ -1,8 +1,10 @@
-"""The doctor's route. It runs inside the app, so it is the app's identity and settings that are checked."""
+"""The doctor and the audit. They run inside the app, so they use the app's identity and settings."""
 
-from pydantic import Field
+from flask import current_app
+from pydantic import AwareDatetime, Field
 
 from orchestrator.diagnostics import doctor
+from orchestrator.diagnostics.hygiene.auditor import Audit, Auditor, Round
 from orchestrator.web.access import check_everything, engine
 from orchestrator.web.api.routing import Body, route
 from orchestrator.web.callers import Right
@@ -19,3 +21,24 @@ def examine(body: Examination) -> doctor.Page:
     check_everything()
     app = engine()
     return doctor.page(doctor.steps(app.context, app, serving=True, send_test=body.send_test), body.start)
+
+
+def auditor() -> Auditor:
+    found: Auditor = current_app.extensions.setdefault("auditor", Auditor(engine()))
+    return found
+
+
+@route("GET", "/api/audit", Right.VIEW)
+def read_audit() -> Audit:
+    """What has gone stale in the plan. It calls no service."""
+    return auditor().audit()
+
+
+class AskBody(Body):
+    began: AwareDatetime | None = Field(None, description="From the last reply, to go on with its round.")
+
+
+@route("POST", "/api/audit", Right.OPERATE)
+def ask_services(body: AskBody) -> Round:
+    """Ask the services about the next few targets, for the audit."""
+    return auditor().ask(body.began)

@@ -1,26 +1,20 @@
-"""The Hygiene page, and the same audit as JSON."""
+"""The Hygiene page."""
 
-from flask import current_app, request
-from pydantic import AwareDatetime, Field
+from flask import request
 from werkzeug.wrappers import Response
 
-from orchestrator.diagnostics.hygiene.auditor import TARGETS_AT_A_TIME, Audit, Auditor, Round
+from orchestrator.diagnostics.hygiene.auditor import TARGETS_AT_A_TIME
 from orchestrator.diagnostics.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, Check
 from orchestrator.errors import UserError
-from orchestrator.web.access import Right, caller, check_targets, engine, may_operate, needs
-from orchestrator.web.api.routing import Body, route
+from orchestrator.web.access import Right, caller, check_targets, may_operate, needs
+from orchestrator.web.api.diagnostics import auditor
 from orchestrator.web.board.page import blueprint, done, graph, page
-
-
-def _auditor() -> Auditor:
-    auditor: Auditor = current_app.extensions.setdefault("auditor", Auditor(engine()))
-    return auditor
 
 
 @blueprint.get("/hygiene")
 @needs(Right.VIEW)
 def hygiene() -> Response:
-    audit, nodes = _auditor().audit(), graph().nodes
+    audit, nodes = auditor().audit(), graph().nodes
     groups = {check: [one for one in audit.findings if one.check is check] for check in Check}
     named = [*audit.turned_off, *(one.subject for one in audit.findings if one.switchable)]
     return page(
@@ -41,7 +35,7 @@ def hygiene() -> Response:
 @blueprint.post("/hygiene/ask")
 @needs(Right.OPERATE)
 def ask() -> Response:
-    asked = _auditor().ask()
+    asked = auditor().ask()
     if asked.stopped:
         lines, title = [asked.stopped], f"Stopped after {asked.asked} of {asked.asked + asked.left}"
         return page("refusal", 503, title=title, lines=lines, advice="Try again later.", back="/hygiene")
@@ -55,21 +49,5 @@ def schedule() -> Response:
     if turn not in ("on", "off"):
         raise UserError("`turn` must be on or off")
     check_targets(name)
-    _auditor().set_schedule(name, on=turn == "on", by=caller().name)
+    auditor().set_schedule(name, on=turn == "on", by=caller().name)
     return done(f"schedule_{turn}", "/hygiene")
-
-
-@route("GET", "/api/audit", Right.VIEW)
-def read_audit() -> Audit:
-    """What has gone stale in the plan. It calls no service."""
-    return _auditor().audit()
-
-
-class AskBody(Body):
-    began: AwareDatetime | None = Field(None, description="From the last reply, to go on with its round.")
-
-
-@route("POST", "/api/audit", Right.OPERATE)
-def ask_services(body: AskBody) -> Round:
-    """Ask the services about the next few targets, for the audit."""
-    return _auditor().ask(body.began)
