@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 from orchestrator.core.draft import Draft
@@ -12,6 +12,7 @@ from orchestrator.core.loads.events import PastRun
 from orchestrator.core.loads.recording import record_past
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
+from orchestrator.engine.shadow import Gain, gains
 from orchestrator.engine.store import rows
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
@@ -61,6 +62,13 @@ class History:
         while page.next:
             page = self.runs(name, limit=PAGE_MAX, cursor=page.next, since=since)
             yield from page.items
+
+    def shadow_report(self, days: int) -> list[Gain]:
+        """Today and the days before it, each from its start, or a later refresh would pass for its first."""
+        with self._ledger.reading() as cache:
+            calendar, now = cache.graph.calendar, cache.snapshot.now
+        first = calendar.day_of(now) - timedelta(days=days - 1)
+        return [gain for gain in gains(self.all_runs(since=calendar.start(first))) if gain.day >= first]
 
     def activity(
         self, *, limit: int = 100, cursor: str | None = None, since: datetime | None = None

@@ -12,7 +12,8 @@ from orchestrator.core.loads.recording import record_event
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Scalar
 from orchestrator.engine.store.ledger import Ledger
-from orchestrator.errors import UserError
+from orchestrator.errors import TooLargeError, UserError
+from orchestrator.parsing.limits import NOTE_LENGTH_MAX
 
 HOLD_DEFAULT = timedelta(hours=2)
 HOLD_LONGEST = timedelta(hours=24)
@@ -29,6 +30,12 @@ class HoldStatus:
         return self.until is not None and not self.waiting_for
 
 
+def _checked_note(note: str) -> str:
+    if len(note := note.strip()) > NOTE_LENGTH_MAX:
+        raise TooLargeError(f"a note holds at most {NOTE_LENGTH_MAX:,} characters")
+    return note
+
+
 class Operations:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -43,6 +50,13 @@ class Operations:
         parameters: dict[str, Scalar] | None = None,
     ) -> list[str]:
         """Ask for a target; with `downstream`, for all behind it or behind a job. Returns their names."""
+        with self._ledger.reading() as cache:
+            graph = cache.graph
+        is_job = graph.key(name) in graph.jobs
+        declared = {} if is_job else controls.target_named(graph, name).target.parameters
+        for unknown in (parameters or {}).keys() - declared.keys():
+            has = f"it has {', '.join(declared)}" if declared else "the plan gives it none"
+            raise UserError(f"`parameters.{unknown}` is not a parameter of {name!r}; {has}")
         left = self.branch(name, downstream=downstream)
         names = list(left)
 
@@ -81,6 +95,7 @@ class Operations:
 
     def pause(self, *, by: str, target: str | None = None, pool: str | None = None, note: str = "") -> None:
         """With neither a target nor a pool, everything."""
+        note = _checked_note(note)
         self._ledger.transact(
             lambda d: controls.set_pause(d, by, on=True, target=target, pool=pool, note=note)
         )
@@ -100,7 +115,7 @@ class Operations:
         """Say how a job's run ended, when it never did itself."""
         if status is JobStatus.STARTED:
             raise UserError("a run can be marked as succeeded, failed, cancelled or skipped")
-        event_id = uuid.uuid4().hex
+        event_id, note = uuid.uuid4().hex, _checked_note(note)
 
         def act(draft: Draft) -> None:
             node = controls.job_named(draft.graph, job)

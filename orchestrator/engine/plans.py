@@ -43,8 +43,8 @@ class Plans:
             raise NotFoundError(f"the plan has no revision {number}")
         return rows.decode(Revision, row.value)
 
-    def text(self, revision: Revision) -> str:
-        return chunks.load(self._ledger.storage.side, revision.text)
+    def text(self, revision: Revision | None) -> str:
+        return chunks.load(self._ledger.storage.side, revision.text) if revision else ""
 
     def plan(self, revision: Revision) -> Plan:
         return StoredPlan.model_validate_json(chunks.load(self._ledger.storage.side, revision.plan)).plan

@@ -13,10 +13,7 @@ class Gain:
     day: date
     would_be_fresh_at: datetime
     was_fresh_at: datetime | None  # None when no refresh that counts has been seen for that day.
-
-    @property
-    def earlier(self) -> timedelta | None:
-        return self.was_fresh_at - self.would_be_fresh_at if self.was_fresh_at else None
+    earlier: timedelta | None
 
 
 def gains(records: Iterable[RunRecord]) -> list[Gain]:
@@ -27,7 +24,7 @@ def gains(records: Iterable[RunRecord]) -> list[Gain]:
             place = record.origin, record.name, record.day
             first[place] = min(record.ended_at, first.get(place, record.ended_at))
     found = [
-        Gain(name, day, at, first.get(("adopted", name, day)))
+        Gain(name, day, at, real := first.get(("adopted", name, day)), real - at if real else None)
         for (origin, name, day), at in first.items()
         if origin == "shadow"
     ]

@@ -1,19 +1,29 @@
-"""Targets, jobs and pools as people see them. The API, the board and the demo all show these."""
+"""Targets, jobs and pools as people see them. The API, the board and the demo all show these.
 
-from dataclasses import dataclass
+A field with `repr=False` is for our own code: the API does not send it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
+from pydantic import InstanceOf
+from pydantic.json_schema import SkipJsonSchema
+
+from orchestrator.core import reasons
 from orchestrator.core.admit.admission import Places, pools_held
+from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.assess.cache import VerdictCache
-from orchestrator.core.assess.verdict import Cause, Status
-from orchestrator.core.controls import target_named
+from orchestrator.core.assess.verdict import Cause, Status, Verdict
+from orchestrator.core.controls import running_as, target_named
 from orchestrator.core.forecast import Forecast
 from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.loads.failures import BAD
 from orchestrator.core.loads.job_runs import known_duration, usual
 from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusive
+from orchestrator.core.plan.types import Address
 from orchestrator.core.runs.retry import attempts_spent, quota_used
-from orchestrator.core.state import EVERYTHING, JobState, Pause, Run, RunStatus
+from orchestrator.core.state import EVERYTHING, JobState, Outgoing, Pause, Run, RunStatus
 from orchestrator.engine.store.ledger import Ledger
 
 
@@ -25,7 +35,7 @@ class TargetView:
     reason: str
     reason_code: str
     cause: Cause  # What is at the root of its wait: group by this.
-    alerts: tuple[str, ...]  # The events that it is in trouble for now.
+    alerts: tuple[AlertEvent, ...]  # The events that it is in trouble for now.
     due: bool
     day: date
     data_as_of: datetime | None
@@ -47,6 +57,27 @@ class TargetView:
     advice: str | None
     quota_used: int | None
     quota: int | None
+    verdict: SkipJsonSchema[InstanceOf[Verdict]] = field(repr=False, compare=False)
+
+    @property
+    def owed(self) -> bool:
+        return not isinstance(
+            self.verdict.reason, reasons.OnRequest | reasons.BranchNotTaken | reasons.Deactivated
+        )
+
+    @property
+    def awaits_inputs(self) -> bool:
+        return isinstance(self.verdict.reason, reasons.AwaitingInputs)
+
+    @property
+    def gave_up(self) -> bool:
+        return isinstance(self.verdict.reason, reasons.GaveUp)
+
+    @property
+    def cancellable(self) -> bool:
+        verdict = self.verdict
+        coming = verdict.state.request or (verdict.due and verdict.landed_at and verdict.busy)
+        return bool(verdict.state.active or coming) and not (self.lost or self.shadow)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +95,7 @@ class JobView:
     expected_at: datetime | None
     held_until: datetime | None
     dependants: int
+    cause: SkipJsonSchema[Cause] = field(repr=False)  # Itself, as the cause of a wait.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +106,7 @@ class PoolView:
     queued: int
     pause: Pause | None
     tripped: str | None
+    cause: SkipJsonSchema[Cause] = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,7 +119,7 @@ class Overview:
     targets: list[TargetView]
     jobs: list[JobView]
     pools: list[PoolView]
-    undelivered: tuple[str, ...]  # Why alerts are not getting through.
+    undelivered: list[Outgoing]  # Alerts that a channel did not take, newest first.
     # By name: runs that still hold places, though their targets have left the plan.
     leftovers: dict[str, Run]
 
@@ -95,11 +128,32 @@ class Views:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
+    def graph(self, *, catch_up: bool = True) -> Graph:
+        with self._ledger.reading(catch_up=catch_up) as cache:
+            return cache.graph
+
+    def stamp(self) -> str:
+        """Changes when a view may have: with the state, and each minute, as reasons depend on the clock."""
+        with self._ledger.reading(catch_up=False) as cache:
+            return f"{self._ledger.sequence}.{cache.snapshot.now:%d%H%M}"
+
+    def addresses(self, names: Iterable[str]) -> list[tuple[str, Address]]:
+        """What acting on each target would touch. A run keeps its address, even after it leaves the plan."""
+        found = []
+        with self._ledger.reading() as cache:
+            for name in names:
+                if key := running_as(cache.graph, cache.state, name):
+                    found.append((name, cache.state.active[key].address))
+                if not key or cache.graph.key(name) in cache.graph.nodes:
+                    found.append((name, target_named(cache.graph, name).target.address))
+        return found
+
     def overview(self, forecast: Forecast | None = None) -> Overview:
         with self._ledger.reading() as cache:
             graph, state, now = cache.graph, cache.state, cache.snapshot.now
             gate = state.gates.get(EVERYTHING)
             keys = [key for key in {**graph.jobs, **state.jobs} if key not in graph.nodes]
+            undelivered = [one for one in state.outbox.values() if one.error]
             return Overview(
                 graph=graph,
                 now=now,
@@ -109,7 +163,7 @@ class Views:
                 targets=[_target(cache, node, forecast) for node in graph.targets()],
                 jobs=[_job(cache, key, graph.jobs.get(key), forecast) for key in keys],
                 pools=pools(cache),
-                undelivered=tuple(dict.fromkeys(one.error for one in state.outbox.values() if one.error)),
+                undelivered=sorted(undelivered, key=lambda one: one.alert.at, reverse=True),
                 leftovers={
                     state.targets[key].name: run
                     for key, run in state.active.items()
@@ -143,7 +197,7 @@ def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> Targe
         reason=verdict.reason.text(fmt) + (_shadow_run_text(cache, node, fmt) if node.watch_only else ""),
         reason_code=verdict.reason.code,
         cause=verdict.root,
-        alerts=tuple(symptom.event.value for symptom in verdict.symptoms),
+        alerts=tuple(symptom.event for symptom in verdict.symptoms),
         due=verdict.due,
         day=verdict.basis.day if verdict.fresh or verdict.landed_at else verdict.today,
         data_as_of=(good.as_of or (None if good.spoiled_by else good.began_at)) if good else None,
@@ -165,6 +219,7 @@ def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> Targe
         advice=(setback.problem.advice or None) if setback else None,
         quota_used=len(quota_used(state, now)) if state.daily_quota else None,
         quota=state.daily_quota,
+        verdict=verdict,
     )
 
 
@@ -178,6 +233,7 @@ def _job(cache: VerdictCache, key: str, node: JobNode | None, forecast: Forecast
     return JobView(
         name=node.name if node else job.name,
         state="running" if run else "failed" if unmended else latest.status.value if latest else "never",
+        cause=Cause("job", key, node.name if node else job.name),
         in_plan=node is not None,
         trouble=cache.job_verdicts[key].text(TimeFormat(cache.graph.plan.zone, now)) if node else None,
         started_at=last.started_at if last else None,
@@ -203,6 +259,7 @@ def pools(cache: VerdictCache) -> list[PoolView]:
         found.append(
             PoolView(
                 name=node.name,
+                cause=Cause("pool", key, node.name),
                 limit=places.limit(node),
                 running=tuple(state.targets[other].name for other in holders),
                 queued=sum(key in cache.graph.nodes[other].pools for other in cache.ready),

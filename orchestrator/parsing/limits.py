@@ -13,3 +13,4 @@ CHANGES_MAX = 1000
 REASONS_MAX = 20  # In a reply, for what was ignored.
 UNKNOWN_KEYS_MAX = 500  # Different ones in a request. Each is compared with ours, which is slow.
 KEYS_MAX = 50  # In one object of our own event, known or not.
+NOTE_LENGTH_MAX = 1000  # What a person writes beside a pause, a mark or a revision.

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from flask import Flask, Response, current_app, g, request
 
 from orchestrator.app import App
-from orchestrator.core.controls import job_named, pool_named, running_as, target_named
+from orchestrator.core.controls import job_named, pool_named
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.types import Address
 from orchestrator.web.callers import (
@@ -193,29 +193,21 @@ def check_targets(*names: str) -> None:
     """Before a refresh (give it all of `operations.branch`), a pause, a cancel or a release."""
     if caller().workspaces is None:
         return
-    with engine().ledger.reading() as cache:
-        for name in names:
-            # A run keeps the address that it started with, even after its target has left the plan.
-            key = running_as(cache.graph, cache.state, name)
-            run = cache.state.active[key] if key else None
-            node = cache.graph.nodes.get(cache.graph.key(name))
-            addresses = [run.address] if run else []
-            if node or not run:
-                addresses.append(target_named(cache.graph, name).target.address)
-            if not all(map(_within_limit, addresses)):
-                raise ForbiddenError(f"{name!r} is outside the workspaces that {caller().name} may operate")
+    for name, address in engine().views.addresses(names):
+        if not _within_limit(address):
+            raise ForbiddenError(f"{name!r} is outside the workspaces that {caller().name} may operate")
 
 
 def check_pool(name: str) -> None:
     if caller().workspaces is not None:
-        graph = _graph()
+        graph = engine().views.graph()
         _check_all(f"pool {name!r}", graph, _members(graph, {pool_named(graph, name)}))
 
 
 def check_job(name: str) -> None:
     """Before an event, a mark or a hold. They move all that is behind the job, and the pools that list it."""
     if caller().workspaces is not None:
-        graph = _graph()
+        graph = engine().views.graph()
         key = job_named(graph, name).key
         pools = {pool.key for pool in graph.pools.values() if key in pool.jobs}
         behind = [node.key for node in graph.downstream(key, every_branch=True)]
@@ -226,11 +218,6 @@ def check_everything() -> None:
     """Before pausing everything, or touching poison messages."""
     if caller().workspaces is not None:
         raise ForbiddenError(f"this concerns every workspace, and {caller().name} may operate only some")
-
-
-def _graph() -> Graph:
-    with engine().ledger.reading() as cache:
-        return cache.graph
 
 
 def _members(graph: Graph, pools: set[str]) -> Iterable[str]:

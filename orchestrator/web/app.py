@@ -3,6 +3,7 @@
 from flask import Flask
 
 from orchestrator.app import App
+from orchestrator.parsing.limits import NOTE_LENGTH_MAX
 from orchestrator.web import access, api, board, errors, sign_in
 
 BODY_BYTES_MAX = 2**20  # A route that takes more says so.
@@ -13,7 +14,9 @@ def create_app(app: App, *, local: bool = False) -> Flask:
     flask = Flask(__name__, static_url_path="/plain")
     flask.config.update(MAX_CONTENT_LENGTH=BODY_BYTES_MAX, PROVIDE_AUTOMATIC_OPTIONS=False)
     flask.extensions["orchestrator"] = access.Door.of(app, local=local)
-    flask.jinja_env.globals.update(who=access.caller, may_operate=access.may_operate)
+    flask.jinja_env.globals.update(
+        who=access.caller, may_operate=access.may_operate, note_length_max=NOTE_LENGTH_MAX
+    )
     flask.before_request(access.guard)
     flask.after_request(access.add_headers)
     flask.register_error_handler(Exception, errors.answer)

@@ -2,7 +2,9 @@
 
 import pytest
 
+from orchestrator.errors import TooLargeError
 from orchestrator.storage.base import EVENTS_QUEUE
+from orchestrator.web.board import logs
 from tests.support.board import Visitor
 from tests.support.world import World
 
@@ -204,3 +206,20 @@ def test_a_refresh_that_had_nothing_to_do_is_no_trouble_on_the_timeline(world, a
     lanes = ana.open("/timeline").find(id="lanes")
     assert lanes.find("rect", **{"class": "bar skipped"})
     assert not lanes.find("text", **{"class": "mark skipped"})
+
+
+def test_the_board_takes_a_note_as_long_as_the_api_does(world, ana):
+    page = ana.press(ana.open("/target", name="Sales"), "Pause it", note="x" * 1000)
+    assert "x" * 1000 in page.text
+    with pytest.raises(TooLargeError, match="at most 1,000 characters"):
+        world.do("pause", target="Stock", note="x" * 1001)
+
+
+def test_the_shadow_report_shows_a_day_whole_or_not_at_all(world, ana, monkeypatch):
+    monkeypatch.setattr(logs, "SHADOW_DAYS", 1)
+    world.apply(shadow=True).at("03:00").succeeded(JOB).at("07:00")
+    world.models["Sales"].refresh("scheduled")
+    world.at("09:00")
+    assert "4 h earlier" in ana.open("/shadow").text
+    world.after(hours=16)
+    assert "2026-03-02" not in ana.open("/shadow").text

@@ -29,7 +29,7 @@ _STAND_UNTIL_RECOVERY = (
     AlertEvent.POOL_TRIPPED,
     AlertEvent.CAPACITY_PAUSED,
 )
-_TITLES = {
+TITLES = {
     AlertEvent.REFRESH_FAILED: "{name} failed, and will not be retried",
     AlertEvent.REFRESH_LOST: "The run of {name} is lost",
     AlertEvent.REFRESH_TIMEOUT: "{name} has run past its timeout",
@@ -176,11 +176,11 @@ def _words(draft: Draft, cache: VerdictCache, symptom: Symptom, nodes: list[Node
     """An alert's title, and the lines that explain it."""
     cause, event = symptom.cause, symptom.event
     fmt = TimeFormat(draft.graph.plan.zone, draft.now)
-    if event not in _TITLES:
+    if event not in TITLES:
         latest = draft.state.jobs[cause.key].latest if event is AlertEvent.JOB_FAILED else None
         title = cache.job_verdicts[cause.key].text(fmt) or cause.name
         return title, [sentence(latest.message)] if latest else []
-    title = _TITLES[event].format(name=cause.name).replace("because of The ", "because of the ")
+    title = TITLES[event].format(name=cause.name).replace("because of The ", "because of the ")
     if event is AlertEvent.POOL_TRIPPED:
         trip = draft.state.pools[cause.key].trip
         return title, [sentence(trip.problem.message), sentence(trip.problem.advice)] if trip else []

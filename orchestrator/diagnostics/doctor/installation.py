@@ -76,10 +76,8 @@ def _backlog(app: App) -> Iterator[Finding]:
     if kept := app.poison.list():
         detail = f"{counted(len(kept), 'message')} could not be handled. The newest: {kept[0].error}"
         yield Finding("poison", "", Result.WARNING, detail, "Replay or drop each with `refreshctl poison`.")
-    with app.ledger.reading() as cache:
-        errors = [one.error for one in cache.state.outbox.values() if one.error]
-    if errors:
-        detail = f"{counted(len(errors), 'alert')} could not be sent. {errors[-1]}"
+    if unsent := app.views.overview().undelivered:
+        detail = f"{counted(len(unsent), 'alert')} could not be sent. {unsent[0].error}"
         yield Finding("alerts", "", Result.WARNING, detail, "Mend the channel; each is tried for 7 days.")
 
 

@@ -125,8 +125,7 @@ class Auditor:
 
     def set_schedule(self, name: str, *, on: bool, by: str) -> None:
         """Raises ServiceError when Power BI refuses, as it does for a model that we do not own."""
-        with self._app.ledger.reading() as cache:
-            node = target_named(cache.graph, name)
+        node = target_named(self._app.views.graph(), name)
         self._inspector.set_schedule(node, on=on)
         self._app.operations.note("schedule_on" if on else "schedule_off", node.name, by=by)
         row = self._app.storage.side.get(_row(node))

@@ -7,7 +7,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from orchestrator.core.controls import target_named
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.names import Name
 from orchestrator.core.plan.notation import Duration
@@ -15,7 +14,6 @@ from orchestrator.core.plan.types import Scalar
 from orchestrator.engine.operations import HOLD_DEFAULT, HoldStatus
 from orchestrator.engine.poison import PoisonMessage
 from orchestrator.engine.views import TargetView
-from orchestrator.errors import UserError
 from orchestrator.parsing.limits import PARAMETERS_MAX, TEXT_LENGTH_MAX
 from orchestrator.storage.base import MESSAGE_BYTES_MAX
 from orchestrator.web.access import caller, check_everything, check_job, check_pool, check_targets, engine
@@ -118,17 +116,12 @@ def refresh(body: RefreshBody) -> Requested:
     """Ask for a refresh. It keeps to pools, and waits for inputs unless forced."""
     app, by = engine(), caller().name
     check_targets(*app.operations.branch(body.target, downstream=body.downstream))
-    with app.ledger.reading(catch_up=False) as cache:
-        graph = cache.graph
-    node = None if graph.key(body.target) in graph.jobs else target_named(graph, body.target)
-    declared = node.target.parameters if node else {}
-    for name in body.parameters.keys() - declared.keys():
-        has = f"it has {', '.join(declared)}" if declared else "the plan gives it none"
-        raise UserError(f"`parameters.{name}` is not a parameter of {body.target!r}; {has}")
     names = app.operations.refresh(
         body.target, by=by, force=body.force, downstream=body.downstream, parameters=body.parameters
     )
-    return Requested(names, by, app.views.target(node.name) if node else None)
+    graph = app.views.graph(catch_up=False)
+    is_job = graph.key(body.target) in graph.jobs
+    return Requested(names, by, None if is_job else app.views.target(body.target))
 
 
 @route("POST", "/api/cancel", Right.OPERATE)

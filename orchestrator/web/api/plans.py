@@ -8,13 +8,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from orchestrator.core.formatting import counted
 from orchestrator.core.loads.events import PastRun
-from orchestrator.core.plan.types import Plan
-from orchestrator.engine.store.rows import Revision
+from orchestrator.engine import plan_changes
+from orchestrator.engine.plan_changes import Applied
 from orchestrator.errors import NotFoundError
 from orchestrator.parsing.text import clean_message
-from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.document import PLAN_SIZE_MAX
-from orchestrator.planning.loader import load_plan
 from orchestrator.web.access import caller, engine
 from orchestrator.web.api.routing import Body, Note, Query, in_range, route
 from orchestrator.web.callers import Right
@@ -75,14 +73,6 @@ class Revisions:
 
 
 @dataclass(frozen=True)
-class Applied:
-    revision: int  # After a dry run, the one that is still stored; 0 for none.
-    changes: list[str]
-    would_start: list[str]
-    warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Loaded:
     accepted: int
 
@@ -108,38 +98,21 @@ def revisions() -> Revisions:
 @route("POST", "/api/plan", Right.ADMIN, large=True)
 def apply_plan(body: PlanBody) -> Applied:
     """Store a plan, and say what changes and what starts."""
-    plans = engine().plans
-    # No environment: `${NAME}` would copy the server's settings into a text that viewers can read.
-    loaded = load_plan(body.text, env={})
-    current, old = plans.current()
-    stated = loaded.revision if body.base_revision is None else body.base_revision
-    base = None if body.force else _last_seen(current) if stated is None else stated
-    changes, starts = _effects(current, old, loaded.plan)
-    if body.dry_run:
-        plans.check(loaded.plan, loaded.text, base=base)
-    else:
-        current = plans.apply(loaded.plan, loaded.text, by=caller().name, base=base, note=body.note)
-    return Applied(current.revision if current else 0, changes, starts, loaded.warnings)
-
-
-def _last_seen(current: Revision | None) -> int:
-    """A file that states no revision follows the last file, and has seen nothing done on the board since."""
-    if current is None or current.source == "file":
-        return current.revision if current else 0
-    return next((old.revision for old in engine().plans.revisions() if old.source == "file"), 0)
-
-
-def _effects(current: Revision | None, old: Plan, new: Plan) -> tuple[list[str], list[str]]:
-    return describe_changes(old if current else None, new), engine().plans.would_start(new)
+    return plan_changes.save(
+        engine().plans,
+        body.text,
+        by=caller().name,
+        base=body.base_revision,
+        note=body.note,
+        force=body.force,
+        dry_run=body.dry_run,
+    )
 
 
 @route("POST", "/api/plan/rollback", Right.ADMIN)
 def rollback(body: RollbackBody) -> Applied:
     """Store an earlier revision again, as the newest."""
-    plans = engine().plans
-    changes, starts = _effects(*plans.current(), plans.plan(plans.revision(body.revision)))
-    stored = plans.rollback(body.revision, by=caller().name, base=body.base_revision)
-    return Applied(stored.revision, changes, starts)
+    return plan_changes.rollback(engine().plans, body.revision, by=caller().name, base=body.base_revision)
 
 
 @route("POST", "/api/history", Right.ADMIN, large=True)

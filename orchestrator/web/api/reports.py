@@ -15,7 +15,7 @@ from orchestrator.core.history import Activity, RunRecord
 from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.state import Pause
 from orchestrator.engine.history import PAGE_MAX
-from orchestrator.engine.shadow import gains
+from orchestrator.engine.shadow import Gain
 from orchestrator.engine.views import JobView, PoolView, TargetView
 from orchestrator.errors import UserError
 from orchestrator.web.access import caller, engine
@@ -130,15 +130,6 @@ class Forecast:
 
 
 @dataclass(frozen=True)
-class Gain:
-    name: str
-    day: date
-    would_be_fresh_at: datetime
-    was_fresh_at: datetime | None
-    earlier: timedelta | None
-
-
-@dataclass(frozen=True)
 class Shadow:
     gains: list[Gain]
     timezone: str
@@ -250,17 +241,4 @@ def _limit(text: str) -> tuple[str, int]:
 @route("GET", "/api/shadow", Right.VIEW)
 def shadow(query: ShadowQuery) -> Shadow:
     """How much earlier each target in shadow mode would have been fresh. Newest day first."""
-    app = engine()
-    with app.ledger.reading() as cache:
-        graph, today = cache.graph, cache.graph.calendar.day_of(cache.snapshot.now)
-    first = today - timedelta(days=query.days - 1)
-    # From the start of a day, or its first refresh would be missed and a later one taken for it.
-    found = gains(app.history.all_runs(since=graph.calendar.start(first)))
-    return Shadow(
-        [
-            Gain(g.name, g.day, g.would_be_fresh_at, g.was_fresh_at, g.earlier)
-            for g in found
-            if g.day >= first
-        ],
-        graph.plan.timezone,
-    )
+    return Shadow(engine().history.shadow_report(query.days), engine().views.graph().plan.timezone)

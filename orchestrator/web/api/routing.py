@@ -16,13 +16,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from orchestrator.core.plan.names import near_miss
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.parsing.body import parse_body
-from orchestrator.parsing.limits import BODY_BYTES_MAX
+from orchestrator.parsing.limits import BODY_BYTES_MAX, NOTE_LENGTH_MAX
 from orchestrator.web.access import needs
 from orchestrator.web.callers import Right
 
 blueprint = Blueprint("api", __name__)
 
-Note = Annotated[str, Field(max_length=1000)]
+Note = Annotated[str, Field(max_length=NOTE_LENGTH_MAX)]
 _PROBLEMS_SHOWN = 5
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -74,7 +74,7 @@ def allow_large_body() -> None:
 
 def _plain(value: object) -> object:
     if is_dataclass(value):
-        found = ((field.name, getattr(value, field.name)) for field in fields(value))
+        found = ((field.name, getattr(value, field.name)) for field in fields(value) if field.repr)
         # `json` would write a named tuple as a list.
         return {name: inner._asdict() if hasattr(inner, "_asdict") else inner for name, inner in found}
     if isinstance(value, date):

@@ -12,7 +12,6 @@ from orchestrator.web.board.page import blueprint, came_from, done, page
 from orchestrator.web.errors import explain
 
 AT_ONCE_MAX = 200  # Each is a commit of its own, and the browser is waiting.
-NOTE_LENGTH_MAX = 500
 _ACTIONS = {
     "target": ("refresh", "force", "downstream", "cancel", "release", "pause", "resume"),
     "job": ("mark", "downstream", "unhold"),
@@ -31,15 +30,13 @@ _CHECKS: dict[str, Callable[[str], None]] = {
 def act() -> Response:
     on, action = request.form.get("on", "target"), request.form.get("action", "")
     names = list(dict.fromkeys(request.form.getlist("name"))) if on != "everything" else [""]
-    note = request.form.get("note", "").strip()
+    note = request.form.get("note", "")
     if action not in _ACTIONS.get(on, ()):
         raise UserError(f"{action[:40]!r} is not something that can be done to a {on[:40]}")
     if not names:
         raise UserError("tick at least one target first")
     if len(names) > AT_ONCE_MAX:
         raise TooLargeError(f"take at most {AT_ONCE_MAX} targets at a time, or act on their job or pool")
-    if len(note) > NOTE_LENGTH_MAX:
-        raise TooLargeError(f"a note holds at most {NOTE_LENGTH_MAX} characters")
     refusals: list[UserError] = []
     for name in names:
         try:

@@ -4,18 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from orchestrator.core import reasons
 from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.alerting.incidents import TITLES
 from orchestrator.core.assess.verdict import Cause, Status
 from orchestrator.core.formatting import TimeFormat, counted, listing, sentence
 from orchestrator.diagnostics.hygiene.from_history import is_dead
 from orchestrator.engine.views import JobView, Overview, PoolView, TargetView
 
-_OWN_TROUBLES: dict[str, str] = {
-    AlertEvent.REFRESH_LOST: "The run of {} is lost",
-    AlertEvent.REFRESH_TIMEOUT: "{} has run past its timeout",
-    AlertEvent.SPOILED: "{} was spoiled twice in a row",
-    AlertEvent.QUOTA: "{} has used its daily quota",
-}
+_OWN_TROUBLES = (AlertEvent.REFRESH_LOST, AlertEvent.REFRESH_TIMEOUT, AlertEvent.SPOILED, AlertEvent.QUOTA)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,53 +66,52 @@ class _Reader:
                 yield item
 
     def _job(self, job: JobView) -> AttentionEntry | None:
-        graph, key = self.overview.graph, self.overview.graph.key(job.name)
         if not job.in_plan:
             return None
-        cause, title = Cause("job", key, job.name), job.trouble
+        graph, cause, title = self.overview.graph, job.cause, job.trouble
         last, now = job.ended_at or job.started_at, self.overview.now
-        if not title and self.behind.get(cause) and is_dead(graph, key, last, now):
+        if not title and self.behind.get(cause) and is_dead(graph, cause.key, last, now):
             title = f"{job.name} " + (
                 f"has not run for {(now - last).days} days" if last else "has never run"
             )
         if not title:
             return None
         # A target names one cause, but may wait for several.
-        targets = (self.targets[node.key] for node in graph.downstream(key))
-        waiting = tuple(one for one in targets if one.reason_code == "awaiting_inputs" or one.cause == cause)
+        targets = (self.targets[node.key] for node in graph.downstream(cause.key))
+        waiting = tuple(one for one in targets if one.awaits_inputs or one.cause == cause)
         waiting = tuple(one for one in waiting if one.state is not Status.FRESH)
         detail = sentence(job.message) if job.state in ("failed", "cancelled") else ""
         return AttentionEntry(cause, title, detail, waiting, urgent=bool(waiting and job.trouble))
 
     def _pool(self, pool: PoolView) -> AttentionEntry | None:
-        cause = Cause("pool", self.overview.graph.pool_key(pool.name), pool.name)
         if not (pool.tripped or pool.pause):
             return None
         waiting = tuple(one for one in self.targets.values() if one.due and pool.name in one.pools)
         if pool.pause:
             title = f"Pool {pool.name} was paused by {pool.pause.by} {self.say.at(pool.pause.at)}"
-            return AttentionEntry(cause, title, sentence(pool.pause.note), waiting, urgent=False)
-        title = f"Pool {pool.name} paused itself after like failures"
-        return AttentionEntry(cause, title, sentence(pool.tripped or ""), waiting, urgent=True)
+            return AttentionEntry(pool.cause, title, sentence(pool.pause.note), waiting, urgent=False)
+        title = TITLES[AlertEvent.POOL_TRIPPED].format(name=pool.name)
+        return AttentionEntry(pool.cause, title, sentence(pool.tripped or ""), waiting, urgent=True)
 
     def _target(self, cause: Cause) -> AttentionEntry | None:
         target = self.targets.get(cause.key)
         if target is None:
             return None
         waiting = tuple(one for one in self.behind[cause] if one is not target)
-        own = [_OWN_TROUBLES[event] for event in target.alerts if event in _OWN_TROUBLES]
+        own = [TITLES[event] for event in target.alerts if event in _OWN_TROUBLES]
         if own:
-            title = own[0].format(target.name)
-        elif target.reason_code == "cooling_down":
+            title = own[0].format(name=target.name)
+        elif isinstance(target.verdict.reason, reasons.CoolingDown):
             title = f"{target.name} failed, and will be retried"
         elif target.state is Status.FAILED:
-            title = f"{target.name} {'was cancelled' if target.reason_code == 'cancelled' else 'failed'}"
+            cancelled = isinstance(target.verdict.reason, reasons.Cancelled)
+            title = f"{target.name} {'was cancelled' if cancelled else 'failed'}"
         elif target.paused and target.due and waiting:
             title = f"{target.name} is paused"
         else:
             return None
         detail = target.reason
-        if target.reason_code == "gave_up" and target.last_error and target.advice:
+        if target.gave_up and target.last_error and target.advice:
             # An error that has advice begins with our own plain words; its page has the service's.
             detail = f"{sentence(target.last_error.partition('. ')[0])} {target.advice}"
         return AttentionEntry(cause, title, detail, waiting, urgent=bool(target.alerts))
@@ -130,7 +126,7 @@ class _Reader:
         names, many = listing([one.name for one in troubled], 2), len(troubled) > 1
         if AlertEvent.CAPACITY_PAUSED in events:
             return AttentionEntry(
-                cause, "The capacity is paused", troubled[0].reason, tuple(targets), urgent=True
+                cause, TITLES[AlertEvent.CAPACITY_PAUSED], troubled[0].reason, tuple(targets), urgent=True
             )
         if AlertEvent.DEADLINE_MISSED in events:
             title = f"{names} {'are past their deadlines' if many else 'is past its deadline'}"

@@ -7,12 +7,12 @@ from typing import Any
 
 from orchestrator.core.formatting import listing
 from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.engine import plan_changes
 from orchestrator.engine.plans import Plans
 from orchestrator.engine.store.rows import Revision
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
-from orchestrator.planning.loader import load_plan
 from orchestrator.planning.problems import PlanError
 from orchestrator.web.board.fields import OTHER, FieldErrors, Typed, as_typed, changed_keys, field_for
 
@@ -71,10 +71,9 @@ class Editor:
     def _apply(self, edit: Callable[[str, Revision | None], str], note: str) -> None:
         for left in reversed(range(_TRIES)):
             latest, _ = self._plans.current()
-            loaded = load_plan(edit(self._plans.text(latest) if latest else "", latest), env={})
-            base = latest.revision if latest else 0
+            text, base = edit(self._plans.text(latest), latest), latest.revision if latest else 0
             try:
-                self._plans.apply(loaded.plan, loaded.text, by=self._by, base=base, source=SOURCE, note=note)
+                plan_changes.save(self._plans, text, by=self._by, base=base, source=SOURCE, note=note)
                 return
             except ConflictError:
                 if not left:

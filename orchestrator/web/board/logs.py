@@ -1,19 +1,16 @@
 """The activity log, messages that got stuck, and shadow mode's report."""
 
 from datetime import timedelta
-from itertools import islice
 from statistics import median
 
 from flask import request
 from werkzeug.wrappers import Response
 
-from orchestrator.engine.shadow import gains
 from orchestrator.errors import NotFoundError, UserError
 from orchestrator.web.access import Right, caller, check_everything, engine, needs
 from orchestrator.web.board.page import blueprint, done, graph, page
 
 SHADOW_DAYS = 14
-_SHADOW_RUNS_MAX = 50_000
 _ROWS_MAX = 1000
 
 
@@ -31,9 +28,7 @@ def messages() -> Response:
 
 
 def _messages(status: int = 200, **failed: str) -> Response:
-    with engine().ledger.reading() as cache:
-        undelivered = [one for one in cache.state.outbox.values() if one.error]
-    undelivered.sort(key=lambda one: one.alert.at, reverse=True)
+    undelivered = engine().views.overview().undelivered
     return page("messages", status, poison=engine().poison.list(), undelivered=undelivered, failed=failed)
 
 
@@ -63,8 +58,7 @@ def drop() -> Response:
 @needs(Right.VIEW)
 def shadow() -> Response:
     shadowed = sum(node.target.shadow for node in graph().targets())
-    since = engine().clock() - timedelta(days=SHADOW_DAYS)
-    found = gains(islice(engine().history.all_runs(since=since), _SHADOW_RUNS_MAX))
+    found = engine().history.shadow_report(SHADOW_DAYS)
     seconds = [gain.earlier.total_seconds() for gain in found if gain.earlier is not None]
     return page(
         "shadow",

@@ -71,7 +71,7 @@ def edit() -> Response:
     if not name:
         picked = {key: request.args[key] for key in ("kind", "workspace", "id") if request.args.get(key)}
         return _form(section, request.args.get("called", ""), as_typed(section, picked), base, new=True)
-    values = editing.entry_values(engine().plans.text(latest) if latest else "", section, name)
+    values = editing.entry_values(engine().plans.text(latest), section, name)
     if values is None:
         if key_of(name) in map(key_of, getattr(plan, section)) and not (
             section == "jobs" and _is_plain(name)
@@ -91,9 +91,7 @@ def _is_plain(job: str) -> bool:
 
 def _form(section: Section, name: str, typed: Typed, base: int, status: int = 200, **more: Any) -> Response:
     plan = graph()
-    jobs = [job.name for job in plan.jobs.values()]
-    with engine().ledger.reading(catch_up=False) as cache:
-        jobs += [job.name for key, job in cache.state.jobs.items() if key not in plan.jobs]
+    jobs = [job.name for job in engine().views.overview().jobs]
     offers = {"jobs": jobs, "inputs": [*jobs, *plan.plan.targets], "pools": list(plan.plan.pools)}
     context: dict[str, Any] = {"errors": {}, "conflict": None, "exists": not more["new"]} | more
     fields = FIELDS[section]

@@ -68,19 +68,11 @@ def check_editable() -> None:
 
 
 def graph() -> Graph:
-    with engine().ledger.reading() as cache:
-        return cache.graph
-
-
-def stamp() -> str:
-    """Changes when a live page may have: with the state, and each minute, as reasons depend on the clock."""
-    with engine().ledger.reading(catch_up=False) as cache:
-        return f"{engine().ledger.sequence}.{cache.snapshot.now:%d%H%M}"
+    return engine().views.graph()
 
 
 def page(template: str, http_status: int = 200, /, **context: Any) -> Response:
-    with engine().ledger.reading(catch_up=False) as cache:
-        say = TimeFormat(cache.graph.plan.zone, engine().clock())
+    say = TimeFormat(engine().views.graph(catch_up=False).plan.zone, engine().clock())
     helpers: dict[str, Callable[..., object]] = {"link": link, "lasting": length, "counted": counted}
     text = render_template(
         f"board/{template}.html",

@@ -6,10 +6,11 @@ from itertools import islice
 from flask import request
 from werkzeug.wrappers import Response
 
+from orchestrator.engine import plan_changes
 from orchestrator.errors import ConflictError
 from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.document import PLAN_SIZE_MAX
-from orchestrator.planning.loader import PlanError, load_plan
+from orchestrator.planning.loader import PlanError
 from orchestrator.web.access import Right, caller, engine, needs
 from orchestrator.web.board.editor import SOURCE
 from orchestrator.web.board.page import blueprint, check_editable, done, number, page
@@ -33,17 +34,18 @@ def revisions() -> Response:
 @needs(Right.VIEW)
 def revision() -> Response:
     plans = engine().plans
-    shown, (latest, current) = plans.revision(number("number")), plans.current()
+    shown, (latest, _) = plans.revision(number("number")), plans.current()
     before = plans.revision(shown.revision - 1) if shown.revision > 1 else None
     plan = plans.plan(shown)
+    effects = plan_changes.preview(plans, plan)
     return page(
         "revision",
         shown=shown,
         latest=latest,
         changes=describe_changes(plans.plan(before) if before else None, plan),
-        lines=_differences(plans.text(before) if before else "", plans.text(shown)),
-        undone=describe_changes(current, plan),
-        starts=plans.would_start(plan) if shown != latest else [],
+        lines=_differences(plans.text(before), plans.text(shown)),
+        undone=effects.changes,
+        starts=effects.would_start if shown != latest else [],
         most=LINES_MAX,
     )
 
@@ -60,7 +62,7 @@ def _differences(old: str, new: str) -> list[str]:
 def rollback() -> Response:
     check_editable()
     try:
-        engine().plans.rollback(number("number"), by=caller().name, base=number("base"))
+        plan_changes.rollback(engine().plans, number("number"), by=caller().name, base=number("base"))
     except ConflictError:
         raise ConflictError(
             "the plan has changed since; look again at what rolling back would undo"
@@ -83,10 +85,7 @@ def save_text() -> Response:
     request.max_content_length = request.max_form_memory_size = 3 * PLAN_SIZE_MAX  # A byte can become %XX.
     plans, written, base = engine().plans, request.form.get("text", ""), number("base")
     try:
-        loaded = load_plan(written, env={})
-        plans.apply(
-            loaded.plan, loaded.text, by=caller().name, base=base, source=SOURCE, note="Edited the text"
-        )
+        plan_changes.save(plans, written, by=caller().name, base=base, source=SOURCE, note="Edited the text")
     except PlanError as error:
         problems = [problem.describe("The plan") for problem in error.problems]
         return page("text", 400, text=written, base=base, problems=problems)

@@ -14,7 +14,7 @@ from orchestrator.services.powerbi.locator import Located, Locator
 from orchestrator.web.access import ForbiddenError, Right, caller, check_job, engine, may_operate, needs
 from orchestrator.web.board.attention import AttentionEntry, attention, is_late
 from orchestrator.web.board.manage import reading_of
-from orchestrator.web.board.page import blueprint, graph, link, page, settings_link, stamp
+from orchestrator.web.board.page import blueprint, graph, link, page, settings_link
 from orchestrator.web.board.pictures import picture_of, trend_of
 
 RUNS_SHOWN = 30
@@ -34,13 +34,11 @@ def target() -> Response:
     _check_not_removed(name)
     if request.args.get("open") == "settings":
         return _to_settings(name)
-    seen = stamp()
+    seen = app.views.stamp()
     overview = app.views.overview(app.forecaster.recent())
     node = target_named(overview.graph, name)
     view = next(one for one in overview.targets if one.name == node.name)
-    with app.ledger.reading(catch_up=False) as cache:
-        run, verdict = cache.state.active.get(node.key), cache.verdicts.get(node.key)
-    coming = verdict and (verdict.state.request or (verdict.due and verdict.landed_at and verdict.busy))
+    run = view.verdict.state.active
     return page(
         "target",
         stamp=seen,
@@ -50,7 +48,7 @@ def target() -> Response:
         late=is_late(view),
         settings=settings_link(node),
         may_act=may_operate(node.target.address),
-        cancellable=(run or coming) and not (view.lost or view.shadow),
+        cancellable=view.cancellable,
         releasable=run and run.is_releasable(overview.now),
         has_dependants=bool(overview.graph.downstream(node.key)),
         picture=picture_of(overview, node.key),
@@ -88,7 +86,7 @@ def job() -> Response:
     key = graph().key(name)
     if key in graph().nodes:
         return redirect(link("/target", name=name))
-    seen = stamp()
+    seen = app.views.stamp()
     overview = app.views.overview(app.forecaster.recent())
     view = next((one for one in overview.jobs if key_of(one.name) == key_of(name)), None)
     if view is None:

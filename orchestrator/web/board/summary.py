@@ -20,7 +20,6 @@ STATES = (
     Status.FAILED,
 )
 _LISTED = (Status.FAILED, *STATES[1:-1], Status.FRESH)
-NOT_OWED = ("on_request", "branch_not_taken", "deactivated")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +38,7 @@ class Summary:
 
 
 def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> Summary:
-    owed = [target for target in targets if target.reason_code not in NOT_OWED]
+    owed = [target for target in targets if target.owed]
     left = [target for target in owed if target.state is not Status.FRESH]
     if not owed:
         headline = "Nothing is due"
@@ -51,10 +50,10 @@ def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> 
         fresh = len(owed) - len(left)
         verb = "is" if 1 in (fresh, len(owed)) else "are"
         headline = f"{fresh:,} of {counted(len(owed), 'report')} {verb} fresh"
-    cache = _outlook(left, say, more=len(left) < len(owed))
+    outlook = _outlook(left, say, more=len(left) < len(owed))
     if owed and (idle := len(targets) - len(owed)):
-        cache += f" Not counted: {idle:,} that {'is' if idle == 1 else 'are'} not due today."
-    return Summary(headline, cache.strip(), _shares(targets))
+        outlook += f" Not counted: {idle:,} that {'is' if idle == 1 else 'are'} not due today."
+    return Summary(headline, outlook.strip(), _shares(targets))
 
 
 def _outlook(left: Sequence[TargetView], say: TimeFormat, *, more: bool) -> str:

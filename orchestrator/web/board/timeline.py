@@ -10,7 +10,7 @@ from orchestrator.core.plan.calendar import DAY
 from orchestrator.errors import UserError
 from orchestrator.web.access import Right, engine, needs
 from orchestrator.web.board import night
-from orchestrator.web.board.page import blueprint, graph, page, stamp
+from orchestrator.web.board.page import blueprint, graph, page
 
 RUNS_MAX = 5000
 NIGHT = timedelta(hours=12)
@@ -21,7 +21,7 @@ _HEAD_START = timedelta(hours=12)  # A load that ends in a day may have begun we
 @needs(Right.VIEW)
 def timeline() -> Response:
     plan, now = graph(), engine().clock()
-    seen, today = stamp(), plan.calendar.day_of(now)
+    seen, today = engine().views.stamp(), plan.calendar.day_of(now)
     day = _day(request.args.get("day", "").strip()) or today
     opens, closes = plan.calendar.start(day), plan.calendar.end(day)
     records = list(islice(engine().history.all_runs(since=opens - _HEAD_START, until=closes), RUNS_MAX))

@@ -6,8 +6,8 @@ from werkzeug.wrappers import Response
 from orchestrator.core.formatting import TimeFormat
 from orchestrator.web.access import Right, engine, may_operate, needs
 from orchestrator.web.board.attention import AttentionEntry, attention, is_late
-from orchestrator.web.board.page import blueprint, graph, page, settings_link, stamp
-from orchestrator.web.board.summary import NOT_OWED, chosen, summarise
+from orchestrator.web.board.page import blueprint, graph, page, settings_link
+from orchestrator.web.board.summary import chosen, summarise
 
 FILTERS = ("q", "state", "tag", "pool", "owner")
 
@@ -17,7 +17,7 @@ FILTERS = ("q", "state", "tag", "pool", "owner")
 def today() -> Response:
     app = engine()
     graph()  # Catch up first: the stamp and the forecast read only what this process has seen.
-    seen = stamp()
+    seen = app.views.stamp()
     overview = app.views.overview(app.forecaster.recent())
     plan, targets = overview.graph.plan, overview.targets
     if not (targets or overview.leftovers):
@@ -37,7 +37,6 @@ def today() -> Response:
             targets, TimeFormat(plan.zone, overview.now), calm=not (items or overview.leftovers)
         ),
         items=[item for item in items if not any(query.values()) or _concerns(item, shown)],
-        not_owed=NOT_OWED,
         health=health,
         poison=len(app.poison.list()),
         rows=rows,
@@ -56,4 +55,4 @@ def _concerns(item: AttentionEntry, names: set[str]) -> bool:
 def pulse() -> Response:
     """A live page asks for this often, and for itself only when the answer has changed."""
     graph()
-    return make_response(stamp(), {"Content-Type": "text/plain"})
+    return make_response(engine().views.stamp(), {"Content-Type": "text/plain"})
