@@ -7,7 +7,7 @@ import pytest
 from orchestrator.planning.loader import load_plan
 from orchestrator.tools.demo.judge import judge
 from orchestrator.tools.demo.night import Night
-from orchestrator.tools.demo.stage import Entry
+from orchestrator.tools.demo.stage import LoggedRun
 
 MIDNIGHT = datetime(2026, 3, 10, tzinfo=UTC)
 PLAN = """
@@ -47,7 +47,7 @@ def findings(*runs, fresh=()):
     times = {"day": MIDNIGHT.date(), "start": MIDNIGHT, "end": MIDNIGHT}
     night = Night(title="", plan=plan, text=PLAN, job_runs=(), behaviours={}, **times)
     log = [
-        Entry(name, name not in plan.targets, *(MIDNIGHT + timedelta(minutes=m) for m in span), outcome)
+        LoggedRun(name, name not in plan.targets, *(MIDNIGHT + timedelta(minutes=m) for m in span), outcome)
         for name, *span, outcome in ((*run, "succeeded")[:4] for run in runs)
     ]
     return judge(night, log, fresh)

@@ -10,11 +10,11 @@ from orchestrator.client import ClientError
 from orchestrator.errors import UserError
 from orchestrator.tools.sqlwatch.agent import Agent
 from orchestrator.tools.sqlwatch.database import connected, quoted_column, quoted_table
-from orchestrator.tools.sqlwatch.table import ExecutionsTable, Layout
+from orchestrator.tools.sqlwatch.table import ExecutionsTable, TableLayout
 from orchestrator.tools.sqlwatch.writeback import Writer
 from tests.sqlwatch.server import MADRID, story, utc
 
-LAYOUT = Layout.of("dbo.Executions", {}, {})
+LAYOUT = TableLayout.of("dbo.Executions", {}, {})
 TABLE = ExecutionsTable(LAYOUT, MADRID)
 
 
@@ -82,7 +82,7 @@ def test_a_run_through_the_autumn_clock_change(server):
 def test_odd_rows_do_not_hold_up_the_rest(server, caplog):
     for job, result in [("Coded", 0), ("Odd", "Partial"), (None, "OK"), ("Undecided", None)]:
         row(server, job, result=result)
-    table = ExecutionsTable(Layout.of("Executions", {"message": ""}, {"0": "succeeded"}), MADRID)
+    table = ExecutionsTable(TableLayout.of("Executions", {"message": ""}, {"0": "succeeded"}), MADRID)
     events = server.poll(server.watcher(table))
     assert dict(story(events)) == {"Coded": "succeeded", "Odd": "failed", "Undecided": "started"}
     assert "'Partial' is unknown" in events[-1].message and "Left out a row" in caplog.text

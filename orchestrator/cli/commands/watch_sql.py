@@ -18,7 +18,7 @@ from orchestrator.core.plan.notation import parse_duration
 from orchestrator.errors import UserError
 from orchestrator.tools.sqlwatch.agent import Agent
 from orchestrator.tools.sqlwatch.database import connected, load_driver
-from orchestrator.tools.sqlwatch.table import ExecutionsTable, Layout
+from orchestrator.tools.sqlwatch.table import ExecutionsTable, TableLayout
 from orchestrator.tools.sqlwatch.watcher import Watcher
 from orchestrator.tools.sqlwatch.writeback import Writer
 
@@ -144,7 +144,7 @@ def _watcher(
         raise click.UsageError("--steps and --allow-failed-steps need --agent")
     if lookback < _LOOKBACK_MIN:
         raise click.UsageError("--lookback must be at least 2h")
-    layout = Layout.of(table, columns or {}, results or {}) if table else None
+    layout = TableLayout.of(table, columns or {}, results or {}) if table else None
     return Watcher(
         ExecutionsTable(layout, timezone)
         if layout and not agent

@@ -76,7 +76,7 @@ def made_up_id(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class SampleReport:
     name: str
     workspace: str
     after: tuple[str, ...]
@@ -97,7 +97,7 @@ class Report:
 
 
 REPORTS = tuple(
-    Report(name, workspace, after, minutes)
+    SampleReport(name, workspace, after, minutes)
     for (workspace, after), models in _MODELS.items()
     for name, minutes in models.items()
 )
@@ -118,7 +118,7 @@ def usual_jobs(day: date) -> dict[str, ScriptedRun]:
     }
 
 
-def past_night(day: date, reports: tuple[Report, ...] = REPORTS) -> list[PastRun]:
+def past_night(day: date, reports: tuple[SampleReport, ...] = REPORTS) -> list[PastRun]:
     """An uneventful night for the history: each report takes the first free place after its inputs."""
     jobs = usual_jobs(day)
     ends = {name: run.ended_at or run.started_at for name, run in jobs.items()}
@@ -137,7 +137,7 @@ def _past(name: str, start: datetime, end: datetime) -> PastRun:
     return PastRun(name=name, status=JobStatus.SUCCEEDED, started_at=start, ended_at=end)
 
 
-def plan_text(reports: tuple[Report, ...] = REPORTS) -> str:
+def plan_text(reports: tuple[SampleReport, ...] = REPORTS) -> str:
     jobs = (f"{name}: {spell({'expected_by': late})}" for name, (_, _, late) in JOBS.items())
     pools = (f"{name}: {spell({'limit': limit, 'jobs': [job]})}" for name, (limit, job) in POOLS.items())
     lines = ["# Larkfield, an invented chain of garden centres.", f"timezone: {CALENDAR.zone.key}"]
@@ -154,7 +154,7 @@ def company_night(
     job_runs: tuple[ScriptedRun, ...],
     behaviours: Mapping[str, Behaviour],
     history: tuple[PastRun, ...],
-    reports: tuple[Report, ...] = REPORTS,
+    reports: tuple[SampleReport, ...] = REPORTS,
 ) -> Night:
     loaded = load_plan(plan_text(reports), env={})
     return Night(

@@ -10,7 +10,7 @@ from orchestrator.core.plan.graph import Edge, Graph, Node
 from orchestrator.core.plan.names import key_of
 from orchestrator.services.transport.values import PLACEHOLDER
 from orchestrator.tools.demo.night import Night
-from orchestrator.tools.demo.stage import WATCH_LAG, Entry
+from orchestrator.tools.demo.stage import WATCH_LAG, LoggedRun
 from orchestrator.tools.simulator.base import Outcome, SimRun
 from orchestrator.tools.simulator.faults.caps import crowds
 from orchestrator.tools.simulator.faults.checker import Promise, breaches
@@ -27,7 +27,7 @@ class PoolUse:
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
+class Judgement:
     """Each of the first four lists the breaches of one promise, in words."""
 
     early: tuple[str, ...]
@@ -42,7 +42,7 @@ class Findings:
         return (*self.early, *self.over_cap, *self.repeated, *self.falsely_fresh)
 
 
-def judge(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Findings:
+def judge(night: Night, log: Sequence[LoggedRun], fresh: Collection[str]) -> Judgement:
     """`fresh` names the targets that the orchestrator calls so at the end."""
     facts = Facts(_evidence(night, log, fresh))
     plan = facts.evidence.plans[0][2]
@@ -54,7 +54,7 @@ def judge(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Finding
     for _, pool, holders in crowds(facts):
         most[pool] = max(most[pool], len(holders) + 1)
     in_use = {pool for name in plan["targets"] for pool in facts.pools_of(plan, name)}
-    return Findings(
+    return Judgement(
         early=tuple(found[Promise.EARLY]),
         over_cap=tuple(found[Promise.OVER_CAP]),
         repeated=tuple(found[Promise.TWICE]),
@@ -66,7 +66,7 @@ def judge(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Finding
     )
 
 
-def _evidence(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Evidence:
+def _evidence(night: Night, log: Sequence[LoggedRun], fresh: Collection[str]) -> Evidence:
     graph = Graph(night.plan)
     runs = [
         SimRun(
@@ -93,7 +93,7 @@ def _evidence(night: Night, log: Sequence[Entry], fresh: Collection[str]) -> Evi
     return evidence
 
 
-def _loads(graph: Graph, night: Night, log: Sequence[Entry]) -> Iterator[SimLoad]:
+def _loads(graph: Graph, night: Night, log: Sequence[LoggedRun]) -> Iterator[SimLoad]:
     """The runs of the plan's jobs, on earlier nights and on this one."""
     runs: list[tuple[str, datetime, datetime | None, str]] = [
         *((past.name, past.started_at, past.ended_at, past.status.value) for past in night.history),

@@ -8,7 +8,7 @@ from orchestrator.core.loads.events import JobStatus, PastRun
 from orchestrator.core.plan.calendar import DAY
 from orchestrator.diagnostics.hygiene.auditor import Auditor
 from orchestrator.tools.demo import company
-from orchestrator.tools.demo.company import CARRIERS, LEDGER, MINUTE, TODAY, Report, at
+from orchestrator.tools.demo.company import CARRIERS, LEDGER, MINUTE, TODAY, SampleReport, at
 from orchestrator.tools.demo.night import Behaviour, Night, ScriptedRun
 from orchestrator.tools.demo.stage import Stage
 from orchestrator.tools.simulator.powerbi.items import Model
@@ -18,8 +18,8 @@ NIGHTS_OF_HISTORY = 10
 FAILING, SLOWER, PAUSED = "Product reviews", "Range review", "Aged lines"
 SCHEDULE_ON, SOMEONE_ELSES, DIRECT_LAKE = "Footfall", "Rota cover", "Hourly trade"
 DEAD_INPUT = "Mail order extract"
-ORPHAN = Report("Catalogue orders", "Online", (DEAD_INPUT,), 3)
-DELETED = Report("Christmas shop", "Trading", (), 4)
+ORPHAN = SampleReport("Catalogue orders", "Online", (DEAD_INPUT,), 3)
+DELETED = SampleReport("Christmas shop", "Trading", (), 4)
 NOT_IN_PLAN = {"Bulb pre-orders": "Online", "Compost sales": "Trading", "Water use": "Supply"}
 _TROUBLE_SINCE = TODAY - 3 * DAY
 _QUICK_TICK = timedelta(minutes=1)  # For the hours that nobody watches.
@@ -45,7 +45,7 @@ def morning() -> Stage:
     return stage
 
 
-def _reports(day: date) -> tuple[Report, ...]:
+def _reports(day: date) -> tuple[SampleReport, ...]:
     slow = day >= _TROUBLE_SINCE
     return tuple(
         replace(r, minutes=r.minutes * 2.4) if slow and r.name == SLOWER else r for r in company.REPORTS

@@ -16,8 +16,8 @@ from orchestrator.core.assess.verdict import Status
 from orchestrator.core.formatting import printable
 from orchestrator.core.plan.graph import Graph
 from orchestrator.tools.demo.night import Night
-from orchestrator.tools.demo.stage import Entry, Stage
-from orchestrator.tools.demo.summary import Summary, alerts_since
+from orchestrator.tools.demo.stage import LoggedRun, Stage
+from orchestrator.tools.demo.summary import NightSummary, alerts_since
 from orchestrator.tools.demo.timeline import NAMED_MAX, WIDTH, Glyphs, timeline
 
 _FRAME_SECONDS = 0.1
@@ -139,7 +139,7 @@ class Screen:
             text.append(f"\n       {running}", "not bold")
         return text
 
-    def conclude(self, summary: Summary) -> None:
+    def conclude(self, summary: NightSummary) -> None:
         self.say()
         for line in timeline(self._graph, summary.log, self._glyphs):
             self._console.print(line, no_wrap=True, overflow="crop")
@@ -155,7 +155,7 @@ class Screen:
             self.say()
         self._figures(summary)
 
-    def _figures(self, summary: Summary) -> None:
+    def _figures(self, summary: NightSummary) -> None:
         runs, findings = summary.runs, summary.findings
         done = {entry.name for entry in runs if entry.outcome == "succeeded"}
         failures = sum(entry.outcome in ("failed", "cancelled") for entry in runs)
@@ -179,14 +179,14 @@ class Screen:
                 self.say(f"{verdict:6} {promise:20} {text}", style, indent=2, hang=28)
 
 
-def _start_line(entry: Entry, retry: bool) -> str:
+def _start_line(entry: LoggedRun, retry: bool) -> str:
     if entry.is_job:
         return f"job     {entry.name} started"
     details = "; ".join(asked(entry.request))
     return f"{'retry' if retry else 'start':8}{entry.name}" + (f": {details}" if details else "")
 
 
-def _end_line(entry: Entry) -> str:
+def _end_line(entry: LoggedRun) -> str:
     assert entry.ended_at is not None
     why = f" ({entry.error})" if entry.error not in ("", "failed", "silent") else ""
     if entry.is_job:

@@ -43,7 +43,7 @@ class StageClock(VirtualClock):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LoggedRun:
     """A run as it truly happened: a job's from the night's script, a target's from the simulator's log."""
 
     name: str
@@ -181,18 +181,18 @@ class Stage:
         reading = read_request(body, headers={}, job=None, received_at=self.clock(), env={})
         self.app.events.enqueue(reading.events)
 
-    def log(self) -> list[Entry]:
+    def log(self) -> list[LoggedRun]:
         """Every job's run, and every run that the orchestrator started, in the order they began."""
         now = self.clock()
 
         entries = [
-            Entry(
+            LoggedRun(
                 r.job, True, r.started_at, r.ended_at, r.status.value, r.fields.get("message", ""), r.fields
             )
             for r in self._begun
         ]
         entries += [
-            Entry(self._owner(r), False, r.started_at, r.ended_at, r.outcome, r.error, r.request)
+            LoggedRun(self._owner(r), False, r.started_at, r.ended_at, r.outcome, r.error, r.request)
             for r in self.sim.log
             if r.by == API and r.started_at <= now
         ]

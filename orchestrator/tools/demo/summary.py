@@ -8,21 +8,21 @@ from orchestrator.core.assess.verdict import Status
 from orchestrator.core.history import Activity
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.engine.views import TargetView
-from orchestrator.tools.demo.judge import Findings, judge
+from orchestrator.tools.demo.judge import Judgement, judge
 from orchestrator.tools.demo.night import Night
-from orchestrator.tools.demo.stage import Entry, Stage
+from orchestrator.tools.demo.stage import LoggedRun, Stage
 
 
 @dataclass(frozen=True)
-class Summary:
+class NightSummary:
     night: Night
-    log: list[Entry]
-    findings: Findings
+    log: list[LoggedRun]
+    findings: Judgement
     targets: list[TargetView]
     alerts: list[Activity]
 
     @property
-    def runs(self) -> list[Entry]:
+    def runs(self) -> list[LoggedRun]:
         return [entry for entry in self.log if not entry.is_job]
 
     @property
@@ -56,7 +56,7 @@ class Summary:
         }
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: LoggedRun) -> dict[str, Any]:
     left_out = ("is_job", "request") if entry.is_job else ("is_job",)
     return {key: value for key, value in asdict(entry).items() if key not in left_out}
 
@@ -67,7 +67,7 @@ def alerts_since(stage: Stage, since: datetime) -> list[Activity]:
     return [item for item in reversed(items) if item.action.startswith("alert:")]
 
 
-def summarize(stage: Stage) -> Summary:
+def summarize(stage: Stage) -> NightSummary:
     log, targets = stage.log(), stage.app.views.overview().targets
     findings = judge(stage.night, log, {view.name for view in targets if view.state is Status.FRESH})
-    return Summary(stage.night, log, findings, targets, alerts_since(stage, stage.night.start))
+    return NightSummary(stage.night, log, findings, targets, alerts_since(stage, stage.night.start))

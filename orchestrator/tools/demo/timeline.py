@@ -9,7 +9,7 @@ from rich.text import Text
 
 from orchestrator.core.plan.graph import Graph, is_exclusive
 from orchestrator.core.plan.names import key_of
-from orchestrator.tools.demo.stage import Entry
+from orchestrator.tools.demo.stage import LoggedRun
 
 WIDTH = 80
 LABEL = 19
@@ -31,7 +31,7 @@ class Glyphs:
         return Glyphs("▒", "█▓", "·") if encoding.lower().startswith("utf") else Glyphs("-", "#=", ".")
 
 
-def timeline(graph: Graph, log: Sequence[Entry], glyphs: Glyphs) -> Iterator[Text]:
+def timeline(graph: Graph, log: Sequence[LoggedRun], glyphs: Glyphs) -> Iterator[Text]:
     if not log:
         return
     last = max(entry.ended_at or entry.started_at for entry in log)
@@ -48,14 +48,14 @@ def timeline(graph: Graph, log: Sequence[Entry], glyphs: Glyphs) -> Iterator[Tex
     yield Text(" " * (LABEL + 1)) + Text.assemble(*key)  # type: ignore[arg-type]
 
 
-def _by_name(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
-    rows: dict[str, list[Entry]] = {}
+def _by_name(entries: Sequence[LoggedRun]) -> list[tuple[str, list[LoggedRun]]]:
+    rows: dict[str, list[LoggedRun]] = {}
     for entry in entries:
         rows.setdefault(entry.name, []).append(entry)
     return list(rows.items())
 
 
-def _job_rows(log: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
+def _job_rows(log: Sequence[LoggedRun]) -> list[tuple[str, list[LoggedRun]]]:
     rows = _by_name([entry for entry in log if entry.is_job])
     if len(rows) <= _JOBS_MAX:
         return rows
@@ -63,11 +63,11 @@ def _job_rows(log: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
     return [*rows[: _JOBS_MAX - 1], (f"{len(rest)} more jobs", [e for _, entries in rest for e in entries])]
 
 
-def _target_rows(graph: Graph, runs: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
+def _target_rows(graph: Graph, runs: Sequence[LoggedRun]) -> Iterator[tuple[str, list[LoggedRun]]]:
     if len(graph.targets()) <= NAMED_MAX:
         yield from _by_name(runs)
         return
-    groups: dict[str, list[Entry]] = {pool.name: [] for pool in graph.pools.values()}
+    groups: dict[str, list[LoggedRun]] = {pool.name: [] for pool in graph.pools.values()}
     for entry in runs:
         pools = [
             graph.pools[key].name for key in graph.nodes[key_of(entry.name)].pools if not is_exclusive(key)
@@ -83,8 +83,8 @@ def _target_rows(graph: Graph, runs: Sequence[Entry]) -> Iterator[tuple[str, lis
                 yield f"{name[: LABEL - 4]} #{number}", lane
 
 
-def _lanes(entries: Sequence[Entry]) -> list[list[Entry]]:
-    lanes: list[list[Entry]] = []
+def _lanes(entries: Sequence[LoggedRun]) -> list[list[LoggedRun]]:
+    lanes: list[list[LoggedRun]] = []
     for entry in entries:
         free = (lane for lane in lanes if lane[-1].ended_at and lane[-1].ended_at <= entry.started_at)
         if (lane := next(free, None)) is None:
@@ -113,7 +113,7 @@ class _Axis:
                 line = line.ljust(column) + text
         return line
 
-    def bars(self, entries: Sequence[Entry], glyphs: Glyphs) -> Text:
+    def bars(self, entries: Sequence[LoggedRun], glyphs: Glyphs) -> Text:
         cells = [(glyphs.blank if column in self._marks else " ", "dim") for column in range(_COLUMNS)]
         # Failures are drawn last, so that no neighbour hides a short one.
         for number, entry in sorted(enumerate(entries), key=lambda pair: pair[1].outcome == "failed"):

@@ -17,7 +17,7 @@ _STATUSES = {"succeeded": 10, "failed": 20, "cancelled": 30}
 _CATEGORIES = {API: "api", "scheduled": "scheduled"}
 
 
-class Job(Workload):
+class DbtJob(Workload):
     service = "dbt_cloud"
     account = ACCOUNT
     resumable = True  # False for a job whose commands dbt cannot retry.
@@ -61,7 +61,7 @@ class DbtCloud(Service):
 
     def __init__(self, world: "Simulator") -> None:
         super().__init__(world)
-        self.jobs: dict[str, Job] = {}
+        self.jobs: dict[str, DbtJob] = {}
         self.calls_per_minute = 5000
         self._minute: tuple[datetime | None, int] = (None, 0)
         self._locked_until: datetime | None = None
@@ -75,8 +75,8 @@ class DbtCloud(Service):
 
     def add_job(
         self, name: str, *, account: int = ACCOUNT, id: int = 0, resumable: bool = True, **script: Any
-    ) -> Job:
-        job = Job(self.world, name, str(id or self.world.number()), **script)
+    ) -> DbtJob:
+        job = DbtJob(self.world, name, str(id or self.world.number()), **script)
         job.account, job.resumable = int(account), resumable
         self.jobs[job.id] = job
         return job
@@ -95,13 +95,13 @@ class DbtCloud(Service):
     def expired_token(self) -> Response:
         return _error(401, "Invalid token.").response
 
-    def _job(self, account: str, job_id: str) -> Job:
+    def _job(self, account: str, job_id: str) -> DbtJob:
         job = self.jobs.get(job_id)
         if job is None or str(job.account) != account:
             raise _error(404, "The requested resource was not found.")
         return job
 
-    def _run(self, account: str, run_id: str) -> tuple[Job, SimRun]:
+    def _run(self, account: str, run_id: str) -> tuple[DbtJob, SimRun]:
         for job in self.jobs.values():
             if str(job.account) == account and (run := job.find(run_id)):
                 return job, run
@@ -146,7 +146,7 @@ class DbtCloud(Service):
         run.cancel(request.at)
         return _reply(self._show(request, job, run))
 
-    def _show(self, request: Request, job: Job, run: SimRun) -> dict[str, Any]:
+    def _show(self, request: Request, job: DbtJob, run: SimRun) -> dict[str, Any]:
         now, status = request.at, _STATUSES[run.outcome]
         if run.running(now):
             status = 1 if now < run.started_at else 2 if now < run.started_at + STARTING_FOR else 3

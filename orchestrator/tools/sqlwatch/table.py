@@ -25,7 +25,7 @@ _REAL_YEARS = range(1971, 3000)  # 1900-01-01 and 9999-12-31 stand for "none".
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The table and its columns, quoted, and what its results mean."""
 
     table: str
@@ -33,7 +33,7 @@ class Layout:
     results: Mapping[str, JobStatus] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: str, columns: Mapping[str, str], results: Mapping[str, str]) -> "Layout":
+    def of(cls, table: str, columns: Mapping[str, str], results: Mapping[str, str]) -> "TableLayout":
         if unknown := columns.keys() - DEFAULT_COLUMNS.keys():
             raise UserError(f"--column: {min(unknown)!r} is not one of {', '.join(DEFAULT_COLUMNS)}")
         named = {**DEFAULT_COLUMNS, **columns}
@@ -61,7 +61,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class ExecutionsTable:
-    layout: Layout
+    layout: TableLayout
     zone: ZoneInfo
 
     @property

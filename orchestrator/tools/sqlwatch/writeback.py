@@ -10,7 +10,7 @@ from orchestrator.client import Client
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.tools.sqlwatch.database import Database
 from orchestrator.tools.sqlwatch.localtime import wall_time
-from orchestrator.tools.sqlwatch.table import Layout
+from orchestrator.tools.sqlwatch.table import TableLayout
 
 _PAGE_SIZE = 200
 _OUTCOMES = {
@@ -58,7 +58,7 @@ def finished(run: dict[str, Any]) -> RefreshRow | None:
 
 @dataclass(frozen=True)
 class Writer:
-    layout: Layout
+    layout: TableLayout
     zone: ZoneInfo
     in_place: bool = False
     message_length: int = 255

@@ -20,7 +20,7 @@ from orchestrator.storage.memory import MemoryStorage
 from orchestrator.tools.simulator.base import API, SimRun
 from orchestrator.tools.simulator.faults.evidence import Document, Evidence, ShownFresh, SimLoad, Start
 from orchestrator.tools.simulator.faults.instance import Crash, FaultRates, Instance
-from orchestrator.tools.simulator.faults.loads import Message
+from orchestrator.tools.simulator.faults.loads import Post
 from orchestrator.tools.simulator.faults.names import first_name
 from orchestrator.tools.simulator.faults.scenario import ALERTS_HOOK, SKEW_SECONDS
 from orchestrator.tools.simulator.faults.scheduler import Scheduler
@@ -37,14 +37,14 @@ class Cluster:
         self.storage = MemoryStorage(self.clock)
         self.evidence = Evidence()
         self.step = 0  # Counts the commits.
-        self.awaited: dict[str, Message] = {}  # Events that are not stored yet, by their row.
+        self.awaited: dict[str, Post] = {}  # Events that are not stored yet, by their row.
         self.unheard = Counter[SimLoad]()  # How many messages each run's end still needs.
         self.marking: dict[App, str] = {}  # The job that a person is marking through an instance.
         self.one_by_one = rng.random() < 0.5  # As in Azure, where each event is an invocation of its own.
         self.reads_from = self.clock()  # Until then, nothing takes events off their queue.
         self.fast_by = timedelta()
         self._posted: set[str] = set()
-        self._on_the_way: dict[str, Message] = {}  # By the text on the queue.
+        self._on_the_way: dict[str, Post] = {}  # By the text on the queue.
         self.documents: dict[str, Document] = {}  # By the note of their revision.
         self.plan: Document = {}
         self.active: dict[str, dict[str, str]] = {}  # The stored runs, by target.
@@ -94,7 +94,7 @@ class Cluster:
             instance.skew += fast_by - self.fast_by
         self.fast_by = fast_by
 
-    def post(self, message: Message, event_id: str, body: str) -> None:
+    def post(self, message: Post, event_id: str, body: str) -> None:
         """Queue an event, and watch for the commit that stores it."""
         key = rows.seen_key(event_id)
         if key not in self._posted:  # A sender may say the same in other words.
@@ -167,7 +167,7 @@ class Cluster:
                 self._note_target(instance, write.value)
         self._last_commit[instance] = self.step, now, self.plan
 
-    def _heard(self, message: Message) -> None:
+    def _heard(self, message: Post) -> None:
         for load in message.starts:
             load.start_known = load.start_known or self.step
         for load in message.ends:

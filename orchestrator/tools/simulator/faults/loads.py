@@ -13,7 +13,7 @@ TABLES = ("dim_customer", "fct_sales", "fct_returns")
 
 
 @dataclass(slots=True)
-class Message:
+class Post:
     """One thing that a sender posts."""
 
     at: datetime
@@ -24,7 +24,7 @@ class Message:
 
 
 @dataclass
-class Job:
+class SimJob:
     name: str
     rng: Random
     opens: datetime  # The first and last time at which it may run.
@@ -33,7 +33,7 @@ class Job:
     skew: timedelta  # Of its sender's clock.
     rules: Document = field(default_factory=dict)  # Its keys in the plan.
     loads: list[SimLoad] = field(default_factory=list)
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Post] = field(default_factory=list)
 
     def stamp(self, at: datetime) -> str:
         return (at + self.skew).isoformat()
@@ -63,8 +63,8 @@ class Job:
     def report(self, load: SimLoad, started: Document | None, ended: Document, *, dated: bool = True) -> None:
         """`dated` says that the ending also tells when the run began."""
         if started:
-            self.messages.append(Message(load.started_at, started, starts=(load,)))
-        self.messages.append(Message(load.ended_at, ended, starts=(load,) if dated else (), ends=(load,)))
+            self.messages.append(Post(load.started_at, started, starts=(load,)))
+        self.messages.append(Post(load.ended_at, ended, starts=(load,) if dated else (), ends=(load,)))
 
     def own(self, load: SimLoad, status: str, *, timed: bool = True) -> Document:
         """Our own event."""
@@ -83,7 +83,7 @@ class Job:
         self.report(load, self.own(load, "started"), self.own(load, load.status) | ending)
 
 
-def in_turn(job: Job) -> None:
+def in_turn(job: SimJob) -> None:
     """One run at a time, from a sender that may leave out ids, times or starts."""
     rng = job.rng
     has_ids, has_times, says_start = rng.random() < 0.6, rng.random() < 0.6, rng.random() < 0.8
@@ -104,7 +104,7 @@ def in_turn(job: Job) -> None:
         job.report(load, started, ended, dated="started_at" in ended)
 
 
-def overlapping(job: Job) -> None:
+def overlapping(job: SimJob) -> None:
     """Runs with ids of their own, which start and end in any order."""
     moments = job.moments(2 * job.rng.randint(2, 3))
     job.rng.shuffle(moments)
@@ -112,7 +112,7 @@ def overlapping(job: Job) -> None:
         job.report_own(job.add(start, end, job.status()))
 
 
-def mapped(job: Job) -> None:
+def mapped(job: SimJob) -> None:
     """Copies of one Airflow task, each with a table. One may be retried, or fail and be cleared by hand."""
     rng, tables = job.rng, TABLES[: job.rng.randint(2, 3)]
     moments = job.moments(2 * len(tables) + 2)
@@ -135,7 +135,7 @@ def mapped(job: Job) -> None:
         body: Document = {"job": job.name, "status": status, "run_id": run.run_id, "id": f"{at} {status}"}
         body |= {"part": str(tables.index(table)), "parts": len(tables), "started_at": job.stamp(start)}
         body |= {"ended_at": job.stamp(at)} if ends else {}
-        job.messages.append(Message(at, body, (of,), ends, chance_lost=0.02))
+        job.messages.append(Post(at, body, (of,), ends, chance_lost=0.02))
 
     for table, start, end in zip(tables, starts, ends, strict=True):
         post(table, "started", start, start, run)
@@ -149,7 +149,7 @@ def mapped(job: Job) -> None:
         post(odd, "succeeded", again.started_at, again.ended_at, again, (again,))
 
 
-def by_table(job: Job) -> None:
+def by_table(job: SimJob) -> None:
     """A table fails, and people then build other tables, the failed one, or everything."""
     rng, as_dbt = job.rng, job.rng.random() < 0.5
     broken: tuple[str, ...] = ()
@@ -185,7 +185,7 @@ def by_table(job: Job) -> None:
             )
 
 
-def for_earlier_days(job: Job) -> None:
+def for_earlier_days(job: SimJob) -> None:
     """Today's load among backfills, or yesterday's late one."""
     slots = list(job.slots(job.rng.randint(1, 3)))
     todays = job.rng.choice([None, 0, 0, 0, 1])
@@ -196,7 +196,7 @@ def for_earlier_days(job: Job) -> None:
         job.report_own(load)
 
 
-def fabric(job: Job) -> None:
+def fabric(job: SimJob) -> None:
     """A notebook's runs, among sessions that load nothing and starts that Fabric drops as duplicates."""
     for start, end in job.slots(job.rng.randint(1, 4)):
         kind = job.rng.choice(["RunNotebook", "RunNotebook", "RunNotebookInteractive", "Publish"])
@@ -210,10 +210,10 @@ def fabric(job: Job) -> None:
         if job.rng.random() < 0.3:
             at = start + MINUTE
             body = dialects.fabric_job(job.name, f"{at}", kind, "Deduped", job.stamp(at), job.stamp(at))
-            job.messages.append(Message(at, body))
+            job.messages.append(Post(at, body))
 
 
-def blobs(job: Job) -> None:
+def blobs(job: SimJob) -> None:
     """Files arrive. Some tools create the blob empty, and fill it minutes later."""
     for start, end in job.slots(job.rng.randint(1, 3)):
         arrivals = [(start, 0)] * (job.rng.random() < 0.6) + [(end, 48_000)]
@@ -222,7 +222,7 @@ def blobs(job: Job) -> None:
             job.report(load, None, dialects.blob_created(f"{job.name} {load.run_id}", size, job.stamp(at)))
 
 
-def dbt_cloud(job: Job) -> None:
+def dbt_cloud(job: SimJob) -> None:
     """dbt Cloud reports a failure twice: at once, and again when the run completes."""
     for start, end in job.slots(job.rng.randint(1, 3)):
         load = job.add(start, end, job.status())
@@ -231,11 +231,11 @@ def dbt_cloud(job: Job) -> None:
         job.report(load, started, dialects.dbt_cloud(load, "completed", began, ended))
         if load.status == "failed":
             job.messages[-1].chance_lost = 0
-            job.messages.append(Message(end + MINUTE, job.messages[-1].body))
+            job.messages.append(Post(end + MINUTE, job.messages[-1].body))
             job.messages[-2].body = dialects.dbt_cloud(load, "errored", began, ended)
 
 
-def databricks(job: Job) -> None:
+def databricks(job: SimJob) -> None:
     """Databricks gives no times, and also tells of each task and of a run that is taking long."""
     for start, end in job.slots(job.rng.randint(1, 3)):
         load = job.add(start, end, job.rng.choice(["succeeded"] * 4 + ["failed"]))
@@ -243,10 +243,10 @@ def databricks(job: Job) -> None:
         job.report(load, dialects.databricks(load, "on_start"), ending, dated=False)
         warning = dialects.databricks(load, "on_duration_warning_threshold_exceeded")
         task = dialects.databricks(load, "on_success", task="extract")
-        job.messages.append(Message(start + (end - start) / 2, job.rng.choice([warning, task])))
+        job.messages.append(Post(start + (end - start) / 2, job.rng.choice([warning, task])))
 
 
-KINDS: dict[Callable[[Job], None], int] = {  # With how often each is drawn.
+KINDS: dict[Callable[[SimJob], None], int] = {  # With how often each is drawn.
     in_turn: 9,
     overlapping: 2,
     mapped: 2,

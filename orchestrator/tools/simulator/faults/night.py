@@ -23,7 +23,7 @@ from orchestrator.tools.simulator.faults import checker
 from orchestrator.tools.simulator.faults.cluster import TICK_SECONDS, Cluster, fresh_in
 from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, ShownFresh
 from orchestrator.tools.simulator.faults.instance import FaultRates
-from orchestrator.tools.simulator.faults.loads import MINUTE, Message
+from orchestrator.tools.simulator.faults.loads import MINUTE, Post
 from orchestrator.tools.simulator.faults.names import as_written, current_name, first_name
 from orchestrator.tools.simulator.faults.scenario import MAX_WAIT, STORM, Scenario, removable
 from orchestrator.tools.simulator.faults.scheduler import Scheduler
@@ -35,14 +35,14 @@ _IDLE_TICK_SECONDS = 240
 
 
 @dataclass(frozen=True)
-class Result:
+class NightResult:
     seed: int
     broken: list[str]
     counts: Counter[str]
     evidence: Evidence
 
 
-def play(seed: int, fault_seed: int = 0) -> Result:
+def play(seed: int, fault_seed: int = 0) -> NightResult:
     """Another `fault_seed` gives the same plan and loads with other crashes, delays and errors."""
     night = _Night(seed, fault_seed)
     logger, errors = logging.getLogger("orchestrator"), _Errors(night.cluster.evidence.errors)
@@ -60,7 +60,7 @@ def play(seed: int, fault_seed: int = 0) -> Result:
     counts = night.rates.struck + Counter(
         starts=len(evidence.starts), commits=night.cluster.step, alerts=len(evidence.alerts)
     )
-    return Result(seed, broken, counts, evidence)
+    return NightResult(seed, broken, counts, evidence)
 
 
 class _Errors(logging.Handler):
@@ -185,7 +185,7 @@ class _Night:
             lambda app: app.plans.apply(loaded.plan, loaded.text, by="sim", base=None, note=note)
         )
 
-    def _send(self, job: str, message: Message) -> None:
+    def _send(self, job: str, message: Post) -> None:
         """What the HTTP function does. Only payloads that name no job are posted with `?job=`."""
         received_at = self.rates.rng.choice(self.cluster.instances).clock()
         named = job if message.body.keys() & {"results", "subject"} else None

@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from orchestrator.tools.simulator.faults.evidence import Document
-from orchestrator.tools.simulator.faults.loads import KINDS, MINUTE, Job, for_earlier_days
+from orchestrator.tools.simulator.faults.loads import KINDS, MINUTE, SimJob, for_earlier_days
 from orchestrator.tools.simulator.faults.names import renamed
 from orchestrator.tools.simulator.powerbi.items import Dataflow
 from orchestrator.tools.simulator.world import Simulator
@@ -64,10 +64,10 @@ class Scenario:
     def skew(self) -> timedelta:
         return timedelta(seconds=self.rng.uniform(-SKEW_SECONDS, SKEW_SECONDS))
 
-    def _job(self, name: str, same_day: bool) -> Job:
+    def _job(self, name: str, same_day: bool) -> SimJob:
         rng = self.rng
         today = self.start.astimezone(_ZONE).date() + timedelta(days=not same_day)
-        job = Job(name, rng, self.start, self.start + STORM, today, self.skew())
+        job = SimJob(name, rng, self.start, self.start + STORM, today, self.skew())
         if rng.random() < 0.15:
             job.rules["days"] = "mon-fri"
         if rng.random() < 0.4:
