@@ -19,9 +19,9 @@ ROWS_PER_CAUSE = 8
 TARGETS_NAMED = 20
 _ROWS_PER_ALERT = 3
 _DEADLINE = "deadline"
-_NO_OWNER = ""  # Stands for whoever hears of the targets that have no owner.
-_SYMPTOMS = (AlertEvent.STUCK, AlertEvent.DEADLINE_MISSED)  # They tell of a wait, and not of its cause.
-# These still explain a wait when their symptom has lapsed, as it does at the turn of the day.
+_NO_OWNER = ""  # Stands for the recipients of alerts about targets that have no owner.
+_WAIT_EVENTS = (AlertEvent.STUCK, AlertEvent.DEADLINE_MISSED)  # These report a wait, and not its cause.
+# These alerts still explain a wait after their symptom has gone, as it does when the day changes.
 _STAND_UNTIL_RECOVERY = (
     AlertEvent.JOB_FAILED,
     AlertEvent.JOB_OVERDUE,
@@ -36,7 +36,7 @@ TITLES = {
     AlertEvent.SPOILED: "{name} was spoiled twice in a row",
     AlertEvent.QUOTA: "{name} has used its daily quota",
     AlertEvent.CAPACITY_PAUSED: "The capacity is paused",
-    AlertEvent.POOL_TRIPPED: "Pool {name} is paused after like failures",
+    AlertEvent.POOL_TRIPPED: "Pool {name} is paused: several targets failed with the same error",
     AlertEvent.STUCK: "{name} has held up work for too long",
     AlertEvent.DEADLINE_MISSED: "A deadline was missed because of {name}",
 }
@@ -58,7 +58,7 @@ def settle(draft: Draft, cache: VerdictCache) -> None:
 
 
 def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, tuple[Symptom, ...]]) -> bool:
-    """Tell whoever has yet to hear of these symptoms. False if the draft had no room for all of it."""
+    """Alert the owners who have not heard of these symptoms. False if the draft had no room for all of it."""
     found: dict[AlertEvent, dict[str, Symptom]] = defaultdict(dict)
     for key in sorted(by_key):
         for symptom in by_key[key]:
@@ -78,11 +78,11 @@ def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, t
         symptom = max(symptoms.values(), key=lambda one: one.occasion)
         incident = draft.state.concerns.get(cause_id) or Incident(name=symptom.cause.name, at=draft.now)
         told = _told(incident, event) if incident.raised.get(event) == symptom.occasion else set()
-        # "Stuck" is the alert of last resort: one that still stands for the same cause has said more.
+        # "Stuck" is the alert of last resort: any other open alert for the same cause says more.
         check = (*found, *_STAND_UNTIL_RECOVERY) if event is AlertEvent.STUCK else ()
         heard = told.union(*(_told(incident, other) for other in check))
-        keys = [*symptoms, *(() if event in _SYMPTOMS else stuck)]
-        if event in _SYMPTOMS and all(_audience(cache.graph.nodes[key]) <= heard for key in keys):
+        keys = [*symptoms, *(() if event in _WAIT_EVENTS else stuck)]
+        if event in _WAIT_EVENTS and all(_audience(cache.graph.nodes[key]) <= heard for key in keys):
             continue
         if news := _alert(draft, cache, symptom, keys, heard):
             alert, audience = news
@@ -95,7 +95,7 @@ def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, t
                 | {event: tuple(sorted(told | audience))},
             )
             draft.put("concerns", cause_id, incident)
-    # A target's deadline is told once. As late reports catch up their root cause moves, and that is no news.
+    # Each missed deadline alerts once, although its root cause changes as late reports catch up.
     for key, symptom in sorted(missed.items(), key=lambda item: item[1].occasion):
         if not draft.has_room(1):
             return False
@@ -104,7 +104,7 @@ def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, t
 
 
 def _is_told_of_deadline(draft: Draft, key: str, symptom: Symptom) -> bool:
-    """The first release kept one notice for all targets: the latest deadline that it had told."""
+    """The first release kept one notice for all targets: the latest deadline that it had alerted."""
     notices = draft.state.notices
     return notices.get(f"{_DEADLINE}:{key}") == symptom.occasion or symptom.occasion <= notices.get(
         _DEADLINE, ""
@@ -154,7 +154,7 @@ def _alert(
     if heard and not (nodes or owners):
         return None
     audience = set(map(key_of, owners)).union(*map(_audience, nodes)) or {_NO_OWNER}
-    title, lines = _words(draft, cache, symptom, nodes)
+    title, lines = _title_and_lines(draft, cache, symptom, nodes)
     waiting = [node.name for node in nodes if node.key != cause.key or cause.type != "target"]
     if waiting:
         lines.append(f"It holds up {counted(len(waiting), 'report')}: {listing(waiting, 5)}.")
@@ -172,7 +172,9 @@ def _alert(
     return alert, audience
 
 
-def _words(draft: Draft, cache: VerdictCache, symptom: Symptom, nodes: list[Node]) -> tuple[str, list[str]]:
+def _title_and_lines(
+    draft: Draft, cache: VerdictCache, symptom: Symptom, nodes: list[Node]
+) -> tuple[str, list[str]]:
     """An alert's title, and the lines that explain it."""
     cause, event = symptom.cause, symptom.event
     fmt = TimeFormat(draft.graph.plan.zone, draft.now)
@@ -184,7 +186,7 @@ def _words(draft: Draft, cache: VerdictCache, symptom: Symptom, nodes: list[Node
     if event is AlertEvent.POOL_TRIPPED:
         trip = draft.state.pools[cause.key].trip
         return title, [sentence(trip.problem.message), sentence(trip.problem.advice)] if trip else []
-    if cause.type == "target" and event not in _SYMPTOMS:
+    if cause.type == "target" and event not in _WAIT_EVENTS:
         if cause.key not in draft.graph.nodes:
             advice = "Check that it is not running, then release it."
             return title, [f"{cause.name} has left the plan, but its run keeps its places. {advice}"]

@@ -150,7 +150,7 @@ def pause(body: PauseBody) -> Done:
 
 @route("POST", "/api/resume", Right.OPERATE)
 def resume(body: ResumeBody) -> Done:
-    """End a pause. For a pool, also the stop that follows several like failures."""
+    """End a pause. For a pool, also the stop that follows several failures with one error."""
     subject = _checked_subject(body)
     engine().operations.resume(by=caller().name, target=body.target, pool=body.pool)
     return Done(subject, caller().name)
