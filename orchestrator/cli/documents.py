@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from orchestrator.core.formatting import printable
 from orchestrator.errors import UserError
 
 output_option = click.option(
@@ -28,4 +29,4 @@ def write_document(text: str, output: Path | None = None) -> None:
 
 def tell(lines: Iterable[str], *, err: bool = True) -> None:
     for line in lines:
-        click.echo("".join(c if c.isprintable() else " " for c in line), err=err)
+        click.echo(printable(line), err=err)

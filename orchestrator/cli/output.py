@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import click
 from rich.cells import cell_len
 
-from orchestrator.core.formatting import length
+from orchestrator.core.formatting import length, printable
 
 _COLOURS = {
     **dict.fromkeys(("fresh", "succeeded"), "green"),
@@ -42,7 +42,7 @@ def _padded(cell: str, width: int, heading: str) -> str:
 
 def _one_line(cell: object) -> str:
     """Names and messages come from outside, and must not be able to steer the terminal."""
-    return "" if cell is None else "".join(c if c.isprintable() else " " for c in str(cell))
+    return "" if cell is None else printable(str(cell))
 
 
 def local(at: str | None, timezone: str, pattern: str = "%Y-%m-%d %H:%M") -> str:

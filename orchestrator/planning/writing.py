@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from orchestrator.core.formatting import printable
+
 # A word that is no YAML 1.1 boolean or null, a duration, or a GUID.
 _PLAIN = re.compile(
     r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[^\W\d_](?:[\w ./&()+-]*[\w.)])?"
@@ -35,7 +37,7 @@ def spell_key(key: object) -> str:
 
 def comment(text: str) -> str:
     """A comment that the text cannot break out of."""
-    return "# " + "".join(c if c.isprintable() else " " for c in text)
+    return "# " + printable(text)
 
 
 def entry_lines(name: str, values: Mapping[str, Any], remarks: Iterable[str] = ()) -> list[str]:

@@ -16,6 +16,7 @@ from orchestrator.app import App
 from orchestrator.cli.remote import Remote, remote_options
 from orchestrator.cli.stores import open_store, store_options
 from orchestrator.clock import system_clock
+from orchestrator.core.formatting import printable
 from orchestrator.diagnostics.doctor import steps
 from orchestrator.diagnostics.doctor.finding import Result
 from orchestrator.planning.loader import load_plan_file
@@ -99,9 +100,8 @@ def _show(finding: dict[str, Any]) -> None:
 
 def _wrapped(text: str) -> str:
     """Names and messages come from outside, and must not steer the terminal."""
-    plain = "".join(character if character.isprintable() else " " for character in text)
     return textwrap.fill(
-        plain,
+        printable(text),
         100,
         initial_indent=_INDENT,
         subsequent_indent=_INDENT,
