@@ -24,6 +24,11 @@ class Settings:
         )
 
 
+def is_unresolved(value: str) -> bool:
+    """A Key Vault reference that Azure could not read arrives as its own text, which anyone can guess."""
+    return value.strip().casefold().startswith("@microsoft.keyvault")
+
+
 def _number(env: Mapping[str, str], name: str, default: float, least: float, most: float) -> float:
     text = env.get(name, "").strip()
     try:

@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote
 
 from orchestrator.core.plan.names import key_of
 from orchestrator.errors import UserError
+from orchestrator.settings import is_unresolved
 
 log = logging.getLogger("orchestrator")
 
@@ -76,11 +77,6 @@ class Caller:
 
 
 ANONYMOUS = Caller("anonymous", Role.NOBODY, "none")
-
-
-def is_unresolved(value: str) -> bool:
-    """A Key Vault reference that Azure could not read arrives as its own text, which anyone can guess."""
-    return value.strip().casefold().startswith("@microsoft.keyvault")
 
 
 def is_loopback(host: str) -> bool:

@@ -12,6 +12,7 @@ from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import Context, ServiceError
 from orchestrator.services.transport.clouds import cloud_of, require_https
 from orchestrator.services.transport.clouds import is_loopback as is_loopback
+from orchestrator.settings import is_unresolved
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
@@ -44,7 +45,7 @@ def secret(env: Mapping[str, str], name: str) -> str:
     value = env.get(name, "").strip()
     if not value:
         message, advice = f"The setting {name} is not set.", "Add it to the app's settings."
-    elif value.startswith("@Microsoft.KeyVault("):  # Azure passes on a reference that it could not read.
+    elif is_unresolved(value):
         message = f"The Key Vault reference in {name} was not resolved."
         advice = "Give the app's identity the Key Vault Secrets User role, and check the reference."
     else:

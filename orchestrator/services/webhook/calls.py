@@ -29,6 +29,7 @@ from orchestrator.services.webhook.replies import (
     status_word,
 )
 from orchestrator.services.webhook.spec import WebhookSpec, checked_url
+from orchestrator.settings import is_unresolved
 
 KEY_SETTINGS = ("ORCHESTRATOR_WEBHOOK_KEY", "ORCHESTRATOR_ADMIN_KEY")
 CALLBACK_BYTES_MAX = 64 * 1024
@@ -210,8 +211,7 @@ def _callback_url(env: Mapping[str, str], target: str, run_id: str) -> str:
 
 def _key(env: Mapping[str, str], purpose: str) -> bytes:
     name = next((name for name in KEY_SETTINGS if env.get(name, "").strip()), None)
-    # An unresolved Key Vault reference is text that others can guess.
-    if name is None or env[name].strip().startswith("@Microsoft.KeyVault("):
+    if name is None or is_unresolved(env[name]):
         advice = f"Set {KEY_SETTINGS[0]} to a long random text."
         raise ServiceError.permanent(f"A webhook with `finish: {purpose}` needs a key.", "BadSetting", advice)
     return hmac.digest(env[name].strip().encode(), f"webhook {purpose}".encode(), "sha256")

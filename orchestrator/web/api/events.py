@@ -14,9 +14,10 @@ from orchestrator.errors import UserError
 from orchestrator.intake.reading import DBT_SECRET_SETTING, dbt_signature_ok, options_handshake, read_request
 from orchestrator.parsing.limits import REASONS_MAX
 from orchestrator.services.webhook.calls import BadTokenError, read_callback
+from orchestrator.settings import is_unresolved
 from orchestrator.web.access import check_job, engine
 from orchestrator.web.api.routing import Query, allow_large_body, json_reply, route
-from orchestrator.web.callers import ForbiddenError, Right, is_unresolved
+from orchestrator.web.callers import ForbiddenError, Right
 
 log = logging.getLogger("orchestrator")
 
