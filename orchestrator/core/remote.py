@@ -58,3 +58,6 @@ class RemoteHistory:
 
     runs: tuple[RemoteRun, ...] = ()
     daily_quota: int | None = None
+
+
+Look = RemoteHistory  # The released name, for users' own kinds.
