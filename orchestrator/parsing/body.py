@@ -8,13 +8,14 @@ import zlib
 from typing import Any
 
 from orchestrator.errors import TooLargeError, UserError
+from orchestrator.parsing.files import decode
 from orchestrator.parsing.limits import BODY_BYTES_MAX, NESTING_MAX
 
 _TOO_DEEP = f"the body is nested more than {NESTING_MAX} levels deep"
 
 
 def parse_body(body: bytes) -> Any:
-    value = _parsed(_decoded(_unzipped(body)))
+    value = _parsed(decode(unzipped(body)))
     # Data Factory and Power Automate send a JSON string when the body was built as text.
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         value = _parsed(value)
@@ -32,7 +33,7 @@ def parse_message(body: str | bytes) -> Any:
     return parse_body(decoded)
 
 
-def _unzipped(body: bytes) -> bytes:
+def unzipped(body: bytes) -> bytes:
     # Judged by the bytes, not by Content-Encoding: a proxy may unzip the body and keep the header.
     if len(body) <= BODY_BYTES_MAX and body.startswith(b"\x1f\x8b"):
         try:
@@ -42,17 +43,6 @@ def _unzipped(body: bytes) -> bytes:
     if len(body) > BODY_BYTES_MAX:
         raise TooLargeError(f"the body holds more than {BODY_BYTES_MAX // 2**20} MiB")
     return body
-
-
-def _decoded(body: bytes) -> str:
-    encoding = json.detect_encoding(body)
-    try:
-        return body.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise UserError(f"the body begins as {encoding} but is damaged; send UTF-8") from None
-        # Windows PowerShell 5.1 sends a string body in the Western code page.
-        return body.decode("cp1252", errors="replace")
 
 
 def _parsed(text: str) -> Any:

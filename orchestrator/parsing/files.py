@@ -1,11 +1,12 @@
 """A user's file as bytes or text, within a size limit."""
 
-import json
 from pathlib import Path
 
 from orchestrator.errors import TooLargeError, UserError
 
 MEGABYTE = 1024 * 1024
+ANSI = "cp1252"  # The only code page on offer: given them all, chardet reads "Økonomi" as "ěkonomi".
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16le", "utf-16be", "utf-32", "utf-32le", "utf-32be")
 
 
 def read_bytes(path: Path, size_max: int) -> bytes:
@@ -20,8 +21,13 @@ def read_bytes(path: Path, size_max: int) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark; else what Windows calls ANSI."""
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    return data.decode(encoding_of(data), errors="replace")
+
+
+def encoding_of(data: bytes) -> str:
+    import chardet  # Here, so that a cold start does not wait for it.
+
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=(*_UNICODE, ANSI), compat_names=False
+    )
+    return found["encoding"] or ANSI  # chardet names none for a text with many control characters.

@@ -102,10 +102,8 @@ def parse(text: str, findings: Findings, on_value: Callable[[Node], None] | None
 
 def check_expanded_size(size: int, line: int, findings: Findings) -> None:
     if size > EXPANDED_SIZE_MAX:
-        limit = f"{EXPANDED_SIZE_MAX // MEGABYTE} MB"
-        raise findings.too_large(
-            line, f"with aliases and `for_each` expanded, the plan passes the limit of {limit}"
-        )
+        limit = f"the limit of {EXPANDED_SIZE_MAX // MEGABYTE} MB"
+        raise findings.too_large(line, f"with aliases and `for_each` expanded, the plan passes {limit}")
 
 
 class _Composer:
@@ -165,12 +163,7 @@ class _Composer:
 
     def _text_of(self, event: Any) -> str:
         text: str = event.value
-        if (
-            not event.style
-            and text[:1] in "\u201c\u2018\u201e"
-            and text[-1:] in "\u201d\u2019\u201c"
-            and text
-        ):
+        if not event.style and text and text[0] in "\u201c\u2018\u201e" and text[-1] in "\u201d\u2019\u201c":
             self._findings.error(event.start_mark.line + 1, (), f"{text} has curly quotes; use straight ones")
         return text
 

@@ -133,7 +133,7 @@ def _add(text: str, root: Node, section: Section, name: str, values: dict[str, A
         if root.entries:
             return _append(text, root, lines)
         return "\n".join([text[: root.start] + text[root.end :].rstrip(), *lines, ""]).lstrip("\n")
-    end, indent = _line_end(text, node.end), _indent(text, node)
+    end, indent = _line_end(text, node.end), " " * (node.key_start - _line_start(text, node.key_start))
     head = text[: node.key_start] + lines[0] + text[node.end : end]
     return f"\n{indent}".join([head, *lines[1:]]) + text[end:]
 
@@ -173,10 +173,6 @@ def _delete(text: str, mapping: Node, child: Node) -> str:
     if comma := re.match(r"\s*, *", rest):
         return before + rest[comma.end() :]
     return (before.rstrip(" ")[:-1] if before.rstrip(" ").endswith(",") else before) + rest
-
-
-def _indent(text: str, node: Node) -> str:
-    return " " * (node.key_start - _line_start(text, node.key_start))
 
 
 def _line_start(text: str, index: int) -> int:

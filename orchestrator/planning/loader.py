@@ -21,7 +21,7 @@ from orchestrator.core.plan.types import (
     Rules,
     Target,
 )
-from orchestrator.parsing.files import MEGABYTE, decode, read_bytes
+from orchestrator.parsing.files import ANSI, MEGABYTE, decode, encoding_of, read_bytes
 from orchestrator.planning.checks import Checks, Entry, Section, input_names
 from orchestrator.planning.document import PLAN_SIZE_MAX, Node, parse
 from orchestrator.planning.expansion import Expander
@@ -34,6 +34,7 @@ from orchestrator.services.kinds import DEFAULT_KIND, KINDS, kind_class
 __all__ = ["FileSettings", "LoadedPlan", "PlanError", "is_removed", "load_plan", "load_plan_file"]
 
 ENTRIES_MAX = 25_000
+NOT_UTF_8 = "not UTF-8, so accented names anywhere in the plan may be misread; write it as UTF-8"
 _SECTIONS = ("defaults", "jobs", "pools", "targets", "alerts")
 _ENTRY_KEYS = ("for_each", "removed")
 _COMMON_KEYS = frozenset(Rules.model_fields)
@@ -68,9 +69,13 @@ def load_plan(
     text: str | bytes, *, env: Mapping[str, str], source: str = "plan", folder: Path | None = None
 ) -> LoadedPlan:
     """Raise `PlanError` with every problem. Without a `folder`, no file is read."""
-    text = decode(text) if isinstance(text, bytes) else text
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     findings = Findings(source)
+    if isinstance(text, bytes):
+        if encoding_of(text) == ANSI:
+            findings.source += f" (read as {ANSI})"  # Errors say it too: they may quote a misread name.
+            findings.warn(text.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1, (), NOT_UTF_8)
+        text = decode(text)
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     expander = Expander(text, env, folder, findings)
     root = parse(text, findings, expander.substitute)
     findings.raise_any()

@@ -60,6 +60,17 @@ def test_a_plan_saved_on_windows(encoding):
     assert load(PLAN.replace("\n", "\r\n").encode(encoding)) == load(PLAN)
 
 
+def test_a_plan_that_is_not_unicode_says_how_it_was_read():
+    text = PLAN.encode("ascii", "ignore").decode() + "# Almacén\n"
+    assert load(text.encode()).warnings == load(text.encode("utf-32-be")).warnings == load(text).warnings
+    line = text.count("\n")
+    assert load(text.encode("cp1252")).text == text
+    for data, at in ((text.encode("cp1252"), line), (text.encode() + b"# caf\xe9\n", line + 1)):
+        assert any(f"(read as cp1252), line {at}: not UTF-8" in warning for warning in load(data).warnings)
+    with pytest.raises(PlanError, match=r"\(read as cp1252\), line 1: AlmacÃ©n: unknown"):
+        load("Almacén: 1\n".encode() + b"# caf\xe9\n")
+
+
 def test_the_revision_line_is_read_and_not_stored():
     loaded = load("# revision: 7\n" + PLAN)
     assert (loaded.revision, loaded.text) == (7, PLAN)
