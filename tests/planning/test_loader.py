@@ -67,7 +67,7 @@ def test_a_plan_that_is_not_unicode_says_how_it_was_read():
     assert load(text.encode("cp1252")).text == text
     for data, at in ((text.encode("cp1252"), line), (text.encode() + b"# caf\xe9\n", line + 1)):
         assert any(f"(read as cp1252), line {at}: not UTF-8" in warning for warning in load(data).warnings)
-    with pytest.raises(PlanError, match=r"\(read as cp1252\), line 1: AlmacÃ©n: unknown"):
+    with pytest.raises(PlanError, match=r'\(read as cp1252\), line 1: "AlmacÃ©n": unknown key'):
         load("Almacén: 1\n".encode() + b"# caf\xe9\n")
 
 

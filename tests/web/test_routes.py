@@ -206,3 +206,11 @@ def test_a_plan_cannot_read_the_servers_settings(world, monkeypatch):
     api = client_of(world, local=True, PRIVATE="hunter2")
     reply = api.post("/api/plan", json={"text": 'jobs: {"${PRIVATE}": {}}', "force": True})
     assert reply.status_code == 400 and "hunter2" not in reply.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "cp1252"])
+def test_a_plan_that_is_not_sent_as_unicode_gets_a_warning(api, encoding):
+    body = '{"text": "jobs: {Almacén: {}}", "force": true}'.encode(encoding)
+    warnings = api.post("/api/plan", data=body).json["warnings"]
+    assert any("read as cp1252" in warning for warning in warnings) == (encoding == "cp1252")
+    assert api.get("/api/plan").json["text"] == "jobs: {Almacén: {}}"

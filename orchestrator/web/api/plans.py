@@ -1,9 +1,10 @@
 """Store, print and roll back the plan, and load history from before the orchestrator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Self
 
+from flask import request
 from pydantic import AfterValidator, Field, model_validator
 
 from orchestrator.core.formatting import counted
@@ -11,8 +12,11 @@ from orchestrator.core.loads.events import PastRun
 from orchestrator.engine import plan_changes
 from orchestrator.engine.plan_changes import Applied
 from orchestrator.errors import NotFoundError
+from orchestrator.parsing.body import unzipped
+from orchestrator.parsing.files import ANSI, encoding_of
 from orchestrator.parsing.text import clean_message
 from orchestrator.planning.document import PLAN_SIZE_MAX
+from orchestrator.planning.loader import NOT_UTF_8
 from orchestrator.web.access import caller, engine
 from orchestrator.web.api.routing import Body, Note, Query, in_range, route
 from orchestrator.web.callers import Right
@@ -98,7 +102,7 @@ def revisions() -> Revisions:
 @route("POST", "/api/plan", Right.ADMIN, large=True)
 def apply_plan(body: PlanBody) -> Applied:
     """Store a plan, and say what changes and what starts."""
-    return plan_changes.save(
+    applied = plan_changes.save(
         engine().plans,
         body.text,
         by=caller().name,
@@ -107,6 +111,9 @@ def apply_plan(body: PlanBody) -> Applied:
         force=body.force,
         dry_run=body.dry_run,
     )
+    if encoding_of(unzipped(request.get_data())) == ANSI:
+        return replace(applied, warnings=(f"the body (read as {ANSI}): {NOT_UTF_8}", *applied.warnings))
+    return applied
 
 
 @route("POST", "/api/plan/rollback", Right.ADMIN)
