@@ -59,8 +59,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Door:
-    """The ways into one app."""
+class WebContext:
+    """The app behind a request, and how its callers are identified."""
 
     app: App
     keys: Keys
@@ -68,18 +68,18 @@ class Door:
     open: bool  # Whoever reaches the loopback address is an admin.
 
     @classmethod
-    def of(cls, app: App, *, local: bool) -> "Door":
+    def of(cls, app: App, *, local: bool) -> "WebContext":
         keys, entra = Keys(app.env), app.env.get("WEBSITE_AUTH_ENABLED", "").strip().lower() == "true"
         return cls(app, keys, entra, open=local and not keys.configured and not entra)
 
 
-def door() -> Door:
-    found: Door = current_app.extensions["orchestrator"]
+def web_context() -> WebContext:
+    found: WebContext = current_app.extensions["orchestrator"]
     return found
 
 
 def engine() -> App:
-    return door().app
+    return web_context().app
 
 
 def caller() -> Caller:
@@ -104,7 +104,7 @@ def right_of(flask: Flask, endpoint: str) -> Right | None:
 
 
 def guard() -> None:
-    if door().open:
+    if web_context().open:
         _refuse_other_hosts()
     if request.method not in ("GET", "HEAD", "OPTIONS"):
         _refuse_other_sites()
@@ -127,7 +127,7 @@ def guard() -> None:
         roles = " or ".join(role for role, rights in RIGHTS.items() if right in rights)
         has = "no role" if caller().role is Role.NOBODY else f"the {caller().role} role"
         raise ForbiddenError(f"this needs the {roles} role, and {caller().name} has {has}")
-    if not (door().keys.usable or door().entra):
+    if not (web_context().keys.usable or web_context().entra):
         raise UnknownCallerError("no key and no sign-in is set up; set ORCHESTRATOR_ADMIN_KEY on the server")
     raise UnknownCallerError("this needs a valid key or a sign-in")
 
@@ -139,13 +139,13 @@ def add_headers(response: Response) -> Response:
 
 
 def _identify(right: Right) -> Caller:
-    headers, keys = request.headers, door().keys
+    headers, keys = request.headers, web_context().keys
     actor = shown_name(unquote(headers.get("X-Actor", "")))
-    if door().open:
+    if web_context().open:
         return Caller(actor or "local user", Role.ADMIN, "local")
     key = headers.get("x-api-key", "").strip()
     # With a principal, the bearer value is an Entra token that the platform has checked.
-    if not key and door().entra and (principal := headers.get("X-MS-CLIENT-PRINCIPAL")):
+    if not key and web_context().entra and (principal := headers.get("X-MS-CLIENT-PRINCIPAL")):
         return from_principal(principal, headers.get("X-MS-CLIENT-PRINCIPAL-NAME", ""))
     sent = request.authorization
     if key := key or ((sent.token or "") if sent and sent.type == "bearer" else ""):

@@ -13,7 +13,7 @@ def create_app(app: App, *, local: bool = False) -> Flask:
     """`local` says that only this machine can connect, so that with no key set, none is asked for."""
     flask = Flask(__name__, static_url_path="/plain")
     flask.config.update(MAX_CONTENT_LENGTH=BODY_BYTES_MAX, PROVIDE_AUTOMATIC_OPTIONS=False)
-    flask.extensions["orchestrator"] = access.Door.of(app, local=local)
+    flask.extensions["orchestrator"] = access.WebContext.of(app, local=local)
     flask.jinja_env.globals.update(
         who=access.caller, may_operate=access.may_operate, note_length_max=NOTE_LENGTH_MAX
     )

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from flask import Blueprint, make_response, redirect, render_template, request
 from werkzeug.wrappers import Response
 
-from orchestrator.web.access import SESSION_COOKIE, caller, door, engine, needs
+from orchestrator.web.access import SESSION_COOKIE, caller, engine, needs, web_context
 from orchestrator.web.callers import RIGHTS, SESSION_LASTS, Right, shown_name
 
 blueprint = Blueprint("sign_in", __name__)
@@ -18,21 +18,21 @@ def sign_in_url() -> str | None:
     if request.method == "GET":
         query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "key"])
         back = _own_page(request.path + (f"?{query}" if query else ""))
-    if door().entra:
+    if web_context().entra:
         return f"/.auth/login/aad?{urlencode({'post_login_redirect_uri': back})}"
-    return f"/sign-in?{urlencode({'next': back})}" if door().keys.usable else None
+    return f"/sign-in?{urlencode({'next': back})}" if web_context().keys.usable else None
 
 
 @blueprint.get("/sign-in")
 @needs(Right.PUBLIC)
 def form() -> Response:
-    return redirect("/") if door().open else _form()
+    return redirect("/") if web_context().open else _form()
 
 
 @blueprint.post("/sign-in")
 @needs(Right.PUBLIC)
 def sign_in() -> Response:
-    keys = door().keys
+    keys = web_context().keys
     role = keys.role_of(request.form.get("key", ""))
     if role is None or Right.VIEW not in RIGHTS[role]:
         return _form("That is not a viewer, operator or admin key.")

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 
 from orchestrator.diagnostics.hygiene.auditor import Auditor
-from orchestrator.diagnostics.hygiene.findings import Check
+from orchestrator.diagnostics.hygiene.findings import AuditCheck
 from orchestrator.tools.demo import morning as sample
 from orchestrator.tools.demo.company import TODAY, at
 from orchestrator.tools.demo.judge import judge
@@ -34,7 +34,9 @@ def test_the_morning_has_something_for_every_page_and_goes_on_in_real_time():
         assert all(t.expected_at > stage.clock() for t in targets.values() if t.state == "queued")
         assert "Carrier feed" in targets["Freight cost"].reason and targets["Freight cost"].data_as_of
         assert "credentials" in targets[sample.FAILING].advice
-        assert {found.check for found in Auditor(stage.app).audit().findings} == set(Check) - {Check.UNREAD}
+        assert {found.check for found in Auditor(stage.app).audit().findings} == set(AuditCheck) - {
+            AuditCheck.UNREAD
+        }
         in_service = {m.name for w in stage.sim.powerbi.workspaces.values() for m in w.models.values()}
         assert in_service - targets.keys() == set(sample.NOT_IN_PLAN)
         assert judge(stage.night, stage.log(), ()).broken == ()

@@ -17,7 +17,7 @@ PAGE_SECONDS = 15.0
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class DoctorPage:
     findings: list[Finding]
     next: int | None  # Where to go on from, if time ran out.
 
@@ -50,7 +50,7 @@ _NO_STORE = Finding(
 _NO_PLAN = Finding("plan", "", Result.WARNING, "No plan is stored.", "Run `refreshctl plan apply FILE`.")
 
 
-def page(every: list[Step], start: int = 0, timer: Callable[[], float] = time.monotonic) -> Page:
+def page(every: list[Step], start: int = 0, timer: Callable[[], float] = time.monotonic) -> DoctorPage:
     """Take steps from `start` on until the time is up; always at least one."""
     if not 0 <= start < len(every):
         raise UserError("`start` is past the last check; the plan may have changed, so begin again")
@@ -58,6 +58,6 @@ def page(every: list[Step], start: int = 0, timer: Callable[[], float] = time.mo
     until = timer() + PAGE_SECONDS
     for number in range(start, len(every)):
         if number > start and timer() >= until:
-            return Page(findings, number)
+            return DoctorPage(findings, number)
         findings += every[number]()
-    return Page(findings, None)
+    return DoctorPage(findings, None)

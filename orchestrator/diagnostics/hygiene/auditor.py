@@ -14,7 +14,7 @@ from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.history import digest
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.diagnostics.hygiene import from_history
-from orchestrator.diagnostics.hygiene.findings import Check, Finding
+from orchestrator.diagnostics.hygiene.findings import AuditCheck, AuditFinding
 from orchestrator.diagnostics.hygiene.from_service import Inspector
 from orchestrator.engine.store import rows
 from orchestrator.errors import ConflictError
@@ -33,13 +33,13 @@ class Answer:
     """What a target's service last said of it."""
 
     at: datetime
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[AuditFinding, ...] = ()
     turned_off_by: str | None = None  # Who turned its schedule off through us.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Audit:
-    findings: list[Finding]
+    findings: list[AuditFinding]
     turned_off: dict[str, str]  # For each model whose schedule was turned off through us, by whom.
     askable: int  # Targets whose service keeps a history.
     asked: int
@@ -73,7 +73,9 @@ class Auditor:
         ]
         times = [answer.at for answer in answers.values() if answer.at != _NEVER]
         return Audit(
-            findings=sorted(findings, key=lambda one: (list(Check).index(one.check), one.subject.casefold())),
+            findings=sorted(
+                findings, key=lambda one: (list(AuditCheck).index(one.check), one.subject.casefold())
+            ),
             turned_off={
                 name: answer.turned_off_by for name, answer in answers.items() if answer.turned_off_by
             },
@@ -114,7 +116,7 @@ class Auditor:
             except ServiceError as error:
                 stops.append(str(error))
                 return False
-            is_on = any(finding.check is Check.SCHEDULE_ON for finding in findings)
+            is_on = any(finding.check is AuditCheck.SCHEDULE_ON for finding in findings)
             by = None if is_on else old[node.key].turned_off_by
             self._save(node, Answer(at=now, findings=findings, turned_off_by=by))
             return True
@@ -130,10 +132,10 @@ class Auditor:
         self._app.operations.note("schedule_on" if on else "schedule_off", node.name, by=by)
         row = self._app.storage.side.get(_row(node))
         answer = rows.decode(Answer, row.value) if row else Answer(at=_NEVER)
-        kept = tuple(finding for finding in answer.findings if finding.check is not Check.SCHEDULE_ON)
+        kept = tuple(finding for finding in answer.findings if finding.check is not AuditCheck.SCHEDULE_ON)
         if on:
             told = f"{by} turned its own schedule back on."
-            kept += (Finding(Check.SCHEDULE_ON, node.name, told, switchable=True),)
+            kept += (AuditFinding(AuditCheck.SCHEDULE_ON, node.name, told, switchable=True),)
         self._save(node, replace(answer, findings=kept, turned_off_by=None if on else by))
 
     def _answers(self) -> dict[str, Answer]:

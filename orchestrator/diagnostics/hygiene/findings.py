@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 
-class Check(StrEnum):
+class AuditCheck(StrEnum):
     """In the order shown: what keeps a report stale comes first."""
 
     DEAD_INPUT = "dead_input"
@@ -19,21 +19,23 @@ class Check(StrEnum):
 
 
 TITLES = {
-    Check.DEAD_INPUT: "Inputs that no longer run",
-    Check.MISSING: "Targets that no longer exist, or are out of reach",
-    Check.FAILING: "Targets failing for days",
-    Check.SCHEDULE_ON: "Models whose own schedule is still on",
-    Check.DIRECT_LAKE: "Direct Lake models that update themselves",
-    Check.RAN_DURING_LOAD: "Refreshes that ran during a load",
-    Check.SLOWER: "Durations that have doubled",
-    Check.UNREAD: "Targets that could not be checked",
+    AuditCheck.DEAD_INPUT: "Inputs that no longer run",
+    AuditCheck.MISSING: "Targets that no longer exist, or are out of reach",
+    AuditCheck.FAILING: "Targets failing for days",
+    AuditCheck.SCHEDULE_ON: "Models whose own schedule is still on",
+    AuditCheck.DIRECT_LAKE: "Direct Lake models that update themselves",
+    AuditCheck.RAN_DURING_LOAD: "Refreshes that ran during a load",
+    AuditCheck.SLOWER: "Durations that have doubled",
+    AuditCheck.UNREAD: "Targets that could not be checked",
 }
-ASKED_OF_THE_SERVICE = frozenset({Check.MISSING, Check.SCHEDULE_ON, Check.DIRECT_LAKE, Check.UNREAD})
+ASKED_OF_THE_SERVICE = frozenset(
+    {AuditCheck.MISSING, AuditCheck.SCHEDULE_ON, AuditCheck.DIRECT_LAKE, AuditCheck.UNREAD}
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
-    check: Check
+class AuditFinding:
+    check: AuditCheck
     subject: str
     message: str
     advice: str = ""

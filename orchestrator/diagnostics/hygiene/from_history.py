@@ -12,7 +12,7 @@ from orchestrator.core.plan.calendar import DAY, is_expected
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.core.plan.names import key_of, near_miss
 from orchestrator.core.state import JobState, State
-from orchestrator.diagnostics.hygiene.findings import Check, Finding
+from orchestrator.diagnostics.hygiene.findings import AuditCheck, AuditFinding
 
 LOOKS_BACK = timedelta(days=30)
 DEAD_AFTER = timedelta(days=7)
@@ -23,7 +23,7 @@ RUNS_COMPARED = 3
 SLOWER_BY_AT_LEAST = timedelta(minutes=2)  # From 20 s to 45 s is noise.
 
 
-def dead_inputs(graph: Graph, state: State, say: TimeFormat) -> Iterator[Finding]:
+def dead_inputs(graph: Graph, state: State, say: TimeFormat) -> Iterator[AuditFinding]:
     strangers = [job.name for key, job in state.jobs.items() if key not in graph.jobs]
     for key, node in graph.jobs.items():
         job = state.jobs.get(key) or JobState(name=node.name)
@@ -33,8 +33,8 @@ def dead_inputs(graph: Graph, state: State, say: TimeFormat) -> Iterator[Finding
             continue
         seen = f"It last ran {say.at(last)}" if last else "It has never reported"
         renamed = near_miss(node.name, strangers)
-        yield Finding(
-            Check.DEAD_INPUT,
+        yield AuditFinding(
+            AuditCheck.DEAD_INPUT,
             node.name,
             f"{seen}, and is an input of {listing([one.name for one in _readers(graph, key)])}.",
             f"{renamed} does report, and is not in the plan: was the job renamed?"
@@ -61,7 +61,7 @@ def is_dead(graph: Graph, key: str, last_ran: datetime | None, now: datetime) ->
     return sum(is_expected(node.job, day) for day in between) >= DEAD_MISSED
 
 
-def from_runs(graph: Graph, records: Iterable[RunRecord], say: TimeFormat) -> Iterator[Finding]:
+def from_runs(graph: Graph, records: Iterable[RunRecord], say: TimeFormat) -> Iterator[AuditFinding]:
     """`records` come newest first."""
     runs: dict[str, list[RunRecord]] = defaultdict(list)
     for record in records:
@@ -78,22 +78,22 @@ def _began(run: RunRecord) -> datetime:
     return run.started_at
 
 
-def _failing(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding | None:
+def _failing(name: str, runs: list[RunRecord], say: TimeFormat) -> AuditFinding | None:
     failed = [run for run in takewhile(lambda run: run.status != "succeeded", runs) if run.status == "failed"]
     if not failed or say.now - _began(failed[-1]) < FAILING_FOR:
         return None
     told = f"{counted(len(failed), 'failure')} and no success since {say.time(_began(failed[-1]))}."
     advice = failed[0].advice or "Mend it, or remove it from the plan if nobody misses it."
-    return Finding(Check.FAILING, name, f"{told} {sentence(failed[0].message)}".strip(), advice)
+    return AuditFinding(AuditCheck.FAILING, name, f"{told} {sentence(failed[0].message)}".strip(), advice)
 
 
-def _during_load(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding | None:
+def _during_load(name: str, runs: list[RunRecord], say: TimeFormat) -> AuditFinding | None:
     spoiled = [run for run in runs if run.spoiled_by and say.now - _began(run) <= OVERLAPS_WITHIN]
     if not spoiled:
         return None
     last = spoiled[0]
-    return Finding(
-        Check.RAN_DURING_LOAD,
+    return AuditFinding(
+        AuditCheck.RAN_DURING_LOAD,
         name,
         f"{counted(len(spoiled), 'time')} in {OVERLAPS_WITHIN.days} days; "
         f"the last began {say.at(_began(last))}, and overlapped {last.spoiled_by}.",
@@ -103,7 +103,7 @@ def _during_load(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding |
     )
 
 
-def _slower(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding | None:
+def _slower(name: str, runs: list[RunRecord], say: TimeFormat) -> AuditFinding | None:
     takes = [(run.ended_at - _began(run)).total_seconds() for run in runs if run.ended_at and _counts(run)]
     if len(takes) < 2 * RUNS_COMPARED:
         return None
@@ -111,8 +111,8 @@ def _slower(name: str, runs: list[RunRecord], say: TimeFormat) -> Finding | None
     new, old = (timedelta(seconds=median(part)) for part in (takes[:RUNS_COMPARED], takes[len(takes) // 2 :]))
     if new < max(2 * old, old + SLOWER_BY_AT_LEAST):
         return None
-    return Finding(
-        Check.SLOWER,
+    return AuditFinding(
+        AuditCheck.SLOWER,
         name,
         f"It now takes {length(new)}; it used to take {length(old)}.",
         "Look for a query that no longer folds, or a table that could be refreshed incrementally.",

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.remote import Fault
-from orchestrator.diagnostics.hygiene.findings import Check, Finding
+from orchestrator.diagnostics.hygiene.findings import AuditCheck, AuditFinding
 from orchestrator.engine.services import Services, spec_of
 from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
@@ -27,17 +27,17 @@ class Inspector:
     def _locator(self) -> Locator:
         return Locator(self._services.context)
 
-    def inspect(self, node: Node) -> tuple[Finding, ...]:
+    def inspect(self, node: Node) -> tuple[AuditFinding, ...]:
         """Up to four calls, and a few more for each workspace. Raises ServiceError only when throttled."""
         try:
             self._services.at(node.target.address).history()
         except ServiceError as error:
             gone = error.problem.fault is Fault.PERMANENT and error.problem.code != "BadSetting"
-            return (_unanswered(node, error, Check.MISSING if gone else Check.UNREAD),)
+            return (_unanswered(node, error, AuditCheck.MISSING if gone else AuditCheck.UNREAD),)
         try:
             return tuple(self._model_findings(node)) if _is_model(node) else ()
         except ServiceError as error:
-            return (_unanswered(node, error, Check.UNREAD),)
+            return (_unanswered(node, error, AuditCheck.UNREAD),)
 
     def set_schedule(self, node: Node, *, on: bool) -> None:
         if not _is_model(node):
@@ -62,7 +62,7 @@ class Inspector:
         client = self._services.context.env.get("AZURE_CLIENT_ID", "").strip().lower()
         return not owner or "@" not in owner or bool(client and client in owner.lower())
 
-    def _model_findings(self, node: Node) -> Iterator[Finding]:
+    def _model_findings(self, node: Node) -> Iterator[AuditFinding]:
         item, catalog = self._item(node), self._locator.catalog
         schedule = catalog.schedule(item)
         if schedule and schedule.enabled:
@@ -70,8 +70,8 @@ class Inspector:
             owner = self._with_owner(item).owner
             switchable = self._may_be_us(owner)
             mend = "Turn it off" if switchable else "Ask its owner to turn it off under Settings, Refresh"
-            yield Finding(
-                Check.SCHEDULE_ON,
+            yield AuditFinding(
+                AuditCheck.SCHEDULE_ON,
                 node.name,
                 f"Power BI also refreshes it on a schedule{f' ({when})' if when else ''}."
                 + (f" Its owner is {owner}." if owner else ""),
@@ -83,8 +83,8 @@ class Inspector:
         # Direct Lake needs a capacity, so a model on shared capacity is spared the calls.
         possible = self._locator.dedicated(item.workspace_id) is not False
         if possible and catalog.direct_lake(item) == "automatic":
-            yield Finding(
-                Check.DIRECT_LAKE,
+            yield AuditFinding(
+                AuditCheck.DIRECT_LAKE,
                 node.name,
                 "It picks up each table as soon as that changes, so it can show a load half done.",
                 'In its settings, under Refresh, turn off "Keep your Direct Lake data up to date".',
@@ -95,8 +95,8 @@ def _is_model(node: Node) -> bool:
     return node.target.address.kind == "semantic_model"
 
 
-def _unanswered(node: Node, error: ServiceError, check: Check) -> Finding:
+def _unanswered(node: Node, error: ServiceError, check: AuditCheck) -> AuditFinding:
     if error.problem.fault is Fault.THROTTLED:
         raise error
-    advice = "If it was deleted, remove it from the plan. " if check is Check.MISSING else ""
-    return Finding(check, node.name, error.problem.message, (advice + error.problem.advice).strip())
+    advice = "If it was deleted, remove it from the plan. " if check is AuditCheck.MISSING else ""
+    return AuditFinding(check, node.name, error.problem.message, (advice + error.problem.advice).strip())

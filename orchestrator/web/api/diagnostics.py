@@ -16,7 +16,7 @@ class Examination(Body):
 
 
 @route("POST", "/api/doctor", Right.ADMIN)
-def examine(body: Examination) -> doctor.Page:
+def examine(body: Examination) -> doctor.DoctorPage:
     """Check storage, the timer, access to each target and the alert channels, a page at a time."""
     check_everything()
     app = engine()

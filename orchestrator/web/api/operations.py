@@ -97,7 +97,7 @@ class Requested:
 
 
 @dataclass(frozen=True)
-class Hold:
+class HoldReply:
     job: str
     granted: bool
     until: datetime | None
@@ -176,7 +176,7 @@ def mark(body: MarkBody) -> Done:
 
 
 @route("POST", "/api/hold", Right.REPORT)
-def hold(body: HoldBody) -> Hold:
+def hold(body: HoldBody) -> HoldReply:
     """Keep new refreshes off a job's source until the job reports its end. Asking again extends it."""
     check_job(body.job)
     lasts = HOLD_DEFAULT if body.lasts is None else body.lasts
@@ -184,7 +184,7 @@ def hold(body: HoldBody) -> Hold:
 
 
 @route("GET", "/api/hold", Right.REPORT)
-def hold_status(query: JobQuery) -> Hold:
+def hold_status(query: JobQuery) -> HoldReply:
     """Whether a hold is granted yet, and which refreshes it waits for."""
     return _hold(engine().operations.hold_status(query.job))
 
@@ -197,8 +197,8 @@ def unhold(body: JobBody) -> Done:
     return Done(body.job, caller().name)
 
 
-def _hold(status: HoldStatus) -> Hold:
-    return Hold(status.job, status.granted, status.until, status.waiting_for, _timezone())
+def _hold(status: HoldStatus) -> HoldReply:
+    return HoldReply(status.job, status.granted, status.until, status.waiting_for, _timezone())
 
 
 def _timezone() -> str:

@@ -57,7 +57,7 @@ class HistoryBody(Body):
 
 
 @dataclass(frozen=True)
-class Entry:
+class RevisionEntry:
     revision: int
     at: datetime
     by: str
@@ -66,13 +66,13 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class StoredPlan(Entry):
+class PlanText(RevisionEntry):
     text: str
 
 
 @dataclass(frozen=True)
 class Revisions:
-    revisions: list[Entry]
+    revisions: list[RevisionEntry]
     timezone: str
 
 
@@ -82,20 +82,20 @@ class Loaded:
 
 
 @route("GET", "/api/plan", Right.VIEW)
-def get_plan(query: PlanQuery) -> StoredPlan:
+def get_plan(query: PlanQuery) -> PlanText:
     """The stored plan's text."""
     plans = engine().plans
     found = plans.current()[0] if query.revision is None else plans.revision(query.revision)
     if found is None:
         raise NotFoundError("no plan is stored yet; store one with `refreshctl plan apply`")
-    return StoredPlan(found.revision, found.at, found.by, found.source, found.note, plans.text(found))
+    return PlanText(found.revision, found.at, found.by, found.source, found.note, plans.text(found))
 
 
 @route("GET", "/api/plan/revisions", Right.VIEW)
 def revisions() -> Revisions:
     """Who changed the plan, and when. Newest first."""
     plans = engine().plans
-    entries = [Entry(r.revision, r.at, r.by, r.source, r.note) for r in plans.revisions()]
+    entries = [RevisionEntry(r.revision, r.at, r.by, r.source, r.note) for r in plans.revisions()]
     return Revisions(entries, plans.current()[1].timezone)
 
 

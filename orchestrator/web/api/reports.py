@@ -60,7 +60,7 @@ class ShadowQuery(Query):
 
 
 @dataclass(frozen=True)
-class Health:
+class HealthReply:
     status: str
 
 
@@ -119,7 +119,7 @@ class Expectation:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class ForecastReply:
     targets: list[Expectation]
     unknown: list[str]  # Not fresh, and nothing says when they will be.
     ends_at: datetime | None
@@ -136,10 +136,10 @@ class Shadow:
 
 
 @route("GET", "/api/health", Right.PUBLIC)
-def health() -> Health | Response:
+def health() -> HealthReply | Response:
     """200 while storage answers and the timer ticks, else 503."""
     if engine().timer.health().ticking:
-        return Health("ok")
+        return HealthReply("ok")
     return json_reply({"error": "the timer is not ticking"}, 503)
 
 
@@ -208,7 +208,7 @@ def _placed(at: datetime | None, zone: ZoneInfo) -> datetime | None:
 
 
 @route("GET", "/api/forecast", Right.VIEW)
-def forecast(query: ForecastQuery) -> Forecast:
+def forecast(query: ForecastQuery) -> ForecastReply:
     """When each target that is not fresh is expected to be, if every run takes its usual time."""
     app = engine()
     seen = app.views.overview()
@@ -228,7 +228,7 @@ def forecast(query: ForecastQuery) -> Forecast:
             unknown.append(view.name)
     expected.sort(key=lambda one: (one.ends_at, one.name))
     last, last_before = (max((t.ends_at for t in f.targets.values()), default=None) for f in (made, plain))
-    return Forecast(expected, unknown, last, limits, last_before, seen.now, seen.graph.plan.timezone)
+    return ForecastReply(expected, unknown, last, limits, last_before, seen.now, seen.graph.plan.timezone)
 
 
 def _limit(text: str) -> tuple[str, int]:

@@ -40,11 +40,11 @@ def is_late(target: TargetView) -> bool:
 def attention(overview: Overview) -> list[AttentionEntry]:
     """The most pressing first."""
     return sorted(
-        _Reader(overview).items(), key=lambda item: (not item.urgent, -len(item.waiting), item.title)
+        _CauseFinder(overview).items(), key=lambda item: (not item.urgent, -len(item.waiting), item.title)
     )
 
 
-class _Reader:
+class _CauseFinder:
     def __init__(self, overview: Overview) -> None:
         self.overview, self.say = overview, TimeFormat(overview.graph.plan.zone, overview.now)
         self.targets = {overview.graph.key(target.name): target for target in overview.targets}

@@ -4,7 +4,7 @@ from flask import request
 from werkzeug.wrappers import Response
 
 from orchestrator.diagnostics.hygiene.auditor import TARGETS_AT_A_TIME
-from orchestrator.diagnostics.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, Check
+from orchestrator.diagnostics.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, AuditCheck
 from orchestrator.errors import UserError
 from orchestrator.web.access import Right, caller, check_targets, may_operate, needs
 from orchestrator.web.api.diagnostics import auditor
@@ -15,7 +15,7 @@ from orchestrator.web.board.page import blueprint, done, graph, page
 @needs(Right.VIEW)
 def hygiene() -> Response:
     audit, nodes = auditor().audit(), graph().nodes
-    groups = {check: [one for one in audit.findings if one.check is check] for check in Check}
+    groups = {check: [one for one in audit.findings if one.check is check] for check in AuditCheck}
     named = [*audit.turned_off, *(one.subject for one in audit.findings if one.switchable)]
     return page(
         "hygiene",

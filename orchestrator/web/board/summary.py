@@ -31,13 +31,13 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class TodaySummary:
     headline: str
     outlook: str
     shares: list[Share]
 
 
-def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> Summary:
+def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> TodaySummary:
     owed = [target for target in targets if target.owed]
     left = [target for target in owed if target.state is not Status.FRESH]
     if not owed:
@@ -53,7 +53,7 @@ def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> 
     outlook = _outlook(left, say, more=len(left) < len(owed))
     if owed and (idle := len(targets) - len(owed)):
         outlook += f" Not counted: {idle:,} that {'is' if idle == 1 else 'are'} not due today."
-    return Summary(headline, outlook.strip(), _shares(targets))
+    return TodaySummary(headline, outlook.strip(), _shares(targets))
 
 
 def _outlook(left: Sequence[TargetView], say: TimeFormat, *, more: bool) -> str:

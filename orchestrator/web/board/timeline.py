@@ -9,11 +9,11 @@ from werkzeug.wrappers import Response
 from orchestrator.core.plan.calendar import DAY
 from orchestrator.errors import UserError
 from orchestrator.web.access import Right, engine, needs
-from orchestrator.web.board import night
+from orchestrator.web.board import timeline_layout
 from orchestrator.web.board.page import blueprint, graph, page
 
 RUNS_MAX = 5000
-NIGHT = timedelta(hours=12)
+FIRST_HOURS = timedelta(hours=12)
 _HEAD_START = timedelta(hours=12)  # A load that ends in a day may have begun well before it.
 
 
@@ -25,11 +25,13 @@ def timeline() -> Response:
     day = _day(request.args.get("day", "").strip()) or today
     opens, closes = plan.calendar.start(day), plan.calendar.end(day)
     records = list(islice(engine().history.all_runs(since=opens - _HEAD_START, until=closes), RUNS_MAX))
-    everything = [bar for bar in night.bars_of(records, now) if bar.end >= opens and bar.start < closes]
-    early = [bar for bar in everything if bar.start < opens + NIGHT]
+    everything = [
+        bar for bar in timeline_layout.bars_of(records, now) if bar.end >= opens and bar.start < closes
+    ]
+    early = [bar for bar in everything if bar.start < opens + FIRST_HOURS]
     whole = bool(request.args.get("whole")) or not early
     bars = everything if whole else early
-    chain = night.chain_of(bars, plan)
+    chain = timeline_layout.chain_of(bars, plan)
     return page(
         "timeline",
         stamp=seen if day == today else None,
@@ -41,8 +43,8 @@ def timeline() -> Response:
         later=len(everything) - len(early) if early else 0,
         cut=len(records) == RUNS_MAX,
         bars=bars,
-        axis=night.axis_of(bars, opens, closes, plan.plan.zone) if bars else None,
-        groups=night.groups_of(bars),
+        axis=timeline_layout.axis_of(bars, opens, closes, plan.plan.zone) if bars else None,
+        groups=timeline_layout.groups_of(bars),
         chain=chain,
         on_chain={bar.record.id for step in chain for bar in step.bars},
     )

@@ -9,7 +9,7 @@ from orchestrator.core.history import RunRecord
 from orchestrator.engine.views import Overview
 
 BOX_HEIGHT = 44
-BOXES_MAX = 8  # In a column. The rest are listed under the picture.
+BOXES_MAX = 8  # In a column. The rest are listed under the diagram.
 TREND_RUNS = 30
 _GAP_X, _GAP_Y = 44, 10
 _LETTERS = 26
@@ -39,7 +39,7 @@ def _pixels(letter: str) -> float:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class Diagram:
     width: int
     height: int
     box: tuple[int, int]
@@ -50,7 +50,7 @@ class Picture:
     more_dependants: list[Neighbour]
 
 
-def picture_of(overview: Overview, key: str) -> Picture:
+def diagram_of(overview: Overview, key: str) -> Diagram:
     graph = overview.graph
     known = {graph.key(job.name): Neighbour(job.name, "job", job.state) for job in overview.jobs}
     known |= {graph.key(one.name): Neighbour(one.name, "target", one.state) for one in overview.targets}
@@ -78,7 +78,7 @@ def picture_of(overview: Overview, key: str) -> Picture:
     width = len(columns) * (box_width + _GAP_X) - _GAP_X + 4
     boxes = [box for column in placed for box in column]
     more = inputs[BOXES_MAX:], dependants[BOXES_MAX:]
-    return Picture(width, height, (box_width, BOX_HEIGHT), boxes, curves, known[key], *more)
+    return Diagram(width, height, (box_width, BOX_HEIGHT), boxes, curves, known[key], *more)
 
 
 def _top(height: int, count: int, row: int) -> int:

@@ -13,9 +13,9 @@ from orchestrator.errors import NotFoundError
 from orchestrator.services.powerbi.locator import Located, Locator
 from orchestrator.web.access import ForbiddenError, Right, caller, check_job, engine, may_operate, needs
 from orchestrator.web.board.attention import AttentionEntry, attention, is_late
+from orchestrator.web.board.diagrams import diagram_of, trend_of
 from orchestrator.web.board.manage import reading_of
 from orchestrator.web.board.page import blueprint, graph, link, page, settings_link
-from orchestrator.web.board.pictures import picture_of, trend_of
 
 RUNS_SHOWN = 30
 
@@ -51,7 +51,7 @@ def target() -> Response:
         cancellable=view.cancellable,
         releasable=run and run.is_releasable(overview.now),
         has_dependants=bool(overview.graph.downstream(node.key)),
-        picture=picture_of(overview, node.key),
+        diagram=diagram_of(overview, node.key),
         **_about(node.name),
     )
 
@@ -98,7 +98,7 @@ def job() -> Response:
         job=view,
         rules=overview.graph.jobs[key].job if view.in_plan else None,
         may_act=view.in_plan and _is_allowed(lambda: check_job(name)),
-        picture=picture_of(overview, key),
+        diagram=diagram_of(overview, key),
         **_about(view.name),
     )
 

@@ -34,7 +34,7 @@ class Bar:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class ChainStep:
     """Runs of the chain that followed one another for the same reason."""
 
     link: Link
@@ -114,19 +114,19 @@ def _most_at_once(bars: list[Bar]) -> int:
     return most
 
 
-def chain_of(bars: list[Bar], graph: Graph) -> list[Step]:
+def chain_of(bars: list[Bar], graph: Graph) -> list[ChainStep]:
     """Walk back from the report that was last to become fresh, each time to what let a run start."""
     first_good: dict[str, Bar] = {}
     for bar in bars:
         if bar.record.type == "target" and bar.status == "succeeded" and bar.record.origin != "outside":
             first_good.setdefault(bar.key, bar)
     last = max(first_good.values(), key=lambda bar: bar.end, default=None)
-    steps: list[Step] = []
+    steps: list[ChainStep] = []
     for link, pool, bar in reversed(list(_walk(last, bars, graph))):
         if steps and link == "place" and (steps[-1].link, steps[-1].pool) == (link, pool):
             steps[-1].bars.append(bar)
         else:
-            steps.append(Step(link, pool, [bar]))
+            steps.append(ChainStep(link, pool, [bar]))
     return steps
 
 
