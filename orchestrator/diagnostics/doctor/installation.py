@@ -19,6 +19,7 @@ from orchestrator.engine.services import attempt, spec_of
 from orchestrator.engine.store import rows
 from orchestrator.services.base import Context
 from orchestrator.services.transport.auth import SECRET_PREFIX, secret
+from orchestrator.settings import is_unresolved
 from orchestrator.storage.base import REFRESH_QUEUE, StorageError, Write
 
 _STORAGE_FIX = (
@@ -33,7 +34,7 @@ _TIMER_FIX = (
 
 def settings(env: Mapping[str, str]) -> Iterator[Finding]:
     for name in sorted(env):
-        if env[name].strip().startswith("@Microsoft.KeyVault(") and not name.startswith("APPSETTING_"):
+        if is_unresolved(env[name]) and not name.startswith("APPSETTING_"):
             fix = "Check that the secret exists, and that the identity is a Key Vault Secrets User."
             yield Finding("setting", name, Result.FAILED, "Its Key Vault reference was not resolved.", fix)
 
