@@ -12,9 +12,9 @@ from orchestrator.cli.main import main
 from orchestrator.diagnostics import doctor
 from orchestrator.diagnostics.doctor import reach
 from orchestrator.storage.base import StorageError
-from orchestrator.tools.serve import SimServer
+from orchestrator.tools.serve.server import Server
 from orchestrator.tools.simulator.base import Response
-from orchestrator.tools.simulator.server import SimServer as SimulatorServer
+from orchestrator.tools.simulator.server import SimServer
 from tests.support.world import World
 
 TEAMS = {"channels": {"Team": {"type": "teams", "url": "ORCHESTRATOR_SECRET_TEAMS"}}}
@@ -179,7 +179,7 @@ def test_a_fault_that_begins_between_pages_is_not_passed_over(world):
 def test_the_command_has_the_app_check_itself_and_needs_the_admin_key(world, monkeypatch):
     monkeypatch.setattr(doctor, "PAGE_SECONDS", 0)
     env = world.env | {"ORCHESTRATOR_ADMIN_KEY": "a" * 32, "ORCHESTRATOR_OPERATOR_KEY": "o" * 32}
-    server = SimServer(world.storage, env, world.clock, world.sim.transport(), port=0)
+    server = Server(world.storage, env, world.clock, world.sim.transport(), port=0)
     server.start(workers=False)
     try:
         healthy, refused = (
@@ -194,7 +194,7 @@ def test_the_command_has_the_app_check_itself_and_needs_the_admin_key(world, mon
 
 def test_the_command_checks_a_plan_before_anything_is_deployed(world, tmp_path):
     (tmp_path / "plan.yaml").write_text(yaml.safe_dump(world.plan))
-    with SimulatorServer(world.sim) as service:
+    with SimServer(world.sim) as service:
         arguments = ["doctor", "--plan", str(tmp_path / "plan.yaml")]
         result = CliRunner().invoke(main, arguments, env=world.sim.env(service.url))
     assert result.exit_code == 1
