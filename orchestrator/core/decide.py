@@ -1,14 +1,14 @@
 """`decide`: the one pass that starts work. Events, polls, people and the clock all feed it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Literal
 
 from orchestrator.core.admit.order import waiting_since
 from orchestrator.core.alerting import incidents
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.readiness import PASSED
-from orchestrator.core.draft import Draft
+from orchestrator.core.draft import Draft, DraftFullError
 from orchestrator.core.history import RunRecord, digest, record_id
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import expected_duration
@@ -20,13 +20,12 @@ from orchestrator.core.runs.lifecycle import published, with_good
 from orchestrator.core.runs.starting import accept, claim
 from orchestrator.core.state import LastRefresh, QueueWait, Run, RunStatus
 
-_ROWS_PER_STEP = 5
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Decision:
-    admitted: tuple[tuple[str, str], ...]  # The key and run id of each run that a worker should start.
-    unfinished: bool  # The draft ran out of room: commit it and decide again.
+    admitted: list[tuple[str, str]]  # The key and run id of each run that a worker should start.
+    unfinished: bool = False  # The draft is full: commit it and decide again.
+    needs_queue: bool = False  # Look at the events queue, and decide again on the same draft.
 
 
 def decide(
@@ -34,59 +33,66 @@ def decide(
     cache: VerdictCache,
     *,
     projected_hand_over: timedelta | None = None,
-    queue_wait: Callable[[], QueueWait | None] = lambda: None,
+    queue_wait: QueueWait | Literal["unknown"] | None = None,
 ) -> Decision:
     """Add to the draft all that follows from its state. No I/O and no clock: `draft.now` is the time.
 
     The forecast gives `projected_hand_over`: every run then succeeds after its usual time plus that delay.
-    `queue_wait` gives the wait for the events now queued, if any is. Only an admission or a pass asks for it.
+    `queue_wait` is the wait for the events that are queued, or None if there are none. While it is
+    "unknown", the decision stops before its first admission or pass, since only those need it.
     """
-    admitted: list[tuple[str, str]] = []
+    decision = Decision([])
+    wait = None if queue_wait == "unknown" else queue_wait
     for key in list(draft.state.queue_waits) if projected_hand_over is not None else ():
         draft.put("targets", key, replace(draft.state.targets[key], queue_wait=None))
-    while True:
-        has_room = _end_assumed_runs(draft, projected_hand_over)
-        cache.update(draft.now)
-        if not has_room:
-            return Decision(tuple(admitted), unfinished=True)
-        if cache.with_dead_runs:
-            if not draft.has_room(_ROWS_PER_STEP):
-                return Decision(tuple(admitted), unfinished=True)
-            give_up_runs(draft, min(cache.with_dead_runs))
-            continue
-        pending = sorted(cache.to_pass_or_withdraw, key=draft.graph.rank.__getitem__)
-        pending += [key for key, run in draft.state.active.items() if _is_orphan(draft, key, run)]
-        if pending:
-            # One at a time, since each can change the verdicts of those behind it.
-            if not draft.has_room(_ROWS_PER_STEP):
-                return Decision(tuple(admitted), unfinished=True)
-            _pass_or_withdraw(draft, cache, pending[0], queue_wait)
-            continue
-        if not cache.admission.admitted:
-            break
-        for node in cache.admission.admitted:
-            if not draft.has_room(_ROWS_PER_STEP):
-                return Decision(tuple(admitted), unfinished=True)
-            run = _admit(draft, cache, node)
-            if node.is_twin or projected_hand_over is not None:
-                claim(
-                    draft,
-                    node.key,
-                    replace(cache.verdicts[node.key], state=draft.target(node.key)),
-                    RemoteHistory(),
-                    {},
-                )
-                accept(draft, node.key, run.id)
-            else:
-                draft.put("targets", node.key, replace(draft.target(node.key), queue_wait=queue_wait()))
-                admitted.append((node.key, run.id))
-        _note_overtaken(draft, cache)
-    incidents.settle(draft, cache)
-    for key in sorted(cache.unsaved):
-        if not draft.has_room(1):
-            return Decision(tuple(admitted), unfinished=True)
-        draft.put("targets", key, cache.verdicts[key].state)
-    return Decision(tuple(admitted), unfinished=bool(cache.unsettled))
+    try:
+        while True:
+            _end_assumed_runs(draft, projected_hand_over)
+            cache.update(draft.now)
+            if cache.with_dead_runs:
+                with draft.step():
+                    give_up_runs(draft, min(cache.with_dead_runs))
+                continue
+            # These are taken one at a time, since each can change the verdicts of the targets behind it.
+            pending = _next_to_pass_or_withdraw(draft, cache)
+            if queue_wait == "unknown" and _needs_queue(draft, cache, pending):
+                return replace(decision, needs_queue=True)
+            if pending is not None:
+                with draft.step():
+                    _pass_or_withdraw(draft, cache, pending, wait)
+                continue
+            if not cache.admission.admitted:
+                break
+            for node in cache.admission.admitted:
+                assumed = node.is_twin or projected_hand_over is not None
+                with draft.step():
+                    run = _admit(draft, cache, node, wait, assumed=assumed)
+                if not assumed:
+                    decision.admitted.append((node.key, run.id))
+            for key in cache.admission.overtaken:  # Any that do not fit are noted when next overtaken.
+                state, name = cache.verdicts[key].state, draft.graph.nodes[key].name
+                with draft.step():
+                    draft.put("targets", key, replace(state, name=name, overtaken_at=draft.now))
+        incidents.settle(draft, cache)
+        for key in sorted(cache.unsaved):
+            with draft.step():
+                draft.put("targets", key, cache.verdicts[key].state)
+    except DraftFullError:
+        decision.unfinished = True
+    return decision
+
+
+def _next_to_pass_or_withdraw(draft: Draft, cache: VerdictCache) -> str | None:
+    # A run of a target that has left the plan is followed to its end, unless it was never real.
+    removed = ((key, run) for key, run in draft.state.active.items() if key not in draft.graph.nodes)
+    orphans = (key for key, run in removed if run.status is RunStatus.ADMITTED or key.startswith(TWIN))
+    return min(cache.to_pass_or_withdraw, key=draft.graph.rank.__getitem__, default=next(orphans, None))
+
+
+def _needs_queue(draft: Draft, cache: VerdictCache, pending: str | None) -> bool:
+    if pending is None:
+        return any(not node.is_twin for node in cache.admission.admitted)
+    return pending not in draft.state.active and cache.verdicts[pending].state.queue_wait is None
 
 
 def assumed_ends(draft: Draft, projected_hand_over: timedelta | None) -> dict[str, datetime]:
@@ -101,23 +107,16 @@ def assumed_ends(draft: Draft, projected_hand_over: timedelta | None) -> dict[st
     }
 
 
-def _end_assumed_runs(draft: Draft, projected_hand_over: timedelta | None) -> bool:
-    """End those whose time has come. False if the draft had no room for all."""
+def _end_assumed_runs(draft: Draft, projected_hand_over: timedelta | None) -> None:
     for key, at in assumed_ends(draft, projected_hand_over).items():
         if at <= draft.now:
-            if not draft.has_room(_ROWS_PER_STEP):
-                return False
             run, took = draft.state.active[key], expected_duration(draft.state, draft.graph.nodes[key])
-            endings.succeed(draft, key, RemoteRun(run.id, RemoteStatus.SUCCEEDED, at - took, at))
-    return True
+            with draft.step():
+                endings.succeed(draft, key, RemoteRun(run.id, RemoteStatus.SUCCEEDED, at - took, at))
 
 
-def _is_orphan(draft: Draft, key: str, run: Run) -> bool:
-    """A run of a target that has left the plan is followed to its end, unless it was never real."""
-    return key not in draft.graph.nodes and (run.status is RunStatus.ADMITTED or key.startswith(TWIN))
-
-
-def _admit(draft: Draft, cache: VerdictCache, node: Node) -> Run:
+def _admit(draft: Draft, cache: VerdictCache, node: Node, wait: QueueWait | None, *, assumed: bool) -> Run:
+    """Give the target a run. No worker sends a shadow or projected run, so it counts as started at once."""
     verdict = cache.verdicts[node.key]
     run = Run(
         id=digest(
@@ -131,26 +130,20 @@ def _admit(draft: Draft, cache: VerdictCache, node: Node) -> Run:
         since=draft.now,
         ready_at=waiting_since(verdict, draft.now),
     )
-    draft.put("targets", node.key, replace(verdict.state, name=node.name, active=run))
+    state = replace(verdict.state, name=node.name, active=run)
+    draft.put("targets", node.key, state if assumed else replace(state, queue_wait=wait))
+    if assumed:
+        claim(draft, node.key, replace(verdict, state=state), RemoteHistory(), {})
+        accept(draft, node.key, run.id)
     return run
 
 
-def _note_overtaken(draft: Draft, cache: VerdictCache) -> None:
-    """First in line first. Those that the draft has no room for are noted when they are next overtaken."""
-    for key in cache.admission.overtaken:
-        if not draft.has_room(1):
-            return
-        state, name = cache.verdicts[key].state, draft.graph.nodes[key].name
-        draft.put("targets", key, replace(state, name=name, overtaken_at=draft.now))
-
-
-def _pass_or_withdraw(
-    draft: Draft, cache: VerdictCache, key: str, queue_wait: Callable[[], QueueWait | None]
-) -> None:
+def _pass_or_withdraw(draft: Draft, cache: VerdictCache, key: str, wait: QueueWait | None) -> None:
+    """Pass a target that needs no run, or drop a run that should not start."""
     run = draft.state.active.get(key)
     if run is None:
         state = cache.verdicts[key].state
-        if state.queue_wait is None and (wait := queue_wait()):
+        if state.queue_wait is None and wait:
             draft.put("targets", key, replace(state, queue_wait=wait))
         else:
             _pass(draft, cache, key)

@@ -1,6 +1,8 @@
 """One commit in the making: the rows changed so far, and what must be stored or sent with them."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -22,6 +24,10 @@ class LoadNote:
     changes: Changes | None = None
 
 
+class DraftFullError(Exception):
+    """A step did not fit and was taken back. Commit the draft, and take the step again in a new one."""
+
+
 class Draft:
     """Changes show in `state` at once; `discard` takes them back."""
 
@@ -35,7 +41,7 @@ class Draft:
         self.activities: dict[str, Activity] = {}
         self.loads: dict[tuple[str, int], LoadNote] = {}
         self.event_ids: set[str] = set()
-        self.partial = False  # More news follows at once, so the decision waits for the next commit.
+        self._undo: list[tuple[Section, str, Any]] = []
 
     @property
     def rows(self) -> int:
@@ -43,14 +49,30 @@ class Draft:
         others = len(self.activities) + len(self.loads) + len(self.event_ids)
         return len(self.before) + 2 * len(self.records) + others
 
-    def has_room(self, rows: int) -> bool:
-        """An empty draft always has room, so that work goes on however small `rows_max` is."""
-        return not self.rows or self.rows + rows <= self.rows_max
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Keep the changes of the block together. If they overfill the draft, take them back and raise.
+
+        The first step always stays, so that work goes on however small `rows_max` is.
+        """
+        if not self.rows or self.rows_max == sys.maxsize:
+            yield
+            return
+        mark = len(self._undo)
+        saved = self.before.copy(), self.records.copy(), self.activities.copy(), self.loads.copy()
+        event_ids = self.event_ids.copy()
+        yield
+        if self.rows > self.rows_max:
+            self._undo_to(mark)
+            self.before, self.records, self.activities, self.loads = saved
+            self.event_ids = event_ids
+            raise DraftFullError
 
     def put(self, section: Section, key: str, value: Any) -> None:
         old = self.state.get(section, key)
         if value != old:
             self.before.setdefault((section, key), old)
+            self._undo.append((section, key, old))
             self.state.put(section, key, value)
 
     def target(self, key: str) -> TargetState:
@@ -71,6 +93,9 @@ class Draft:
         self.log(f"alert:{alert.event}", alert.subject, detail=alert.title)
 
     def discard(self) -> None:
-        for (section, key), old in self.before.items():
-            self.state.put(section, key, old)
+        self._undo_to(0)
         self.before = {}
+
+    def _undo_to(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            self.state.put(*self._undo.pop())

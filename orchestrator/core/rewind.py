@@ -20,7 +20,7 @@ def is_needed(draft: Draft, committed_at: datetime | None) -> bool:
 
 
 def rewind(draft: Draft, committed_at: datetime | None) -> None:
-    """As far as the draft has room."""
+    """Call this with a new draft for as long as `is_needed` says so."""
     step = max(committed_at - draft.now, timedelta()) if committed_at else timedelta()
     if _UNFINISHED not in draft.state.notices:
         draft.log("clock", "orchestrator", detail=f"The clock was set back by {step.total_seconds():.0f} s.")
@@ -29,17 +29,17 @@ def rewind(draft: Draft, committed_at: datetime | None) -> None:
     size = 0
     for section in SECTIONS:
         for key, row in list(getattr(draft.state, section).items()):
-            if not draft.has_room(2):
-                return
             today = draft.graph.calendar_of(key).day_of(began)
             # Events that were stamped just now, and still wait in the queue, must come after these times.
             moved = _Rewinder(min(began, draft.now) - SKEW, today).moved(row)
             more = len(repr(row)) if moved != row else 0
             if size and size + more > _COMMIT_CHARACTERS:
                 return
-            draft.put(section, key, moved)
+            with draft.step():
+                draft.put(section, key, moved)
             size += more
-    draft.put("notices", _UNFINISHED, None)
+    with draft.step():
+        draft.put("notices", _UNFINISHED, None)
 
 
 class _Rewinder:

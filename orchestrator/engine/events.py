@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.core.draft import Draft
 from orchestrator.core.loads.events import JobEvent
-from orchestrator.core.loads.recording import ROWS_PER_EVENT, record_event
+from orchestrator.core.loads.recording import record_event
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import near_miss
 from orchestrator.engine.store import rows
@@ -89,30 +89,24 @@ class Events:
                         self._waiting.remove(batch)
 
     def _record_all(self, events: list[JobEvent], handled: Collection[str]) -> None:
-        left = list({event.id: event for event in reversed(events)}.values())[::-1]
+        unique = list({event.id: event for event in reversed(events)}.values())[::-1]
         seen: set[str] = set()
-        table, ledger = self._ledger.storage.state, self._ledger
+        ledger = self._ledger
 
-        def act(draft: Draft) -> tuple[int, list[str]]:
-            warnings: list[str] = []
-            for taken, event in enumerate(left):
-                if not draft.has_room(ROWS_PER_EVENT):
-                    # Nothing may start on half the news: the rest could say that an input is running.
-                    draft.partial = True
-                    return taken, warnings
-                if event.id not in seen:
-                    draft.event_ids.add(event.id)
-                    # A sender on the queue gets no reply, so a likely misspelling is logged, once.
-                    if draft.graph.key(event.job) not in draft.state.jobs and _guess(draft.graph, event.job):
-                        draft.log("near_miss", event.job, detail=unwanted(draft.graph, event.job) or "")
-                    warnings += [f"{event.job}: {text}" for text in record_event(draft, event)]
-            return len(left), warnings
+        def record(draft: Draft, event: JobEvent) -> list[str]:
+            if event.id in seen:
+                return []
+            draft.event_ids.add(event.id)
+            # A sender on the queue gets no reply, so a likely misspelling is logged, once.
+            if draft.graph.key(event.job) not in draft.state.jobs and _guess(draft.graph, event.job):
+                draft.log("near_miss", event.job, detail=unwanted(draft.graph, event.job) or "")
+            return [f"{event.job}: {text}" for text in record_event(draft, event)]
 
         def find_repeats(draft: Draft) -> None:
-            seen.update(one for one in sorted(draft.event_ids) if table.get(rows.seen_key(one)))
+            seen.update(
+                one for one in sorted(draft.event_ids) if ledger.storage.state.get(rows.seen_key(one))
+            )
 
-        while left:
-            taken, warnings = ledger.transact(act, on_refusal=find_repeats, handled=handled)
-            left = left[taken:]
+        for warnings in ledger.transact_each(unique, record, on_refusal=find_repeats, handled=handled):
             for warning in warnings:
                 log.warning("%s", warning)

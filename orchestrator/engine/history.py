@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
-from orchestrator.core.draft import Draft
 from orchestrator.core.history import Activity, RunRecord, countdown
 from orchestrator.core.loads.events import PastRun
 from orchestrator.core.loads.recording import record_past
@@ -97,14 +96,4 @@ class History:
 
     def load(self, runs: Sequence[PastRun]) -> None:
         """Loading the same runs again stores none of them twice."""
-        left = sorted(runs, key=lambda run: run.started_at)
-
-        def act(draft: Draft) -> int:
-            for taken, run in enumerate(left):
-                if not draft.has_room(3):
-                    return taken
-                record_past(draft, run)
-            return len(left)
-
-        while left:
-            left = left[self._ledger.transact(act) :]
+        self._ledger.transact_each(sorted(runs, key=lambda run: run.started_at), record_past)

@@ -57,22 +57,16 @@ class Operations:
         for unknown in (parameters or {}).keys() - declared.keys():
             has = f"it has {', '.join(declared)}" if declared else "the plan gives it none"
             raise UserError(f"`parameters.{unknown}` is not a parameter of {name!r}; {has}")
-        left = self.branch(name, downstream=downstream)
-        names = list(left)
 
-        def act(draft: Draft) -> int:
-            for taken, one in enumerate(left):
-                if not draft.has_room(2):
-                    return taken
-                # Forcing those behind it would start them before the target that they wait for.
-                first = key_of(one) == key_of(name)
-                node = controls.target_named(draft.graph, one)
-                given = (parameters or {}) if first else {}
-                controls.request(draft, node, by, force=force and first, parameters=given)
-            return len(left)
+        def request(draft: Draft, one: str) -> None:
+            # Forcing those behind it would start them before the target that they wait for.
+            first = key_of(one) == key_of(name)
+            node = controls.target_named(draft.graph, one)
+            given = (parameters or {}) if first else {}
+            controls.request(draft, node, by, force=force and first, parameters=given)
 
-        while left:
-            left = left[self._ledger.transact(act) :]
+        names = self.branch(name, downstream=downstream)
+        self._ledger.transact_each(names, request)
         return names
 
     def branch(self, name: str, *, downstream: bool) -> list[str]:

@@ -15,9 +15,7 @@ from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.state import Incident
 
-ROWS_PER_CAUSE = 8
 TARGETS_NAMED = 20
-_ROWS_PER_ALERT = 3
 _DEADLINE = "deadline"
 _NO_OWNER = ""  # Stands for the recipients of alerts about targets that have no owner.
 _WAIT_EVENTS = (AlertEvent.STUCK, AlertEvent.DEADLINE_MISSED)  # These report a wait, and not its cause.
@@ -43,22 +41,20 @@ TITLES = {
 
 
 def settle(draft: Draft, cache: VerdictCache) -> None:
-    """Alert for new symptoms and close the causes that are over, as far as the draft has room."""
+    """Alert for new symptoms and close the causes that are over."""
     cache.blame_queued()
     for cause_id in sorted(cache.unsettled):
-        if not draft.has_room(ROWS_PER_CAUSE):
-            return
         incident = draft.state.concerns.get(cause_id)
-        by_key = cache.symptoms.get(cause_id)
-        if by_key and not _raise(draft, cache, cause_id, by_key):
-            return
-        if not by_key and incident and _is_over(cache, cause_id, incident):
-            _close(draft, cache, cause_id, incident)
+        if by_key := cache.symptoms.get(cause_id):
+            _raise(draft, cache, cause_id, by_key)
+        elif incident and _is_over(cache, cause_id, incident):
+            with draft.step():
+                _close(draft, cache, cause_id, incident)
         cache.unsettled.discard(cause_id)
 
 
-def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, tuple[Symptom, ...]]) -> bool:
-    """Alert the owners who have not heard of these symptoms. False if the draft had no room for all of it."""
+def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, tuple[Symptom, ...]]) -> None:
+    """Alert the owners who have not heard of these symptoms."""
     found: dict[AlertEvent, dict[str, Symptom]] = defaultdict(dict)
     for key in sorted(by_key):
         for symptom in by_key[key]:
@@ -73,8 +69,6 @@ def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, t
         symptoms = missed if event is AlertEvent.DEADLINE_MISSED else found[event]
         if not symptoms:
             continue
-        if not draft.has_room(_ROWS_PER_ALERT):
-            return False
         symptom = max(symptoms.values(), key=lambda one: one.occasion)
         incident = draft.state.concerns.get(cause_id) or Incident(name=symptom.cause.name, at=draft.now)
         told = _told(incident, event) if incident.raised.get(event) == symptom.occasion else set()
@@ -86,7 +80,6 @@ def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, t
             continue
         if news := _alert(draft, cache, symptom, keys, heard):
             alert, audience = news
-            draft.alert(alert)
             incident = replace(
                 incident,
                 raised={**incident.raised, event: symptom.occasion},
@@ -94,13 +87,13 @@ def _raise(draft: Draft, cache: VerdictCache, cause_id: str, by_key: dict[str, t
                 told={other: tuple(sorted(_told(incident, other))) for other in incident.raised}
                 | {event: tuple(sorted(told | audience))},
             )
-            draft.put("concerns", cause_id, incident)
+            with draft.step():
+                draft.alert(alert)
+                draft.put("concerns", cause_id, incident)
     # Each missed deadline alerts once, although its root cause changes as late reports catch up.
     for key, symptom in sorted(missed.items(), key=lambda item: item[1].occasion):
-        if not draft.has_room(1):
-            return False
-        draft.put("notices", f"{_DEADLINE}:{key}", symptom.occasion)
-    return True
+        with draft.step():
+            draft.put("notices", f"{_DEADLINE}:{key}", symptom.occasion)
 
 
 def _is_told_of_deadline(draft: Draft, key: str, symptom: Symptom) -> bool:

@@ -220,6 +220,11 @@ class VerdictCache:
         blocked = self.admission.blocked.get(key)
         return replace(verdict, reason=blocked) if blocked else verdict
 
+    def verdict_at(self, key: str, now: datetime) -> Verdict:
+        """The verdict on the state as it stands, with the changes that a draft has just made."""
+        self.update(now)
+        return self.verdicts[key]
+
     def next_wake(self, others: Iterable[datetime] = ()) -> datetime | None:
         """The first time at which a decision could change with no news."""
         while self._wakes and self._wake_of.get(self._wakes[0][1]) != self._wakes[0][0]:

@@ -12,7 +12,6 @@ from orchestrator.core.plan.calendar import DAY, SKEW, Calendar, to_utc
 from orchestrator.core.plan.types import JobRules
 from orchestrator.core.state import JobRun, JobState, Outcome
 
-ROWS_PER_EVENT = 10
 _CLOSED_AT_ONCE = 2  # Each takes two rows of history. `decide` closes the rest.
 _OLDEST = datetime(1970, 1, 2, tzinfo=UTC)
 _NO_CHANGES = Changes(partitions=(), files=())

@@ -14,7 +14,6 @@ from orchestrator.core.runs import retry
 from orchestrator.core.runs.lifecycle import cleared, published, record_of, remember, with_good, with_job_run
 from orchestrator.core.state import Deferral, Gate, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
-ROWS_PER_ENDING = 24  # With a pool's victims, which one success can excuse.
 MESSAGE_KEPT = 1000
 
 

@@ -1,10 +1,10 @@
 """Runs that others started: they hold places, use quota, and may be adopted or flagged."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.draft import Draft
 from orchestrator.core.history import digest, record_id
@@ -19,7 +19,6 @@ from orchestrator.core.runs.starting import LOST_AFTER
 from orchestrator.core.state import Basis, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
 _QUOTA_TIMES_KEPT = 24
-Assess = Callable[[], Verdict]  # The target's verdict on the draft as it stands.
 
 
 def newest_success(history: RemoteHistory) -> RemoteRun | None:
@@ -35,8 +34,8 @@ def _start(remote: RemoteRun) -> datetime:
     return remote.started_at
 
 
-def observe(draft: Draft, key: str, history: RemoteHistory, assess: Assess) -> None:
-    """Take in the history of a target that has no run under way. An admitted one may be displaced."""
+def observe(draft: Draft, cache: VerdictCache, key: str, history: RemoteHistory) -> None:
+    """Take in the history of a target that has no run under way. It may displace an admitted run."""
     state = draft.target(key)
     if history.daily_quota or state.daily_quota:
         starts = (run.started_at or draft.now for run in history.runs if run.uses_quota)
@@ -59,14 +58,14 @@ def observe(draft: Draft, key: str, history: RemoteHistory, assess: Assess) -> N
     if newest := max(ended, key=_start, default=None):
         _note(draft, key, newest)
     if running:
-        _watch(draft, key, running[0], assess().basis)
+        _watch(draft, key, running[0], cache.verdict_at(key, draft.now).basis)
     elif newest:
-        success = newest_success(history)
-        if not (success in ended and success and _adopt(draft, key, success, assess())):
-            _cool_down(draft, key, newest, assess())
+        success, verdict = newest_success(history), cache.verdict_at(key, draft.now)
+        if not (success in ended and success and _adopt(draft, key, success, verdict)):
+            _cool_down(draft, key, newest, verdict)
 
 
-def follow(draft: Draft, key: str, remote: RemoteRun | None, assess: Assess) -> None:
+def follow(draft: Draft, cache: VerdictCache, key: str, remote: RemoteRun | None) -> None:
     """Take in one poll of a run that we are watching."""
     state = draft.state.targets[key]
     run = state.active
@@ -83,8 +82,9 @@ def follow(draft: Draft, key: str, remote: RemoteRun | None, assess: Assess) -> 
         draft.put("targets", key, replace(state, active=None))
         if key in draft.graph.nodes:
             _note(draft, key, remote, run)
-            if not _adopt(draft, key, remote, assess()):
-                _cool_down(draft, key, remote, assess())
+            verdict = cache.verdict_at(key, draft.now)
+            if not _adopt(draft, key, remote, verdict):
+                _cool_down(draft, key, remote, verdict)
 
 
 def forget(draft: Draft, key: str) -> None:
@@ -202,7 +202,7 @@ def _cool_down(draft: Draft, key: str, remote: RemoteRun, verdict: Verdict) -> N
     ended_at = _ended_at(draft, remote)
     if remote.status is not RemoteStatus.FAILED or problem.fault not in (Fault.FAILED, Fault.PERMANENT):
         return
-    # Compared by its start: without an end of its own, it would seem new at every look.
+    # The run is compared by its start, because one that shows no end would seem new at every look.
     if not _on_these_inputs(remote, verdict) or (state.setback and state.setback.at >= _start(remote)):
         return
     setback = LastFailure(

@@ -1,20 +1,18 @@
-"""Catch up, change, decide, commit; on a conflict, all of it again."""
+"""Every change takes one path: catch up, change a draft, decide, commit. A conflict repeats it all."""
 
 import json
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import cache, partial
 from typing import TypeVar
 
 from orchestrator.clock import Clock
 from orchestrator.core import rewind
 from orchestrator.core.assess.cache import VerdictCache
-from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.decide import Decision, decide
-from orchestrator.core.draft import Draft
+from orchestrator.core.draft import Draft, DraftFullError
 from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.state import QueueWait
 from orchestrator.engine.store import rows
@@ -32,12 +30,11 @@ from orchestrator.storage.base import (
 
 log = logging.getLogger("orchestrator")
 
-ROWS_MAX = COMMIT_ROWS_MAX - 2  # Beside the head and the change row.
+ROWS_MAX = COMMIT_ROWS_MAX - 2  # Each commit also writes the head and a change row.
 CONFLICTS_MAX = 100
 
-_UNDECIDED = Decision((), unfinished=False)
-
 T = TypeVar("T")
+Item = TypeVar("Item")
 Listener = Callable[[Draft, VerdictCache], None]
 
 
@@ -45,7 +42,7 @@ class Ledger:
     def __init__(self, storage: Storage, clock: Clock) -> None:
         self.storage = storage
         self.clock = clock
-        self.listeners: list[Listener] = []  # Told of each commit of this process, under its lock.
+        self.listeners: list[Listener] = []  # Each is told of this process's commits, under its lock.
         self._journal = Journal(storage)
         self._lock = threading.RLock()
 
@@ -71,15 +68,16 @@ class Ledger:
         self.cache.update(now)
         return now
 
-    def _catch_up_to_write(self) -> datetime:
-        """Also mends what a clock that was fast has stored, before anything is decided on it."""
+    def _new_draft(self, rows_max: int = ROWS_MAX) -> Draft:
+        """Catch up, and mend the times that a fast clock has stored before anything is decided on them."""
         while True:
             now = self._catch_up()
-            draft = Draft(self.cache.graph, self.cache.state, now, ROWS_MAX)
+            draft = Draft(self.cache.graph, self.cache.state, now, rows_max)
             if not rewind.is_needed(draft, self._journal.head.at):
-                return now
+                return draft
             try:
-                rewind.rewind(draft, self._journal.head.at)
+                with suppress(DraftFullError):
+                    rewind.rewind(draft, self._journal.head.at)
                 self._journal.commit(draft)
             except BaseException as error:
                 draft.discard()
@@ -96,65 +94,77 @@ class Ledger:
                 self.cache.update(self.cache.now)
             yield self.cache
 
-    def verdict(self, draft: Draft, key: str) -> Verdict:
-        """Inside `transact`: the target's verdict on the draft as it now stands."""
-        self.cache.update(draft.now)
-        return self.cache.verdicts[key]
+    def transact(self, act: Callable[[Draft], T]) -> T:
+        """Commit what `act` changes together with all that follows from it. `act` may be called again."""
+        return self.transact_each([act], lambda draft, one: one(draft))[0]
 
-    def transact(
+    def transact_each(
         self,
-        act: Callable[[Draft], T],
-        *,
+        items: Sequence[Item],
+        step: Callable[[Draft, Item], T],
         on_refusal: Callable[[Draft], None] | None = None,
         handled: Collection[str] = (),
-    ) -> T:
-        """Commit what `act` changes together with all that follows from it. `act` may be called again.
+    ) -> list[T]:
+        """Take a step for each item, in as few commits as will hold them, and return each step's result.
 
-        `on_refusal` is told when the commit failed on a row's own condition: an event seen before.
-        `handled` has the ids of the queue messages that `act` records, so that no start waits for them.
+        `on_refusal` is told when a commit failed on a row's own condition: an event seen before.
+        `handled` has the ids of the queue messages that the steps record, so that no start waits for them.
         """
-        result, decision = self._commit(act, on_refusal, handled)
-        self.nudge(decision.admitted)
+        results: list[T] = []
+        unfinished = bool(items)
         try:
-            while decision.unfinished:
-                decision = self._commit(lambda draft: None, None, handled)[1]
+            while unfinished:
+                taken, decision = self._commit(items[len(results) :], step, on_refusal, handled)
+                results, unfinished = results + taken, decision.unfinished
                 self.nudge(decision.admitted)
         except StorageError as error:
-            # The caller's own change is stored. The rest follows from the state, so the timer will do it.
+            if len(results) < len(items):
+                raise
+            # The caller's own changes are stored. The rest follows from the state, so the timer will do it.
             log.warning("a decision was left to the next tick: %s", error)
-        return result
+        return results
 
     def _commit(
-        self, act: Callable[[Draft], T], on_refusal: Callable[[Draft], None] | None, handled: Collection[str]
-    ) -> tuple[T, Decision]:
+        self,
+        items: Sequence[Item],
+        step: Callable[[Draft, Item], T],
+        on_refusal: Callable[[Draft], None] | None,
+        handled: Collection[str],
+    ) -> tuple[list[T], Decision]:
         rows_max = ROWS_MAX
         with self._lock:
             for _ in range(CONFLICTS_MAX):
-                now = self._catch_up_to_write()
-                verdict_cache = self.cache
-                draft = Draft(verdict_cache.graph, verdict_cache.state, now, rows_max)
-                wait = cache(partial(self._queue_wait, now, handled))
+                draft, taken = self._new_draft(rows_max), list[T]()
                 try:
-                    result = act(draft)
-                    decision = _UNDECIDED if draft.partial else decide(draft, verdict_cache, queue_wait=wait)
+                    with suppress(DraftFullError):
+                        for item in items:
+                            with draft.step():
+                                result = step(draft, item)
+                            taken.append(result)
+                    # Nothing may start on half the news: the rest could say that an input is running.
+                    whole = len(taken) == len(items)
+                    decision = self._decide(draft, handled) if whole else Decision([], unfinished=True)
                     if draft.rows:
                         self._journal.commit(draft)
                 except WriteConflictError as conflict:
                     draft.discard()
                     if on_refusal and not isinstance(conflict, OvertakenError):
                         on_refusal(draft)
-                except TooLargeError:
+                except BaseException as error:
                     draft.discard()
-                    if rows_max == 1:
+                    if rows_max == 1 or not isinstance(error, TooLargeError):
                         raise
                     rows_max = max(rows_max // 4, 1)
-                except BaseException:
-                    draft.discard()
-                    raise
                 else:
                     self._tell(draft)
-                    return result, decision
+                    return taken, decision
         raise StorageError(f"gave up after {CONFLICTS_MAX} conflicts with other instances")
+
+    def _decide(self, draft: Draft, handled: Collection[str]) -> Decision:
+        decision = decide(draft, self.cache, queue_wait="unknown")
+        if decision.needs_queue:
+            return decide(draft, self.cache, queue_wait=self._queue_wait(draft.now, handled))
+        return decision
 
     def _queue_wait(self, now: datetime, handled: Collection[str]) -> QueueWait | None:
         try:
@@ -167,8 +177,7 @@ class Ledger:
         """Commit a new revision of the plan, then decide on it."""
         with self._lock:
             for _ in range(CONFLICTS_MAX):
-                now = self._catch_up_to_write()
-                draft = Draft(self.cache.graph, self.cache.state, now, ROWS_MAX)
+                draft = self._new_draft()
                 revision = act(draft)
                 try:
                     self._journal.commit(draft, revision)
@@ -189,7 +198,7 @@ class Ledger:
             except Exception:
                 log.exception("a listener failed")
 
-    def nudge(self, runs: tuple[tuple[str, str], ...]) -> None:
+    def nudge(self, runs: Sequence[tuple[str, str]]) -> None:
         """Ask a worker to start each run. The timer asks again for any that is not claimed."""
         try:
             for key, run_id in runs:

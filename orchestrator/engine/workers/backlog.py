@@ -80,24 +80,15 @@ class Backlogs:
             return wait
         return replace(wait, looked_at=now, doubted_since=doubted_since)
 
-    def _store(self, changes: dict[str, tuple[QueueWait | None, QueueWait]]) -> tuple[tuple[str, str], ...]:
+    def _store(self, changes: dict[str, tuple[QueueWait | None, QueueWait]]) -> list[tuple[str, str]]:
         """Replace each wait that is still as it was read. Returns the runs that may start."""
-        left = list(changes.items())
 
-        def act(draft: Draft) -> tuple[int, list[tuple[str, str]]]:
-            freed: list[tuple[str, str]] = []
-            for taken, (key, (before, after)) in enumerate(left):
-                if not draft.has_room(1):
-                    return taken, freed
-                state = draft.state.targets.get(key)
-                if state and state.queue_wait == before:
-                    draft.put("targets", key, replace(state, queue_wait=after))
-                    if after.over and state.active and state.active.status is RunStatus.ADMITTED:
-                        freed.append((key, state.active.id))
-            return len(left), freed
+        def store(draft: Draft, key: str) -> tuple[str, str] | None:
+            (before, after), state = changes[key], draft.state.targets.get(key)
+            if state and state.queue_wait == before:
+                draft.put("targets", key, replace(state, queue_wait=after))
+                if after.over and state.active and state.active.status is RunStatus.ADMITTED:
+                    return key, state.active.id
+            return None
 
-        runs: list[tuple[str, str]] = []
-        while left:
-            taken, freed = self._ledger.transact(act)
-            left, runs = left[taken:], runs + freed
-        return tuple(runs)
+        return [run for run in self._ledger.transact_each(list(changes), store) if run]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import Enum, auto
 
 from orchestrator.core.admit.admission import may_start
 from orchestrator.core.assess.cache import VerdictCache
@@ -26,6 +27,12 @@ from orchestrator.storage.base import StorageError
 
 _ROUNDS_MAX = 3
 _LOOK_KEEPS = timedelta(minutes=2)
+
+
+class _Claim(Enum):
+    SEND = auto()  # The start is ours to send.
+    NOTHING_TO_SEND = auto()  # The run was taken by another worker, withdrawn, held back or ended.
+    PREPARE_AGAIN = auto()  # News came in while the start was being prepared.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +70,7 @@ class Starter:
                 admitted = self._admitted(cache, key, run_id)
             if admitted is None or self._backlogs.holds(key, admitted.verdict.state, admitted.at, handled):
                 return
-            if self._round(admitted, run_id):
+            if self._try_start(admitted, run_id) is not _Claim.PREPARE_AGAIN:
                 return
 
     @staticmethod
@@ -74,29 +81,22 @@ class Starter:
         sources = {edge.key: source for edge in node.edges if (source := source_of(cache.state, edge))}
         return _Admitted(cache.graph, node, cache.verdicts[key], sources, cache.snapshot.now)
 
-    def _round(self, admitted: _Admitted, run_id: str) -> bool:
-        """False when news came in meanwhile, and the start must be prepared again."""
+    def _try_start(self, admitted: _Admitted, run_id: str) -> _Claim:
         node, ledger = admitted.node, self._ledger
         address, state = node.target.address, admitted.verdict.state
         history = attempt(lambda: self._services.at(address).look(adoptable=True, ours=state.ours))
         order = history if isinstance(history, Problem) else self._prepare(admitted, run_id)
-        claimed_at = ledger.clock()
-
-        def act(draft: Draft) -> bool | None:
-            nonlocal claimed_at
-            claimed_at = ledger.clock()
-            return self._claim(
-                draft, admitted, run_id, None if isinstance(history, Problem) else history, order
-            )
-
-        claimed = ledger.transact(act)
-        if claimed and isinstance(order, Order):
+        known = None if isinstance(history, Problem) else history
+        claimed_at, claim = ledger.transact(
+            lambda draft: (ledger.clock(), self._claim(draft, admitted, run_id, known, order))
+        )
+        if claim is _Claim.SEND and isinstance(order, Order):
             service = self._services.at(address)
             reply: Accepted | Problem = Problem(Fault.UNAVAILABLE, "Storage was too slow to start it safely.")
             if ledger.clock() - claimed_at < starting.SEND_WITHIN:
                 reply = attempt(lambda: service.kind.start(service.spec, order), Fault.UNCERTAIN)
             self._store(node.key, run_id, reply)
-        return claimed is not None
+        return claim
 
     def _claim(
         self,
@@ -105,33 +105,31 @@ class Starter:
         run_id: str,
         history: RemoteHistory | None,
         order: Order | NothingToDo | Problem,
-    ) -> bool | None:
-        """True when the start is ours to send, False when there is none to send, None to prepare again."""
-        ledger, key = self._ledger, admitted.node.key
-        now = self._admitted(ledger.cache, key, run_id)
+    ) -> _Claim:
+        cache, key = self._ledger.cache, admitted.node.key
+        now = self._admitted(cache, key, run_id)
         if now is None or key in draft.state.queue_waits:
-            return False
+            return _Claim.NOTHING_TO_SEND
         # A history that was read before the latest news could show a run that is too early to be ours.
         same = now.node.target == admitted.node.target and saw_the_same(now.verdict, admitted.verdict)
         if not same or draft.now - admitted.at > _LOOK_KEEPS:
-            return None
+            return _Claim.PREPARE_AGAIN
         if history:
-            outside.observe(draft, key, history, lambda: ledger.verdict(draft, key))
-        verdict = ledger.verdict(draft, key)
+            outside.observe(draft, cache, key, history)
+        verdict = cache.verdict_at(key, draft.now)
         run = verdict.state.active
         if run is None or run.id != run_id:
-            return False
-        if not verdict.ready or not may_start(ledger.cache.snapshot, now.node):
+            return _Claim.NOTHING_TO_SEND
+        if not verdict.ready or not may_start(cache.snapshot, now.node):
             endings.withdraw(draft, key)
-            return False
-        starting.claim(
-            draft, key, verdict, history or RemoteHistory(), order.memo if isinstance(order, Order) else {}
-        )
+            return _Claim.NOTHING_TO_SEND
+        memo = order.memo if isinstance(order, Order) else {}
+        starting.claim(draft, key, verdict, history or RemoteHistory(), memo)
         if isinstance(order, Problem):
             endings.fail(draft, key, order)
         elif isinstance(order, NothingToDo):
             endings.succeed(draft, key, message=order.why)
-        return isinstance(order, Order)
+        return _Claim.SEND if isinstance(order, Order) else _Claim.NOTHING_TO_SEND
 
     def _prepare(self, admitted: _Admitted, run_id: str) -> Order | NothingToDo | Problem:
         target, state = admitted.node.target, admitted.verdict.state

@@ -2,20 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 
 from orchestrator.core.admit.admission import throttled_until
 from orchestrator.core.alerting import notices
 from orchestrator.core.draft import Draft
-from orchestrator.core.plan.graph import JobNode
 from orchestrator.core.plan.notation import parse_time
-from orchestrator.core.remote import Problem
-from orchestrator.core.runs import endings
-from orchestrator.core.state import JobState, RunStatus
+from orchestrator.core.state import RunStatus
 from orchestrator.engine.events import Events
 from orchestrator.engine.forecaster import Forecaster
 from orchestrator.engine.plans import Plans
@@ -25,8 +21,8 @@ from orchestrator.engine.store.ledger import Ledger
 from orchestrator.engine.store.sweeper import Sweeper
 from orchestrator.engine.workers.backlog import Backlogs
 from orchestrator.engine.workers.outbox import Outbox, sendable
-from orchestrator.engine.workers.poller import Answer, Poller, Question, heed
-from orchestrator.engine.workers.watched import news_of
+from orchestrator.engine.workers.poller import Poller
+from orchestrator.engine.workers.questions import Answer, Question, WatchJob, ask, take
 from orchestrator.settings import Settings
 from orchestrator.storage.base import Write
 
@@ -55,20 +51,20 @@ class Timer:
         settings: Settings,
         backlogs: Backlogs,
     ) -> None:
-        self.listeners: list[Callable[[timedelta], None]] = []  # Told how long each tick took.
+        self.listeners: list[Callable[[timedelta], None]] = []  # Each is told how long a tick took.
         self._ledger = ledger
         self._services = services
         self._events = events
         self._forecaster = forecaster
         self._settings = settings
         self._backlogs = backlogs
-        self._poller = Poller(ledger, services, settings)
+        self._poller = Poller(settings)
         self._outbox = Outbox(ledger, services.context)
         self._sweeper = Sweeper(ledger.storage.state)
         self._threads = ThreadPoolExecutor(settings.poll_threads, "poll") if settings.poll_threads else None
         self._errands: dict[str, threading.Thread] = {}
         self._done_at: dict[str, datetime] = {}
-        self._swept = False  # At the last tick.
+        self._swept = False  # Whether the last tick swept.
         self._nudged_at: dict[str, datetime] = {}
 
     def tick(self) -> None:
@@ -81,31 +77,26 @@ class Timer:
             questions = self._poller.questions(cache)
             if cache.graph.watched and self._is_due("watch", self._settings.tick * WATCH_TICKS, now):
                 questions += [
-                    partial(self._watch, node, cache.state.jobs.get(node.key))
+                    WatchJob(node.key, node.job.watch, node, cache.state.jobs.get(node.key))
                     for node in cache.graph.watched
                     if node.job.watch and not throttled_until(cache.snapshot, node.job.watch.service)
                 ]
-            admitted = [
-                item
-                for item in cache.state.active.items()
-                if item[1].status is RunStatus.ADMITTED and item[0] not in cache.state.queue_waits
-            ]
+            free = (item for item in cache.state.active.items() if item[0] not in cache.state.queue_waits)
+            admitted = [(key, run) for key, run in free if run.status is RunStatus.ADMITTED]
             forecasting = self._is_due("forecast", FORECAST_EVERY, now) and notices.near_deadlines(cache)
         self._nudged_at = {run.id: self._nudged_at.get(run.id, run.since) for _, run in admitted}
         patience = max(self._settings.tick * NUDGE_TICKS, timedelta(seconds=1))
-        unclaimed = tuple(
-            (key, run.id) for key, run in admitted if abs(now - self._nudged_at[run.id]) >= patience
-        )
+        unclaimed = [(key, run.id) for key, run in admitted if abs(now - self._nudged_at[run.id]) >= patience]
         self._nudged_at.update({run_id: now for _, run_id in unclaimed})
         ledger.nudge(unclaimed)
-        self._ask(questions)
+        self._ask_all(questions)
         with ledger.reading(catch_up=False) as cache:
             alerts = bool(sendable(cache))
         if alerts:
             self._errand("alerts", self._outbox.send)
         if forecasting:
             self._errand("forecast", self._warn_of_deadlines)
-        # One or the other, so that an idle tick never makes more than three storage calls.
+        # A tick sweeps or writes the heartbeat, never both, so an idle one makes at most 3 storage calls.
         self._swept = self._sweeper.is_due(now) and not self._swept
         if self._swept:
             self._sweeper.sweep(now, retention, ledger.sequence)
@@ -129,40 +120,29 @@ class Timer:
         forecast = self._forecaster.current()
         self._ledger.transact(lambda draft: notices.warn_of_deadlines(draft, self._ledger.cache, forecast))
 
-    def _watch(self, node: JobNode, job: JobState | None) -> Answer | None:
-        news = news_of(self._services, node, job, self._ledger.clock())
-        if isinstance(news, Problem):
-            assert node.job.watch is not None
-            log.warning("the runs of %s could not be read: %s", node.name, news.message)
-            return heed(node.job.watch, news)
-        if news:
-            self._events.record(news)
-        return None
-
-    def _ask(self, questions: list[Question]) -> None:
+    def _ask_all(self, questions: list[Question]) -> None:
         if self._threads is None or len(questions) < 2:
-            self._take([question() for question in questions])
+            self._take(map(self._ask, questions))
             return
-        pending: set[Future[Answer | None]] = {self._threads.submit(question) for question in questions}
+        pending = {self._threads.submit(self._ask, question) for question in questions}
         while pending:
             done, pending = wait(pending, _PATIENCE)
-            self._take([future.result() for future in done])
+            self._take(future.result() for future in done)
 
-    def _take(self, answers: Sequence[Answer | None]) -> None:
-        left = [answer for answer in answers if answer]
+    def _ask(self, question: Question) -> Answer | None:
+        return ask(self._services, question, self._ledger.clock())
 
-        def act(draft: Draft) -> int:
-            for taken, answer in enumerate(left):
-                if not draft.has_room(endings.ROWS_PER_ENDING):
-                    return taken
-                answer(draft)
-            return len(left)
-
-        while left:
-            left = left[self._ledger.transact(act) :]
+    def _take(self, answers: Iterable[Answer | None]) -> None:
+        others = []
+        for answer in filter(None, answers):
+            if not isinstance(answer.reply, list):
+                others.append(answer)
+            elif answer.reply:  # A watched job's runs are recorded like any other events.
+                self._events.record(answer.reply)
+        self._ledger.transact_each(others, lambda draft, answer: take(draft, self._ledger.cache, answer))
 
     def _errand(self, name: str, work: Callable[[], None]) -> None:
-        """Slow work that must not delay the next poll. If the process dies, a later tick does it again."""
+        """Do slow work without delaying the next poll. If the process dies, a later tick does it again."""
         if self._threads is None:
             work()
         elif not (name in self._errands and self._errands[name].is_alive()):

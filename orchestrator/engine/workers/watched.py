@@ -5,12 +5,10 @@ from datetime import datetime
 from orchestrator.core.history import digest
 from orchestrator.core.loads.events import JobEvent, JobStatus
 from orchestrator.core.plan.graph import JobNode
-from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
+from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.core.state import JobState
-from orchestrator.engine.services import Services, attempt
 
-# Read whatever their times, since a service may list a run late.
-_NEWEST_READ = 3
+_NEWEST_READ = 3  # This many runs are read whatever their times, since a service may list a run late.
 _STATUS = {
     RemoteStatus.RUNNING: JobStatus.STARTED,
     RemoteStatus.SUCCEEDED: JobStatus.SUCCEEDED,
@@ -19,15 +17,8 @@ _STATUS = {
 }
 
 
-def news_of(
-    services: Services, node: JobNode, job: JobState | None, now: datetime
-) -> list[JobEvent] | Problem:
+def news_of(node: JobNode, job: JobState | None, history: RemoteHistory, now: datetime) -> list[JobEvent]:
     """An event for each recent run that the job's state does not yet show."""
-    assert node.job.watch is not None
-    address = node.job.watch
-    history = attempt(lambda: services.at(address).history())
-    if isinstance(history, Problem):
-        return history
     runs = job.recent if job else ()
     known = {(job_run.run_id, job_run.status) for job_run in runs}
     open_since = {
