@@ -23,11 +23,10 @@ def short_runs(world):
 def look(world, at, *runs):
     """Record what a look at these runs brings, and return it."""
     world.skip_to(at)
-    services = SimpleNamespace(at=lambda _: SimpleNamespace(history=lambda: RemoteHistory(runs)))
-    node = SimpleNamespace(name="Work", key="work", job=SimpleNamespace(watch="anywhere"))
+    node = SimpleNamespace(name="Work", key="work")
     with world.app.ledger.reading() as cache:
         job = cache.state.jobs.get("work")
-    news = news_of(services, node, job, world.app.clock())
+    news = news_of(node, job, RemoteHistory(runs), world.app.clock())
     world.app.events.record(news)
     return {event.run_id: event.status for event in news}
 
