@@ -1,8 +1,6 @@
 """One commit in the making: the rows changed so far, and what must be stored or sent with them."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -41,7 +39,7 @@ class Draft:
         self.activities: dict[str, Activity] = {}
         self.loads: dict[tuple[str, int], LoadNote] = {}
         self.event_ids: set[str] = set()
-        self._undo: list[tuple[Section, str, Any]] = []
+        self.undo: list[tuple[Section, str, Any]] = []  # What each `put` replaced, oldest first.
 
     @property
     def rows(self) -> int:
@@ -49,30 +47,14 @@ class Draft:
         others = len(self.activities) + len(self.loads) + len(self.event_ids)
         return len(self.before) + 2 * len(self.records) + others
 
-    @contextmanager
-    def step(self) -> Iterator[None]:
-        """Keep the changes of the block together. If they overfill the draft, take them back and raise.
-
-        The first step always stays, so that work goes on however small `rows_max` is.
-        """
-        if not self.rows or self.rows_max == sys.maxsize:
-            yield
-            return
-        mark = len(self._undo)
-        saved = self.before.copy(), self.records.copy(), self.activities.copy(), self.loads.copy()
-        event_ids = self.event_ids.copy()
-        yield
-        if self.rows > self.rows_max:
-            self._undo_to(mark)
-            self.before, self.records, self.activities, self.loads = saved
-            self.event_ids = event_ids
-            raise DraftFullError
+    def step(self) -> "Step":
+        return Step(self)
 
     def put(self, section: Section, key: str, value: Any) -> None:
         old = self.state.get(section, key)
         if value != old:
             self.before.setdefault((section, key), old)
-            self._undo.append((section, key, old))
+            self.undo.append((section, key, old))
             self.state.put(section, key, value)
 
     def target(self, key: str) -> TargetState:
@@ -93,9 +75,28 @@ class Draft:
         self.log(f"alert:{alert.event}", alert.subject, detail=alert.title)
 
     def discard(self) -> None:
-        self._undo_to(0)
+        self.undo_to(0)
         self.before = {}
 
-    def _undo_to(self, mark: int) -> None:
-        while len(self._undo) > mark:
-            self.state.put(*self._undo.pop())
+    def undo_to(self, mark: int) -> None:
+        while len(self.undo) > mark:
+            self.state.put(*self.undo.pop())
+
+
+class Step:
+    """A `with` block whose changes stay together. If they overfill the draft, they are taken back."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft, self._mark = draft, len(draft.undo)
+
+    def __enter__(self) -> None:
+        # The first step always stays, so that work goes on however small `rows_max` is.
+        may_overfill = self._draft.rows and self._draft.rows_max < sys.maxsize
+        parts = ("before", "records", "activities", "loads", "event_ids") if may_overfill else ()
+        self._saved = {part: getattr(self._draft, part).copy() for part in parts}
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if self._saved and not error_type and self._draft.rows > self._draft.rows_max:
+            self._draft.undo_to(self._mark)
+            vars(self._draft).update(self._saved)
+            raise DraftFullError
