@@ -353,6 +353,14 @@ def test_loads_count_after_a_fast_clock_is_set_right(sales, fast):
     assert sales.on("tue", "06:00").state("Sales") == "waiting"
 
 
+def test_an_end_that_a_fast_clock_stamped_does_not_swallow_the_next_start(sales):
+    now = sales.at("01:00").clock()
+    sales.clock.advance(hours=8)
+    sales.send("dwh", "succeeded").clock.set(now)
+    sales.send("dwh", "started").clock.advance(minutes=1)
+    assert sales.at("01:10").why("Sales") == "Waiting for dwh (running since 01:00)."
+
+
 def test_a_run_under_way_is_followed_to_its_end_when_the_clock_is_set_right(sales):
     host = WrongClock(sales, timedelta(hours=2)).report("succeeded").wait(1)
     host.by = timedelta()

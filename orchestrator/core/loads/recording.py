@@ -28,7 +28,8 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     job = draft.state.jobs.get(key) or JobState(name=name)
     if (target := draft.state.targets.get(key)) and target.serial > job.serial:
         job = replace(job, serial=target.serial)  # It used to be a target, and dependants hold those serials.
-    event = _as_meant(event, job, draft.now)
+    misdated = event.received_at > draft.now + SKEW  # Stamped by a clock that has since been set back.
+    event = _as_meant(event.model_copy(update={"received_at": draft.now}) if misdated else event, job)
     job = replace(job, name=name, heard_at=max(job.heard_at or event.received_at, event.received_at))
     calendar, warnings = draft.graph.calendar_of(key), list[str]()
     started_at = _moment(event, "started_at", calendar, warnings)
@@ -49,6 +50,9 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     if run is None:
         draft.put("jobs", key, job)
         return warnings
+    if misdated and run.ended_at:
+        # Its true end is unknown, so no start that arrives later may be taken for its own.
+        run = replace(run, started_at=run.began_at, start_stated=True)
     if pairing.has_slow_clock(job, run, event.received_at):
         warnings.append("the sender's clock is behind; the times received were used")
         run, ended_at = replace(run, started_at=run.heard_at, ended_at=event.received_at), None
@@ -67,10 +71,8 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     return warnings
 
 
-def _as_meant(event: JobEvent, job: JobState, now: datetime) -> JobEvent:
+def _as_meant(event: JobEvent, job: JobState) -> JobEvent:
     update: dict[str, object] = {}
-    if event.received_at > now + SKEW:
-        update["received_at"] = now  # It was stamped by a clock that has since been set back.
     ended_well = event.status in (JobStatus.SUCCEEDED, JobStatus.SKIPPED)
     if ended_well and any(table.status is TableStatus.FAILED for table in event.tables or ()):
         update["status"] = JobStatus.FAILED

@@ -157,8 +157,16 @@ class Cluster:
                 self._heard(message)
             elif instance.app in self.marking and write.key.startswith(f"{rows.STATE}jobs."):
                 job = self.marking.pop(instance.app)
+                # A mark ends the newest open run, and so stands for the day that this run loads.
+                begun = [one for one in self.evidence.loads if one.job == job and one.start_known]
+                hung = max(
+                    (one for one in begun if one.end_known is None),
+                    key=lambda one: one.started_at,
+                    default=None,
+                )
+                day = hung.for_day if hung else None
                 self.evidence.loads.append(
-                    SimLoad(job, now, now, "succeeded", self.step, self.step, marked=True)
+                    SimLoad(job, now, now, "succeeded", self.step, self.step, for_day=day, marked=True)
                 )
             elif write.key.startswith(rows.REVISIONS):
                 self.plan = self.documents[json.loads(rows.checked(write.value or ""))["note"]]
