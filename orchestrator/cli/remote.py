@@ -4,7 +4,7 @@ import functools
 import getpass
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -27,17 +27,13 @@ class Remote:
     as_json: bool = False
 
     def get(self, path: str, **query: Any) -> dict[str, Any]:
-        return self.call("GET", path, query=query)
+        with user_errors():
+            return self.client.request("GET", path, query=query)
 
-    def post(self, path: str, body: Any = None, **query: Any) -> dict[str, Any]:
-        return self.call("POST", path, body={} if body is None else body, query=query)
-
-    def call(
-        self, method: str, path: str, *, body: Any = None, query: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
+    def post(self, path: str, body: Any = None) -> dict[str, Any]:
         """One attempt: a person is waiting, and a repeated request may not be harmless."""
         with user_errors():
-            return self.client.request(method, path, query=query, body=body)
+            return self.client.request("POST", path, body={} if body is None else body)
 
     def show(self, reply: Any, text: str | Callable[[], None]) -> None:
         """Print the reply under --json. Otherwise print `text`, or call it to do the printing."""

@@ -37,9 +37,8 @@ class Forecaster:
     def _kept(self) -> Forecast | None:
         if self._last is None or self._last[0] != self._ledger.sequence:
             return None
-        return (
-            self._last[1] if abs(self._ledger.cache.snapshot.now - self._last[1].made_at) < _KEEPS else None
-        )
+        age = abs(self._ledger.cache.snapshot.now - self._last[1].made_at)
+        return self._last[1] if age < _KEEPS else None
 
     def recent(self) -> Forecast | None:
         """For a page, which must not wait: on a large plan, the last one made, while a new one is."""

@@ -53,7 +53,4 @@ def rollback(plans: Plans, number: int, *, by: str, base: int | None) -> Applied
 
 def _last_file(plans: Plans) -> int:
     """A file that states no revision follows the last file, and has seen nothing done on the board since."""
-    current, _ = plans.current()
-    if current is None or current.source == "file":
-        return current.revision if current else 0
     return next((old.revision for old in plans.revisions() if old.source == "file"), 0)

@@ -134,7 +134,7 @@ class Views:
 
     def stamp(self) -> str:
         """Changes when a view may have: with the state, and each minute, as reasons depend on the clock."""
-        with self._ledger.reading(catch_up=False) as cache:
+        with self._ledger.reading() as cache:
             return f"{self._ledger.sequence}.{cache.snapshot.now:%d%H%M}"
 
     def addresses(self, names: Iterable[str]) -> list[tuple[str, Address]]:

@@ -26,21 +26,6 @@ from orchestrator.web.callers import (
     workspace_key,
 )
 
-__all__ = [
-    "Caller",
-    "ForbiddenError",
-    "Right",
-    "Role",
-    "caller",
-    "check_everything",
-    "check_job",
-    "check_pool",
-    "check_targets",
-    "engine",
-    "may_operate",
-    "needs",
-]
-
 SESSION_COOKIE = "orchestrator_session"
 _HEADERS = {
     "Content-Security-Policy": (

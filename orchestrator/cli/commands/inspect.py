@@ -24,8 +24,8 @@ def _say(*lines: str) -> None:
 
 
 def _clock(reply: Reply) -> Callable[[str | None], str]:
-    voice = TimeFormat(ZoneInfo(reply["timezone"]), datetime.fromisoformat(reply["now"]))
-    return lambda at: voice.time(datetime.fromisoformat(at)) if at else ""
+    fmt = TimeFormat(ZoneInfo(reply["timezone"]), datetime.fromisoformat(reply["now"]))
+    return lambda at: fmt.time(datetime.fromisoformat(at)) if at else ""
 
 
 @click.command()
@@ -149,18 +149,15 @@ def _show_history(reply: Reply, kind: str, name: str | None) -> None:
 
 def _run_row(run: Reply, zone: str) -> tuple[str, ...]:
     start, end = (datetime.fromisoformat(at) if at else None for at in (run["started_at"], run["ended_at"]))
+    by = f", by {run['by']}" if run["by"] else ""
     details = [
-        "" if run["origin"] in ("reported", "ours", "marked") else f"({run['origin']}{_by(run)})",
+        "" if run["origin"] in ("reported", "ours", "marked") else f"({run['origin']}{by})",
         f"Spoiled: {run['spoiled_by']} ran meanwhile." if run["spoiled_by"] else "",
         run["message"],
     ]
     times = (local(at, zone) for at in (run["started_at"], run["ended_at"]))
     lasted = took((end - start).total_seconds()) if start and end else ""
     return run["name"], run["status"], *times, lasted, " ".join(filter(None, details))
-
-
-def _by(run: Reply) -> str:
-    return f", by {run['by']}" if run["by"] else ""
 
 
 @click.command()

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from orchestrator.core.assess.verdict import Status
-from orchestrator.core.formatting import printable
+from orchestrator.core.formatting import counted, printable
 from orchestrator.core.plan.graph import Graph
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.stage import LoggedRun, Stage
@@ -32,10 +32,6 @@ _ROUTINE = (
     "target",
     "run_id",
 )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def asked(request: Any) -> list[str]:
@@ -74,7 +70,7 @@ class Screen:
     def introduce(self) -> None:
         night, graph = self._night, self._graph
         self.say(night.title, "bold")
-        sizes = f"{count(len(graph.targets()), 'target')} and {count(len(graph.jobs), 'job')}"
+        sizes = f"{counted(len(graph.targets()), 'target')} and {counted(len(graph.jobs), 'job')}"
         self.say(f"{sizes} on {night.day:%a} {night.day.day} {night.day:%b %Y} ({night.plan.timezone}).")
         self.say("The orchestrator is real; the clock and the services are simulated.", "dim")
         self.say()
@@ -160,8 +156,8 @@ class Screen:
         done = {entry.name for entry in runs if entry.outcome == "succeeded"}
         failures = sum(entry.outcome in ("failed", "cancelled") for entry in runs)
         finish = f"; the last ended at {self._clock(summary.finished_at)}" if summary.finished_at else ""
-        self.say(f"{len(done)} of {count(len(findings.runs), 'target')} succeeded{finish}.", "bold")
-        self.say(f"The simulator's own log shows {count(len(runs), 'run')}, of which {failures} failed:")
+        self.say(f"{len(done)} of {counted(len(findings.runs), 'target')} succeeded{finish}.", "bold")
+        self.say(f"The simulator's own log shows {counted(len(runs), 'run')}, of which {failures} failed:")
         caps = ", ".join(f"{pool.name} {pool.most_at_once} of {pool.limit}" for pool in findings.pools)
         spread = sorted(Counter(number for number in findings.runs.values() if number).items())
         words = {1: "once", 2: "twice"}

@@ -198,18 +198,16 @@ def unhold(body: JobBody) -> Done:
 
 
 def _hold(status: HoldStatus) -> HoldReply:
-    return HoldReply(status.job, status.granted, status.until, status.waiting_for, _timezone())
-
-
-def _timezone() -> str:
-    return engine().plans.current()[1].timezone
+    return HoldReply(
+        status.job, status.granted, status.until, status.waiting_for, engine().views.graph().plan.timezone
+    )
 
 
 @route("GET", "/api/poison", Right.OPERATE)
 def poison() -> PoisonList:
     """Messages that could not be handled, newest first."""
     check_everything()
-    return PoisonList(engine().poison.list(), _timezone())
+    return PoisonList(engine().poison.list(), engine().views.graph().plan.timezone)
 
 
 @route("POST", "/api/poison/replay", Right.OPERATE)

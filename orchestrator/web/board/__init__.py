@@ -1,18 +1,6 @@
-"""The board: pages for the people who read reports and run the plan."""
+"""The board: pages for the people who read reports and run the plan. Importing a module adds its routes."""
 
-from orchestrator.web.board import actions, details, export, hygiene, logs, manage, revisions, timeline, today
+from orchestrator.web.board import actions, details, export, hygiene, logs, manage, revisions, timeline, today  # noqa: F401
 from orchestrator.web.board.page import blueprint
 
-# Importing a module adds its routes.
-__all__ = [
-    "actions",
-    "blueprint",
-    "details",
-    "export",
-    "hygiene",
-    "logs",
-    "manage",
-    "revisions",
-    "timeline",
-    "today",
-]
+__all__ = ["blueprint"]

@@ -7,8 +7,9 @@ from werkzeug.wrappers import Response
 
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.web import access
-from orchestrator.web.access import Right, caller, engine, needs
+from orchestrator.web.access import caller, engine, needs
 from orchestrator.web.board.page import blueprint, came_from, done, page
+from orchestrator.web.callers import Right
 from orchestrator.web.errors import explain
 
 AT_ONCE_MAX = 200  # Each is a commit of its own, and the browser is waiting.
@@ -22,6 +23,7 @@ _CHECKS: dict[str, Callable[[str], None]] = {
     "target": access.check_targets,
     "job": access.check_job,
     "pool": access.check_pool,
+    "everything": lambda _: access.check_everything(),
 }
 
 
@@ -56,8 +58,6 @@ def act() -> Response:
 def _check(on: str, action: str, name: str) -> None:
     if action == "downstream":
         access.check_targets(*engine().operations.branch(name, downstream=True))
-    elif on == "everything":
-        access.check_everything()
     else:
         _CHECKS[on](name)
 

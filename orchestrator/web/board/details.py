@@ -11,11 +11,12 @@ from orchestrator.engine.services import spec_of
 from orchestrator.engine.views import Overview, TargetView
 from orchestrator.errors import NotFoundError
 from orchestrator.services.powerbi.locator import Located, Locator
-from orchestrator.web.access import ForbiddenError, Right, caller, check_job, engine, may_operate, needs
+from orchestrator.web.access import caller, check_job, engine, may_operate, needs
 from orchestrator.web.board.attention import AttentionEntry, attention, is_late
 from orchestrator.web.board.diagrams import diagram_of, trend_of
 from orchestrator.web.board.manage import reading_of
 from orchestrator.web.board.page import blueprint, graph, link, page, settings_link
+from orchestrator.web.callers import ForbiddenError, Right
 
 RUNS_SHOWN = 30
 

@@ -13,8 +13,9 @@ from orchestrator.core.formatting import printable
 from orchestrator.core.history import RunRecord
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.web.access import Right, engine, needs
+from orchestrator.web.access import engine, needs
 from orchestrator.web.board.page import blueprint, graph, number
+from orchestrator.web.callers import Right
 
 DAYS_DEFAULT, DAYS_MAX = 30, 3650
 CSV_ROWS_MAX = 100_000  # Azure holds a whole reply in memory.

@@ -6,9 +6,10 @@ from werkzeug.wrappers import Response
 from orchestrator.diagnostics.hygiene.auditor import TARGETS_AT_A_TIME
 from orchestrator.diagnostics.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, AuditCheck
 from orchestrator.errors import UserError
-from orchestrator.web.access import Right, caller, check_targets, may_operate, needs
+from orchestrator.web.access import caller, check_targets, may_operate, needs
 from orchestrator.web.api.diagnostics import auditor
 from orchestrator.web.board.page import blueprint, done, graph, page
+from orchestrator.web.callers import Right
 
 
 @blueprint.get("/hygiene")

@@ -7,8 +7,9 @@ from flask import request
 from werkzeug.wrappers import Response
 
 from orchestrator.errors import NotFoundError, UserError
-from orchestrator.web.access import Right, caller, check_everything, engine, needs
+from orchestrator.web.access import caller, check_everything, engine, needs
 from orchestrator.web.board.page import blueprint, done, graph, page
+from orchestrator.web.callers import Right
 
 SHADOW_DAYS = 14
 _ROWS_MAX = 1000

@@ -14,10 +14,11 @@ from orchestrator.planning.editing import Section
 from orchestrator.planning.loader import PlanError, load_plan
 from orchestrator.services.kinds import DEFAULT_KIND
 from orchestrator.services.powerbi.catalog import Catalog, PowerBIItem, Workspace
-from orchestrator.web.access import Right, caller, engine, needs
+from orchestrator.web.access import caller, engine, needs
 from orchestrator.web.board.editor import Editor, EntryChangedError
 from orchestrator.web.board.fields import FIELDS, FieldErrors, Typed, as_typed, tidied
 from orchestrator.web.board.page import blueprint, check_editable, done, graph, number, page
+from orchestrator.web.callers import Right
 
 
 def _section() -> Section:

@@ -15,8 +15,8 @@ from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
 from orchestrator.services.powerbi.locator import Located
 from orchestrator.web import errors
-from orchestrator.web.access import ForbiddenError, caller, engine
-from orchestrator.web.callers import Right
+from orchestrator.web.access import caller, engine
+from orchestrator.web.callers import ForbiddenError, Right
 
 blueprint = Blueprint("board", __name__, static_folder="static", template_folder="templates")
 

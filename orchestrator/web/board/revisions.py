@@ -11,9 +11,10 @@ from orchestrator.errors import ConflictError
 from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.document import PLAN_SIZE_MAX
 from orchestrator.planning.loader import PlanError
-from orchestrator.web.access import Right, caller, engine, needs
+from orchestrator.web.access import caller, engine, needs
 from orchestrator.web.board.editor import SOURCE
 from orchestrator.web.board.page import blueprint, check_editable, done, number, page
+from orchestrator.web.callers import Right
 
 LISTED = 50
 LINES_MAX = 400

@@ -8,9 +8,10 @@ from werkzeug.wrappers import Response
 
 from orchestrator.core.plan.calendar import DAY
 from orchestrator.errors import UserError
-from orchestrator.web.access import Right, engine, needs
+from orchestrator.web.access import engine, needs
 from orchestrator.web.board import timeline_layout
 from orchestrator.web.board.page import blueprint, graph, page
+from orchestrator.web.callers import Right
 
 RUNS_MAX = 5000
 FIRST_HOURS = timedelta(hours=12)

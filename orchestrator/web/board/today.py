@@ -4,10 +4,11 @@ from flask import make_response, request
 from werkzeug.wrappers import Response
 
 from orchestrator.core.formatting import TimeFormat
-from orchestrator.web.access import Right, engine, may_operate, needs
+from orchestrator.web.access import engine, may_operate, needs
 from orchestrator.web.board.attention import AttentionEntry, attention, is_late
-from orchestrator.web.board.page import blueprint, graph, page, settings_link
+from orchestrator.web.board.page import blueprint, page, settings_link
 from orchestrator.web.board.summary import chosen, summarise
+from orchestrator.web.callers import Right
 
 FILTERS = ("q", "state", "tag", "pool", "owner")
 
@@ -16,8 +17,7 @@ FILTERS = ("q", "state", "tag", "pool", "owner")
 @needs(Right.VIEW)
 def today() -> Response:
     app = engine()
-    graph()  # Catch up first: the stamp and the forecast read only what this process has seen.
-    seen = app.views.stamp()
+    seen = app.views.stamp()  # First, as it catches up: the forecast reads only what this process has seen.
     overview = app.views.overview(app.forecaster.recent())
     plan, targets = overview.graph.plan, overview.targets
     if not (targets or overview.leftovers):
@@ -54,5 +54,4 @@ def _concerns(item: AttentionEntry, names: set[str]) -> bool:
 @needs(Right.VIEW)
 def pulse() -> Response:
     """A live page asks for this often, and for itself only when the answer has changed."""
-    graph()
     return make_response(engine().views.stamp(), {"Content-Type": "text/plain"})
