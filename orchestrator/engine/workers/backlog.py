@@ -21,8 +21,8 @@ log = logging.getLogger("orchestrator")
 # messages for 10 minutes; `serve` has given a message all its tries within half a minute.
 DOUBT_IN_FUNCTIONS = timedelta(minutes=11)
 DOUBT_IN_SERVE = timedelta(minutes=1)
-OUTAGE = timedelta(minutes=2)  # A mark that nobody has looked at for this long is taken again.
-_STORE_EVERY = timedelta(seconds=20)  # A look that changes nothing is stored no more often.
+OUTAGE = timedelta(minutes=2)  # A mark that nobody has checked for this long is taken again.
+_STORE_EVERY = timedelta(seconds=20)  # A check that changes nothing is stored no more often.
 
 Ask = Callable[[int | None], Backlog | None]
 
@@ -44,7 +44,7 @@ class Backlogs:
         wait = state.queue_wait or QueueWait(looked_at=state.active.since, over=True)
         if wait.over and not self._is_stale(wait, now):
             return False
-        after = self._look(wait, now, cache(partial(self._ask, handled)))
+        after = self._check(wait, now, cache(partial(self._ask, handled)))
         if after != wait:
             self._store({key: (state.queue_wait, after)})
         return not after.over
@@ -56,8 +56,8 @@ class Backlogs:
             now, waits = verdict_cache.snapshot.now, dict(verdict_cache.state.queue_waits)
         ask = cache(partial(self._ask, handled))
         try:
-            looks = {key: (wait, self._look(wait, now, ask)) for key, wait in sorted(waits.items())}
-            ledger.nudge(self._store({key: pair for key, pair in looks.items() if pair[0] != pair[1]}))
+            checks = {key: (wait, self._check(wait, now, ask)) for key, wait in sorted(waits.items())}
+            ledger.nudge(self._store({key: pair for key, pair in checks.items() if pair[0] != pair[1]}))
         except StorageError as error:
             log.warning("the wait for queued events was left to the next tick: %s", error)
 
@@ -68,7 +68,7 @@ class Backlogs:
         restarted = self._serving_since is not None and wait.looked_at < self._serving_since <= now
         return restarted or abs(now - wait.looked_at) > self._outage
 
-    def _look(self, wait: QueueWait, now: datetime, ask: Ask) -> QueueWait:
+    def _check(self, wait: QueueWait, now: datetime, ask: Ask) -> QueueWait:
         if wait.mark is None or self._is_stale(wait, now):
             found = ask(None)
             return QueueWait(looked_at=now, mark=found.mark if found else None, over=not found)

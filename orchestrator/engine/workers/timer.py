@@ -105,11 +105,11 @@ class Timer:
         for listener in self.listeners:
             listener(ledger.clock() - began)
 
-    def _is_due(self, chore: str, every: timedelta, now: datetime) -> bool:
-        last = self._done_at.get(chore)
+    def _is_due(self, task: str, every: timedelta, now: datetime) -> bool:
+        last = self._done_at.get(task)
         if last and timedelta() <= now - last < every - self._settings.tick / 2:
             return False
-        self._done_at[chore] = now
+        self._done_at[task] = now
         return True
 
     def _digest(self, draft: Draft) -> None:
