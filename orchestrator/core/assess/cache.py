@@ -16,14 +16,14 @@ from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Symptom, Ve
 from orchestrator.core.plan.graph import TWIN, Graph
 from orchestrator.core.state import EVERYTHING, Pause, RunStatus, State
 
-# Before the key of a target that has left the plan, which a job may have taken since.
+# A prefix for the key of a target that has left the plan, since a job may have taken that key.
 _REMOVED = "\0removed\0"
-_UNCLAIMED = "\0unclaimed\0"  # Before the key of a target whose admitted run waits for a worker.
+_UNCLAIMED = "\0unclaimed\0"  # A prefix for the key of a target whose admitted run waits for a worker.
 _CLAIMED_WITHIN = timedelta(minutes=2)  # Until then, a target that has just got its places is not stuck.
 
 
 class VerdictCache:
-    """A cache, and nothing more: a new one on the same state gives the same verdicts."""
+    """Holds no facts of its own: a new cache on the same state gives the same verdicts."""
 
     def __init__(self, graph: Graph, state: State) -> None:
         self.graph = graph
@@ -32,9 +32,7 @@ class VerdictCache:
         self.verdicts: dict[str, Verdict] = {}
         self.job_verdicts: dict[str, JobVerdict] = {}
         self.ready: set[str] = set()  # Ready, with no run yet.
-        self.to_pass_or_withdraw: set[str] = (
-            set()
-        )  # Targets that pass without a run, or whose admission is void.
+        self.to_pass_or_withdraw: set[str] = set()  # Targets that end without a run, or are no longer ready.
         self.with_dead_runs: set[str] = set()  # Jobs with an open run that is to be given up.
         self.unsaved: set[str] = set()  # Targets whose verdict holds a state that is not yet stored.
         self.symptoms: dict[str, dict[str, tuple[Symptom, ...]]] = defaultdict(dict)  # By cause, by key.
@@ -91,7 +89,7 @@ class VerdictCache:
             if section in ("jobs", "targets"):
                 self._dirty.update(graph.dependants.get(key, ()))
                 if key in graph.nodes:
-                    # A twin goes by the real target's durations.
+                    # A shadow twin uses the real target's durations.
                     self._dirty.update(one for one in (key, TWIN + key) if one in graph.nodes)
                 elif key in graph.jobs:
                     self._dirty_jobs.add(key)
@@ -167,7 +165,7 @@ class VerdictCache:
         return any(key in self.ready and pool in self.graph.nodes[key].pools for key in self._queued)
 
     def _note_removed(self, key: str, now: datetime) -> None:
-        """Its run keeps its places, so it alerts like any other when it is lost or past its timeout."""
+        """A removed target's run keeps its places, so it still alerts when lost or past its timeout."""
         run, symptoms = self.state.active.get(key), list[Symptom]()
         if run is None:
             self._removed.discard(key)

@@ -27,7 +27,7 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     name = draft.graph.jobs[key].name if key in draft.graph.jobs else event.job
     job = draft.state.jobs.get(key) or JobState(name=name)
     if (target := draft.state.targets.get(key)) and target.serial > job.serial:
-        job = replace(job, serial=target.serial)  # It used to be a target, and dependants hold those serials.
+        job = replace(job, serial=target.serial)  # Dependants hold serials from when this was a target.
     misdated = event.received_at > draft.now + SKEW  # Stamped by a clock that has since been set back.
     event = _as_meant(event.model_copy(update={"received_at": draft.now}) if misdated else event, job)
     job = replace(job, name=name, heard_at=max(job.heard_at or event.received_at, event.received_at))
@@ -82,7 +82,7 @@ def _as_meant(event: JobEvent, job: JobState) -> JobEvent:
         earlier = {run.id for run in job.recent if run.ended_at is None} & {b.span for b in job.builds}
         finishes = event.retry and failures.failures_of(job)  # Such as a failed test that now passes.
         if not (built or earlier or finishes) and (event.tables or event.partial):
-            update["status"] = JobStatus.SKIPPED  # It loaded nothing.
+            update["status"] = JobStatus.SKIPPED  # The run loaded nothing.
     return event.model_copy(update=update) if update else event
 
 
@@ -130,7 +130,7 @@ def _counts(job: JobState, run: JobRun) -> bool:
 
 
 def _close_all(job: JobState, at: datetime) -> JobState:
-    """A mark speaks for every run that is open."""
+    """A person's `mark` ends every open run of the job."""
     recent = (run if run.ended_at else replace(run, ended_at=at, superseded=True) for run in job.recent)
     return replace(job, recent=tuple(recent))
 
@@ -184,7 +184,7 @@ def _record(name: str, run: JobRun) -> RunRecord:
 
 
 def record_past(draft: Draft, run: PastRun) -> None:
-    """Load a run from before our time. It teaches durations and habits, and makes nothing due."""
+    """Import a run from before the orchestrator. It gives usual times, and makes nothing due."""
     if run.ended_at is None or run.status is JobStatus.STARTED or run.ended_at > draft.now:
         return
     key = draft.graph.key(run.name)

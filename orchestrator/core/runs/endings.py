@@ -60,7 +60,7 @@ def succeed(
     message: str = "",
     result: dict[str, Scalar] | None = None,
 ) -> None:
-    """Without `remote`, nothing had to be done, and nothing was read."""
+    """End the run as a success. Without `remote`, there was no work to do and no data was read."""
     state, run = _active(draft, key)
     ended_at = _end_time(draft, run, remote)
     node = draft.graph.nodes.get(key)
@@ -92,7 +92,7 @@ def succeed(
 
 
 def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = None) -> None:
-    """With `remote`, the service had the run; without, it was refused or never sent."""
+    """End the run as failed or deferred. Without `remote`, the start was refused or never sent."""
     problem = replace(problem, message=problem.message[:MESSAGE_KEPT])
     state, run = _active(draft, key)
     spent = None

@@ -35,7 +35,7 @@ def _start(remote: RemoteRun) -> datetime:
 
 
 def observe(draft: Draft, cache: VerdictCache, key: str, history: RemoteHistory) -> None:
-    """Take in the history of a target that has no run under way. It may displace an admitted run."""
+    """Record the history of a target that has no run under way. It may displace an admitted run."""
     state = draft.target(key)
     if history.daily_quota or state.daily_quota:
         starts = (run.started_at or draft.now for run in history.runs if run.uses_quota)
@@ -66,7 +66,7 @@ def observe(draft: Draft, cache: VerdictCache, key: str, history: RemoteHistory)
 
 
 def follow(draft: Draft, cache: VerdictCache, key: str, remote: RemoteRun | None) -> None:
-    """Take in one poll of a run that we are watching."""
+    """Record one poll of a run that we are watching."""
     state = draft.state.targets[key]
     run = state.active
     assert run is not None
@@ -164,7 +164,7 @@ def _note(draft: Draft, key: str, remote: RemoteRun, watched: Run | None = None)
 
 
 def _on_these_inputs(remote: RemoteRun, verdict: Verdict) -> bool:
-    """Whether it began after the inputs ended, by more than any clock can be wrong."""
+    """Whether the run began after the inputs ended, by more than the clocks can differ."""
     landed_at = verdict.landed_at
     return bool(verdict.due and landed_at and remote.started_at and remote.started_at >= landed_at + SKEW)
 
