@@ -354,7 +354,7 @@ def test_loads_count_after_a_fast_clock_is_set_right(sales, fast):
 
 
 def test_an_end_that_a_fast_clock_stamped_does_not_swallow_the_next_start(sales):
-    now = sales.at("01:00").clock()
+    now = sales.started("dwh").at("01:00").clock()
     sales.clock.advance(hours=8)
     sales.send("dwh", "succeeded").clock.set(now)
     sales.send("dwh", "started").clock.advance(minutes=1)

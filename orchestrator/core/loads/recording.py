@@ -52,7 +52,7 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
         return warnings
     if misdated and run.ended_at:
         # Its true end is unknown, so no start that arrives later may be taken for its own.
-        run = replace(run, started_at=run.started_at or run.ended_at - SKEW, start_stated=True)
+        run = replace(run, started_at=run.began_at, start_stated=True)
     if pairing.has_slow_clock(job, run, event.received_at):
         warnings.append("the sender's clock is behind; the times received were used")
         run, ended_at = replace(run, started_at=run.heard_at, ended_at=event.received_at), None
