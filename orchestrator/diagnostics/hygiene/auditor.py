@@ -63,12 +63,12 @@ class Auditor:
     def audit(self) -> Audit:
         with self._app.ledger.reading() as cache:
             graph, state, now = cache.graph, cache.state.copy(), cache.snapshot.now
-        say, stored, nodes = TimeFormat(graph.plan.zone, now), self._answers(), _askable(graph)
+        fmt, stored, nodes = TimeFormat(graph.plan.zone, now), self._answers(), _askable(graph)
         answers = {node.name: stored[key] for node in nodes if (key := _row(node)) in stored}
         records = islice(self._app.history.all_runs(since=now - from_history.LOOKS_BACK), RECORDS_MAX)
         findings = [
-            *from_history.dead_inputs(graph, state, say),
-            *from_history.from_runs(graph, records, say),
+            *from_history.dead_inputs(graph, state, fmt),
+            *from_history.from_runs(graph, records, fmt),
             *(finding for answer in answers.values() for finding in answer.findings),
         ]
         times = [answer.at for answer in answers.values() if answer.at != _NEVER]

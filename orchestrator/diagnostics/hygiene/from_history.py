@@ -23,15 +23,15 @@ RUNS_COMPARED = 3
 SLOWER_BY_AT_LEAST = timedelta(minutes=2)  # From 20 s to 45 s is noise.
 
 
-def dead_inputs(graph: Graph, state: State, say: TimeFormat) -> Iterator[AuditFinding]:
+def dead_inputs(graph: Graph, state: State, fmt: TimeFormat) -> Iterator[AuditFinding]:
     strangers = [job.name for key, job in state.jobs.items() if key not in graph.jobs]
     for key, node in graph.jobs.items():
         job = state.jobs.get(key) or JobState(name=node.name)
         last = max((run.ended_at or run.began_at for run in job.recent), default=None)
         last = last or (job.latest.ended_at if job.latest else None)
-        if not is_dead(graph, key, last, say.now):
+        if not is_dead(graph, key, last, fmt.now):
             continue
-        seen = f"It last ran {say.at(last)}" if last else "It has never reported"
+        seen = f"It last ran {fmt.at(last)}" if last else "It has never reported"
         renamed = near_miss(node.name, strangers)
         yield AuditFinding(
             AuditCheck.DEAD_INPUT,
@@ -61,7 +61,7 @@ def is_dead(graph: Graph, key: str, last_ran: datetime | None, now: datetime) ->
     return sum(is_expected(node.job, day) for day in between) >= DEAD_MISSED
 
 
-def from_runs(graph: Graph, records: Iterable[RunRecord], say: TimeFormat) -> Iterator[AuditFinding]:
+def from_runs(graph: Graph, records: Iterable[RunRecord], fmt: TimeFormat) -> Iterator[AuditFinding]:
     """`records` come newest first."""
     runs: dict[str, list[RunRecord]] = defaultdict(list)
     for record in records:
@@ -69,7 +69,7 @@ def from_runs(graph: Graph, records: Iterable[RunRecord], say: TimeFormat) -> It
             runs[record.key or key_of(record.name)].append(record)
     for node in graph.targets():
         for check in (_failing, _during_load, _slower):
-            if finding := check(node.name, runs[node.key], say):
+            if finding := check(node.name, runs[node.key], fmt):
                 yield finding
 
 
@@ -78,17 +78,17 @@ def _began(run: RunRecord) -> datetime:
     return run.started_at
 
 
-def _failing(name: str, runs: list[RunRecord], say: TimeFormat) -> AuditFinding | None:
+def _failing(name: str, runs: list[RunRecord], fmt: TimeFormat) -> AuditFinding | None:
     failed = [run for run in takewhile(lambda run: run.status != "succeeded", runs) if run.status == "failed"]
-    if not failed or say.now - _began(failed[-1]) < FAILING_FOR:
+    if not failed or fmt.now - _began(failed[-1]) < FAILING_FOR:
         return None
-    told = f"{counted(len(failed), 'failure')} and no success since {say.time(_began(failed[-1]))}."
+    told = f"{counted(len(failed), 'failure')} and no success since {fmt.time(_began(failed[-1]))}."
     advice = failed[0].advice or "Mend it, or remove it from the plan if nobody misses it."
     return AuditFinding(AuditCheck.FAILING, name, f"{told} {sentence(failed[0].message)}".strip(), advice)
 
 
-def _during_load(name: str, runs: list[RunRecord], say: TimeFormat) -> AuditFinding | None:
-    spoiled = [run for run in runs if run.spoiled_by and say.now - _began(run) <= OVERLAPS_WITHIN]
+def _during_load(name: str, runs: list[RunRecord], fmt: TimeFormat) -> AuditFinding | None:
+    spoiled = [run for run in runs if run.spoiled_by and fmt.now - _began(run) <= OVERLAPS_WITHIN]
     if not spoiled:
         return None
     last = spoiled[0]
@@ -96,14 +96,14 @@ def _during_load(name: str, runs: list[RunRecord], say: TimeFormat) -> AuditFind
         AuditCheck.RAN_DURING_LOAD,
         name,
         f"{counted(len(spoiled), 'time')} in {OVERLAPS_WITHIN.days} days; "
-        f"the last began {say.at(_began(last))}, and overlapped {last.spoiled_by}.",
+        f"the last began {fmt.at(_began(last))}, and overlapped {last.spoiled_by}.",
         "Someone else started it: turn off its own schedule, or the flow that refreshes it."
         if last.origin == "outside"
         else f"Let {last.spoiled_by} take a hold before it loads, or report its start sooner.",
     )
 
 
-def _slower(name: str, runs: list[RunRecord], say: TimeFormat) -> AuditFinding | None:
+def _slower(name: str, runs: list[RunRecord], fmt: TimeFormat) -> AuditFinding | None:
     takes = [(run.ended_at - _began(run)).total_seconds() for run in runs if run.ended_at and _counts(run)]
     if len(takes) < 2 * RUNS_COMPARED:
         return None

@@ -46,7 +46,7 @@ def attention(overview: Overview) -> list[AttentionEntry]:
 
 class _CauseFinder:
     def __init__(self, overview: Overview) -> None:
-        self.overview, self.say = overview, TimeFormat(overview.graph.plan.zone, overview.now)
+        self.overview, self.fmt = overview, TimeFormat(overview.graph.plan.zone, overview.now)
         self.targets = {overview.graph.key(target.name): target for target in overview.targets}
         self.behind: dict[Cause, list[TargetView]] = defaultdict(list)
         for target in overview.targets:
@@ -88,7 +88,7 @@ class _CauseFinder:
             return None
         waiting = tuple(one for one in self.targets.values() if one.due and pool.name in one.pools)
         if pool.pause:
-            title = f"Pool {pool.name} was paused by {pool.pause.by} {self.say.at(pool.pause.at)}"
+            title = f"Pool {pool.name} was paused by {pool.pause.by} {self.fmt.at(pool.pause.at)}"
             return AttentionEntry(pool.cause, title, sentence(pool.pause.note), waiting, urgent=False)
         title = TITLES[AlertEvent.POOL_TRIPPED].format(name=pool.name)
         return AttentionEntry(pool.cause, title, sentence(pool.tripped or ""), waiting, urgent=True)

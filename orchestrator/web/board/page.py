@@ -72,11 +72,11 @@ def graph() -> Graph:
 
 
 def page(template: str, http_status: int = 200, /, **context: Any) -> Response:
-    say = TimeFormat(engine().views.graph(catch_up=False).plan.zone, engine().clock())
+    fmt = TimeFormat(engine().views.graph(catch_up=False).plan.zone, engine().clock())
     helpers: dict[str, Callable[..., object]] = {"link": link, "lasting": length, "counted": counted}
     text = render_template(
         f"board/{template}.html",
-        say=say,
+        fmt=fmt,
         here=_without_notice(request.full_path) if request.method == "GET" else "/",
         notice=_NOTICES.get(request.args.get("done", "")),
         read_only=is_read_only(),

@@ -37,7 +37,7 @@ class TodaySummary:
     shares: list[Share]
 
 
-def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> TodaySummary:
+def summarise(targets: Sequence[TargetView], fmt: TimeFormat, *, calm: bool) -> TodaySummary:
     owed = [target for target in targets if target.owed]
     left = [target for target in owed if target.state is not Status.FRESH]
     if not owed:
@@ -50,20 +50,20 @@ def summarise(targets: Sequence[TargetView], say: TimeFormat, *, calm: bool) -> 
         fresh = len(owed) - len(left)
         verb = "is" if 1 in (fresh, len(owed)) else "are"
         headline = f"{fresh:,} of {counted(len(owed), 'report')} {verb} fresh"
-    outlook = _outlook(left, say, more=len(left) < len(owed))
+    outlook = _outlook(left, fmt, more=len(left) < len(owed))
     if owed and (idle := len(targets) - len(owed)):
         outlook += f" Not counted: {idle:,} that {'is' if idle == 1 else 'are'} not due today."
     return TodaySummary(headline, outlook.strip(), _shares(targets))
 
 
-def _outlook(left: Sequence[TargetView], say: TimeFormat, *, more: bool) -> str:
+def _outlook(left: Sequence[TargetView], fmt: TimeFormat, *, more: bool) -> str:
     times = [target.expected_at for target in left if target.expected_at]
     if not times:
         return ""
     count, unknown = len(times), len(left) - len(times)
     who = f"{count:,} more" if more else counted(count, "report")
     rest = f", and {unknown:,} {'has' if unknown == 1 else 'have'} no time yet" if unknown else ""
-    return f"{who} {'is' if count == 1 else 'are'} expected by {say.time(max(times))}{rest}."
+    return f"{who} {'is' if count == 1 else 'are'} expected by {fmt.time(max(times))}{rest}."
 
 
 def _shares(targets: Sequence[TargetView]) -> list[Share]:
