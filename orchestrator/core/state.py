@@ -79,7 +79,7 @@ class Failure:
     at: datetime
     day: date
     message: str = ""
-    span: str = ""  # The `JobRun.id` of the run that failed. `run_id` is the sender's id for it.
+    run: str = ""  # The `JobRun.id` of the run that failed. `run_id` is the sender's id for it.
     run_id: str | None = None
     at_stated: bool = True  # False when `at` is when we heard of it.
     selection: str | None = None
@@ -94,7 +94,7 @@ class Build:
     """Tables that one event reported as built, and that no later one has."""
 
     tables: tuple[str, ...]
-    span: str  # The `JobRun.id` of the run that built them.
+    run: str  # The `JobRun.id` of the run that built them.
     began_at: datetime  # Of the run.
     at: datetime
 

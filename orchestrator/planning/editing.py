@@ -17,16 +17,6 @@ from orchestrator.planning.writing import entry_lines, spell, spell_key
 Section = Literal["targets", "pools", "jobs"]
 
 
-def entry_text(text: str, section: Section, name: str) -> str | None:
-    """The entry's own lines, or None if it has none. It changes only when someone edits this entry."""
-    found = _find(_root(text), section, name)
-    if found is None:
-        return None
-    node = found[1]
-    alone = not text[_line_start(text, node.key_start) : node.key_start].strip()
-    return text[node.key_start : _line_end(text, node.end) if alone else node.end]
-
-
 def entry_values(text: str, section: Section, name: str) -> dict[str, Any] | None:
     """Its keys as written, with no defaults. None also for an entry that a `for_each` makes."""
     found = _find(_root(text), section, name)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.errors import NotFoundError, UserError
+from orchestrator.planning import editing
 from orchestrator.planning.editing import (
-    entry_text,
     entry_values,
     remove_entry,
     removed_names,
@@ -31,6 +31,16 @@ targets:
 
     Stock: {after: Load}
 # the end"""
+
+
+def entry_text(text, section, name):
+    """The entry's own lines, or None if it has none. It changes only when someone edits this entry."""
+    found = editing._find(editing._root(text), section, name)
+    if found is None:
+        return None
+    node = found[1]
+    alone = not text[editing._line_start(text, node.key_start) : node.key_start].strip()
+    return text[node.key_start : editing._line_end(text, node.end) if alone else node.end]
 
 
 def test_a_change_touches_only_its_own_key():

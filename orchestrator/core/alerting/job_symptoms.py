@@ -89,7 +89,7 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
         failed_at = failures[-1].at
         retrying = any(one.ended_at is None and one.began_at >= failed_at for one in job.recent)
         failed_day = max(node.calendar.day_of(failed_at), latest.day if latest else failures[-1].day)
-        running = run and run.id == failures[-1].span and run.parts  # A failed part may be retried.
+        running = run and run.id == failures[-1].run and run.parts  # A failed part may be retried.
         if not (retrying or running) and failed_day >= last_expected(node.job, day - DAY):
             checks.append((now, Symptom(cause, AlertEvent.JOB_FAILED, str(failed_day)), failed_at))
     done = (latest and latest.day >= day) or (job.success and job.success.day >= day)

@@ -49,7 +49,7 @@ def take(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetime) -
     """Bring the failures and the builds up to date with one event of this run."""
     failures = failures_of(job)
     if built := _named(event, TableStatus.SUCCEEDED):
-        build = Build(tables=built, span=run.id, began_at=run.began_at, at=at)
+        build = Build(tables=built, run=run.id, began_at=run.began_at, at=at)
         job = replace(job, builds=_with_build(job.builds, build))
         clear = _unambiguous(built, failures)
         failures = tuple(
@@ -83,7 +83,7 @@ def _failure(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetim
         at=at,
         day=day,
         message=event.message[:MESSAGE_KEPT],
-        span=run.id,
+        run=run.id,
         run_id=run.run_id,
         at_stated=at != event.received_at,
         # A run that died before it could say what it selected is taken to have been the job's usual one.
@@ -98,7 +98,7 @@ def _failure(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetim
 
 def _is_same_run(run: JobRun, failure: Failure) -> bool:
     retried = run.run_id is not None and run.run_id == failure.run_id
-    return run.id == failure.span or (retried and run.began_at < failure.at + SAME_RUN)
+    return run.id == failure.run or (retried and run.began_at < failure.at + SAME_RUN)
 
 
 def _follows(run: JobRun, failure: Failure, at: datetime) -> bool:
@@ -116,9 +116,9 @@ def is_whole(run: JobRun) -> bool:
 
 def _left_out(job: JobState, run: JobRun, failure: Failure) -> bool:
     """Whether a table failed during this run, whose end speaks only for the tables that it lists."""
-    if failure.span != run.id or failure.unnamed or run.parts or run.marked or run.ended_at is None:
+    if failure.run != run.id or failure.unnamed or run.parts or run.marked or run.ended_at is None:
         return False
-    return any(build.span == run.id and build.at == run.ended_at for build in job.builds)
+    return any(build.run == run.id and build.at == run.ended_at for build in job.builds)
 
 
 def _after_run(failure: Failure, run: JobRun, failures: tuple[Failure, ...]) -> Failure:
@@ -137,8 +137,8 @@ def _after_run(failure: Failure, run: JobRun, failures: tuple[Failure, ...]) -> 
     if succeeded and (finishes or _is_same_run(run, failure)):
         return replace(failure, unnamed=False)
     # A run that did all this work again lists what failed this time, so no failure is left unnamed.
-    listed = any(one.span == run.id and one.resumable for one in failures)
-    if finishes and listed and failure.span != run.id and (run.retry or run.selection is not None):
+    listed = any(one.run == run.id and one.resumable for one in failures)
+    if finishes and listed and failure.run != run.id and (run.retry or run.selection is not None):
         return replace(failure, unnamed=False)
     return failure
 
@@ -152,7 +152,7 @@ def _as_it_stands(failure: Failure, job: JobState) -> Failure:
     later = [
         build
         for build in job.builds
-        if (build.at if build.span == failure.span else build.began_at) > failure.at
+        if (build.at if build.run == failure.run else build.began_at) > failure.at
     ]
     return _without(failure, [name for build in later for name in build.tables])
 
@@ -190,14 +190,14 @@ def _less(failure: Failure, names: set[str]) -> Failure:
 def _merged(first: Failure, second: Failure) -> Failure:
     """One failure that is at least as hard to mend as each of the two."""
     newer = max(second, first, key=lambda one: one.at)
-    one_run = first.span == second.span
+    one_run = first.run == second.run
     failed = dict.fromkeys([*first.tables, *second.tables])
     return replace(
         newer,
         serial=max(first.serial, second.serial),
         day=max(first.day, second.day),
         message=newer.message or first.message or second.message,
-        span=newer.span if one_run else "",
+        run=newer.run if one_run else "",
         run_id=newer.run_id if one_run else None,
         selection=first.selection if first.selection == second.selection else None,
         tables=tuple(failed),
@@ -211,14 +211,14 @@ def _merged(first: Failure, second: Failure) -> Failure:
 
 def _with_failure(failures: tuple[Failure, ...], new: Failure) -> tuple[Failure, ...]:
     for old in failures:
-        if old.span == new.span:
+        if old.run == new.run:
             new = _merged(old, new)
     names = {*new.tables, *new.skipped}
     # A table is listed under its latest failure only.
     others = (
         _less(old, names) if old.at <= new.at and old.day <= new.day else old
         for old in failures
-        if old.span != new.span
+        if old.run != new.run
     )
     ordered = sorted(filter(_is_left, [*others, new]), key=lambda one: one.at)
     if len(ordered) > FAILURES_KEPT:

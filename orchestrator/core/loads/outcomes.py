@@ -18,7 +18,7 @@ def take(
     """`job.failures` must already hold what this run broke and mended."""
     assert run.ended_at is not None and run.day is not None
     own_day = calendar.day_of(run.ended_at)
-    own_failure = next((one for one in job.failures or () if one.span == run.id), None)
+    own_failure = next((one for one in job.failures or () if one.run == run.id), None)
     outcome = Outcome(
         serial=run.serial,
         status=run.status,

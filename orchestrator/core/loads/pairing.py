@@ -99,7 +99,7 @@ def progress(job: JobState, event: JobEvent, stated: datetime | None) -> JobRun:
 
 def _was_reported(job: JobState, run: JobRun, event: JobEvent) -> bool:
     """Whether this run has succeeded, and is known to have built every table of the event."""
-    built = {name for build in job.builds if build.span == run.id for name in build.tables}
+    built = {name for build in job.builds if build.run == run.id for name in build.tables}
     return run.status is JobStatus.SUCCEEDED and all(
         one.status is TableStatus.SUCCEEDED and table_key(one.name) in built for one in event.tables or ()
     )

@@ -79,7 +79,7 @@ def _as_meant(event: JobEvent, job: JobState) -> JobEvent:
     elif ended_well and event.tables is not None and event.part is None:
         built = any(table.status is TableStatus.SUCCEEDED for table in event.tables)
         # The run may have reported its tables as it went.
-        earlier = {run.id for run in job.recent if run.ended_at is None} & {b.span for b in job.builds}
+        earlier = {run.id for run in job.recent if run.ended_at is None} & {b.run for b in job.builds}
         finishes = event.retry and failures.failures_of(job)  # Such as a failed test that now passes.
         if not (built or earlier or finishes) and (event.tables or event.partial):
             update["status"] = JobStatus.SKIPPED  # The run loaded nothing.
