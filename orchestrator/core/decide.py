@@ -154,15 +154,17 @@ def _pass_or_withdraw(draft: Draft, cache: VerdictCache, key: str, wait: QueueWa
 
 
 def _pass(draft: Draft, cache: VerdictCache, key: str) -> None:
-    """End a deactivated target, or a branch that was not taken, without a run."""
+    """End without a run: a deactivated target, one whose sources are unchanged, or a branch not taken."""
     verdict, node, now = cache.verdicts[key], draft.graph.nodes[key], draft.now
     assert verdict.passes is not None
     state, basis = replace(verdict.state, queue_wait=None), verdict.basis
     if verdict.due or state.wanted:
-        good = LastRefresh(ref=PASSED + node.target.address.ref, basis=basis, began_at=now, ended_at=now)
-        state, why = (
-            replace(with_good(state, good), request=None),
-            f"Deactivated; passed as {verdict.passes}.",
+        deactivated = node.target.deactivated
+        ref = (PASSED if deactivated else "") + node.target.address.ref
+        good = LastRefresh(ref=ref, basis=basis, began_at=now, ended_at=now)
+        state = replace(with_good(state, good), request=None)
+        why = (
+            f"Deactivated; passed as {deactivated}." if deactivated else "No table that it reads has changed."
         )
     else:
         state, why = replace(state, passed=basis.saw), "Its branch was not taken."

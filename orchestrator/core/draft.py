@@ -20,6 +20,7 @@ class LoadNote:
     at: datetime
     run_id: str | None = None
     changes: Changes | None = None
+    tables: tuple[str, ...] | None = None  # Those of the plan's tables that it changed, if it named any.
 
 
 class DraftFullError(Exception):

@@ -67,6 +67,29 @@ class Missing:
         return f"{self.name} ({words}{f'; optional, until {fmt.time(self.until)}' if self.until else ''})"
 
 
+@dataclass(frozen=True, slots=True)
+class MissingTables(Missing):
+    """An input by table. `tables` are those that it waits for."""
+
+    skipped_for: tuple[str, ...] | None = None  # They were skipped, because these failed.
+    readers: int = 0  # Of broken tables: how many targets wait for them.
+
+    def text(self, fmt: TimeFormat) -> str:
+        one, since = len(self.tables) == 1, f"since {fmt.time(self.at)}" if self.at else ""
+        if self.skipped_for is not None:
+            cause = f" because {listing(self.skipped_for)} failed" if self.skipped_for else ""
+            words = f"{'was' if one else 'were'} skipped in {self.name}{cause}"
+        elif self.unmet is Unmet.FAILED:
+            words = f"failed in {self.name}"
+        elif self.unmet is Unmet.RUNNING:
+            words = f"{self.name} has yet to report (running {since})"
+        else:
+            words = f"{self.name} has {'never built' if self.unmet is Unmet.NEVER else 'not built again'}"
+        readers = f"; {self.readers} reports wait for {'it' if one else 'them'}" if self.readers > 1 else ""
+        optional = f" (optional, until {fmt.time(self.until)})" if self.until else ""
+        return f"{listing(self.tables)}, which {words}{optional}{readers}"
+
+
 class AwaitingInputs(Reason, code="awaiting_inputs"):
     missing: tuple[Missing, ...]
     manual: bool = False

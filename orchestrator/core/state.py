@@ -42,6 +42,7 @@ class JobRun:
     partial: bool = False  # These three are as in the event.
     selection: str | None = None
     retry: bool = False
+    listed: bool = False  # Its end named its tables.
     parts: dict[str, Part] = field(default_factory=dict)
     parts_expected: int = 0  # Until all have ended once.
 
@@ -87,13 +88,23 @@ class Failure:
     skipped: tuple[str, ...] = ()  # Those that were skipped for the failure.
     unnamed: bool = False  # Something failed that is not among the tables.
     resumable: bool = False  # The run listed all its work, so a retry can finish it.
+    doubts_all: bool = (
+        False  # Such as a failed test of an unknown table: even what the run built is in doubt.
+    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Build:
     """Tables that one event reported as built, and that no later one has."""
 
-    tables: tuple[str, ...]
+    tables: tuple[str, ...]  # Empty for a load that named none, and so speaks for all.
+    serial: int
+    changed: int  # The serial of the last load that changed them; 0 if none has.
+    day: date
+    recorded_at: datetime
+    owed: bool = False  # As in `Outcome`.
+    early: bool = False  # They were reported while their run went on.
+    correction: bool = False  # It was a load for an earlier day, and stands beside their day's own build.
     run: str  # The `JobRun.id` of the run that built them.
     began_at: datetime  # Of the run.
     at: datetime
@@ -137,6 +148,8 @@ class JobState(InputState):
     heard_at: datetime | None = None
     finishes: dict[date, float] = field(default_factory=dict)  # Seconds into each day of its first success.
     builds: tuple[Build, ...] = ()  # Oldest first.
+    build_parameters: dict[str, dict[str, Scalar]] = field(default_factory=dict)  # By `Build.run`.
+    listed_on: date | None = None  # The day of the last whole, successful run that named its tables.
     selection: str | None = None  # What the first success of its latest day selected.
     unstarted: dict[str, datetime] = field(default_factory=dict)  # Ends, by run id, whose start may yet come.
 
@@ -166,6 +179,9 @@ class Basis:
     as_of: datetime | None = None
     without: tuple[str, ...] = ()  # Optional inputs that had not landed.
     late_day: date | None = None  # Its `{{day}}`, when only a late load or a correction made it due.
+    early_runs: tuple[str, ...] = ()  # Open runs that had reported all the tables which it reads early.
+    tables: tuple[str, ...] | None = None  # The model's tables that it refreshes, by `reads`. None is whole.
+    reads: str = ""  # A digest of the target's `reads`.
     unsound: str | None = None  # A forced refresh: the input that was running or had failed.
     parameters: dict[str, Scalar] = field(default_factory=dict)
     traceparent: str | None = None
@@ -231,6 +247,7 @@ class LastRefresh:
     spoiled_by: str | None = None
     base: Serials = field(default_factory=dict)  # What the unspoiled refresh before it saw.
     base_as_of: datetime | None = None
+    whole_on: date | None = None  # With `reads`: the day of the last whole refresh, which may be this one.
 
     @property
     def saw(self) -> Serials:
@@ -311,6 +328,7 @@ class TargetState(InputState):
     quota_times: tuple[datetime, ...] = ()
     ours: tuple[str, ...] = ()  # The service's ids of our recent runs.
     noted: tuple[str, ...] = ()  # And of others' runs that are already in our history.
+    unlisted: tuple[str, ...] = ()  # Tables of its last whole refresh that `reads` does not list.
 
     @property
     def wanted(self) -> Request | None:

@@ -48,6 +48,7 @@ class Load:
     ended_at: datetime | None = None
     changes: Changes | None = None
     address: Address | None = None  # Set when the input is itself a target.
+    feeds: frozenset[str] | None = None  # By `reads`: the keys of the model's tables that it changed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,9 @@ class Work:
     loads: tuple[Load, ...] = ()  # Filled only when the address has `reads_loads`.
     since: datetime | None = None  # The "data as of" of its last good refresh.
     manual: bool = False
+    # By `reads`: the model's tables that need a refresh, and those that need none. Empty for a whole one.
+    changed: tuple[str, ...] = ()
+    unchanged: tuple[str, ...] = ()
     retry_of: str | None = None  # The service's id of our failed run, when no load has landed since.
 
 

@@ -9,6 +9,8 @@ class AlertEvent(StrEnum):
     JOB_FAILED = "job_failed"
     JOB_OVERDUE = "job_overdue"
     JOB_HUNG = "job_hung"
+    TABLE_MISSING = "table_missing"  # A whole run succeeded without a table that a target waits for.
+    TABLE_UNLISTED = "table_unlisted"  # A model has a table that its `reads` does not list.
     REFRESH_FAILED = "refresh_failed"  # The attempts are used up, or no retry can fix the error.
     REFRESH_LOST = "refresh_lost"
     REFRESH_TIMEOUT = "refresh_timeout"

@@ -10,6 +10,7 @@ from orchestrator.core.assess.verdict import Cause, Symptom
 from orchestrator.core.draft import Draft
 from orchestrator.core.formatting import TimeFormat, counted, listing, sentence
 from orchestrator.core.history import record_id
+from orchestrator.core.loads.by_table import tables_of
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.names import key_of
@@ -24,6 +25,7 @@ _STAND_UNTIL_RECOVERY = (
     AlertEvent.JOB_FAILED,
     AlertEvent.JOB_OVERDUE,
     AlertEvent.JOB_HUNG,
+    AlertEvent.TABLE_MISSING,
     AlertEvent.POOL_TRIPPED,
     AlertEvent.CAPACITY_PAUSED,
 )
@@ -124,8 +126,21 @@ def held_up(cache: VerdictCache, symptom: Symptom, keys: Iterable[str] = ()) -> 
         members = (node for node in graph.targets() if cause.key in node.pools)
         nodes |= {node.key: node for node in members if tripped or node.key in cache.ready}
     elif cause.type in ("job", "target"):
-        nodes |= {node.key: node for node in graph.downstream(cause.key)}
+        spared = {key for key in graph.dependants.get(cause.key, ()) if _is_spared(cache, key, symptom)}
+        nodes |= {node.key: node for node in graph.downstream(cause.key, without=spared)}
     return [node for key, node in nodes.items() if key in own or not cache.verdicts[key].fresh]
+
+
+def _is_spared(cache: VerdictCache, key: str, symptom: Symptom) -> bool:
+    """Whether a target reads only tables of the job that this symptom leaves alone."""
+    job = cache.state.jobs.get(symptom.cause.key)
+    edges = [edge for edge in cache.graph.nodes[key].edges if edge.key == symptom.cause.key]
+    tables = [table for edge in edges for table in edge.tables]
+    if job and symptom.event is AlertEvent.TABLE_MISSING:
+        return set(tables).isdisjoint(cache.job_verdicts[symptom.cause.key].unbuilt)
+    if job and symptom.event is AlertEvent.JOB_FAILED and all(edge.tables for edge in edges):
+        return not any(tables_of(job).state(table).failures for table in tables)
+    return False
 
 
 def _subjects_owners(cache: VerdictCache, cause: Cause) -> tuple[str, ...]:

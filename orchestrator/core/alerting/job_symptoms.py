@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.assess.verdict import Cause, Symptom
 from orchestrator.core.formatting import TimeFormat, listing
+from orchestrator.core.loads.by_table import tables_of
 from orchestrator.core.loads.failures import broken_tables, failures_of
 from orchestrator.core.loads.job_runs import DURATION_ASSUMED, usual
 from orchestrator.core.loads.open_runs import (
@@ -28,6 +29,7 @@ class JobVerdict:
     wake_at: datetime
     has_dead_runs: bool = False  # `decide` should stop waiting for some of its open runs.
     broken: tuple[str, ...] = ()  # Tables.
+    unbuilt: tuple[str, ...] = ()  # Tables that targets wait for, and that its whole run did not name.
     overtaken: bool = False  # A later run has succeeded, and only the one that hangs holds reports back.
 
     def text(self, fmt: TimeFormat) -> str | None:
@@ -37,6 +39,8 @@ class JobVerdict:
         if self.symptom.event is AlertEvent.JOB_FAILED:
             broken = f", leaving {listing(self.broken)} broken" if self.broken else ""
             return f"{name} failed {fmt.at(self.at)}{broken}"
+        if self.symptom.event is AlertEvent.TABLE_MISSING:
+            return f"{name} succeeded {fmt.at(self.at)} without building {listing(self.unbuilt)}"
         if self.symptom.event is AlertEvent.JOB_HUNG and self.overtaken:
             return (
                 f"A run of {name} started {fmt.at(self.at)} and has not reported its end, though a later "
@@ -74,6 +78,18 @@ def _overtaken_from(job: JobState) -> datetime | None:
     return began + (usual(job) or DURATION_ASSUMED) if later and not job.failures else None
 
 
+def _unbuilt(node: JobNode, job: JobState) -> tuple[str, ...]:
+    if not (node.awaited and job.listed_on):
+        return ()
+    return tuple(
+        key
+        for key in node.awaited
+        if not (table := tables_of(job).state(key)).failures
+        # A table that is only read with a `max_age` need not be built every day.
+        if table.day is None or (table.day < job.listed_on and key in node.awaited_daily)
+    )
+
+
 def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict:
     job = job or JobState(name=node.name)
     cause, day = Cause("job", node.key, node.name), node.calendar.day_of(now)
@@ -92,6 +108,9 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
         running = run and run.id == failures[-1].run and run.parts  # A failed part may be retried.
         if not (retrying or running) and failed_day >= last_expected(node.job, day - DAY):
             checks.append((now, Symptom(cause, AlertEvent.JOB_FAILED, str(failed_day)), failed_at))
+    unbuilt = _unbuilt(node, job)
+    if unbuilt and latest and not run:
+        checks.append((now, Symptom(cause, AlertEvent.TABLE_MISSING, str(job.listed_on)), latest.ended_at))
     done = (latest and latest.day >= day) or (job.success and job.success.day >= day)
     if not done and (by := _expected_by(node, job, day)) and by > node.added_at:
         checks.insert(bool(run), (by, Symptom(cause, AlertEvent.JOB_OVERDUE, str(day)), by))
@@ -107,5 +126,6 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
         wake_at=min([node.calendar.end(day), *coming]),
         has_dead_runs=any(since <= now for since in dead_from),
         broken=tuple(broken_tables(failures)),
+        unbuilt=unbuilt,
         overtaken=overtaken_from is not None,
     )

@@ -1,11 +1,13 @@
 """Whether a target's inputs have landed, and for which day."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from itertools import islice
 
+from orchestrator.core.assess import table_waits
 from orchestrator.core.assess.verdict import Cause, Snapshot, Verdict
+from orchestrator.core.loads.by_table import TableState, tables_of
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.failures import broken_tables
 from orchestrator.core.loads.job_runs import source_of
@@ -14,7 +16,7 @@ from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
 from orchestrator.core.reasons import Missing, Unmet
-from orchestrator.core.state import Basis, InputState, Outcome, Request, Serials, TargetState
+from orchestrator.core.state import Basis, InputState, JobRun, Outcome, Request, Serials, TargetState
 
 _MEETS: dict[Condition, tuple[JobStatus, ...]] = {
     "success": (JobStatus.SUCCEEDED,),
@@ -47,6 +49,10 @@ class InputCheck:
     causes: list[Cause] = field(default_factory=list)
     without: list[str] = field(default_factory=list)
     ruled_out: Edge | None = None  # An input ended in a way that leaves this branch untaken.
+
+
+def _is_built_by(table: TableState, run: JobRun) -> bool:
+    return bool(table.loads) and all(build.run == run.id for build in table.loads)
 
 
 class Inputs:
@@ -147,10 +153,25 @@ class Inputs:
         good = one.upstream.state.good
         return bool(good and good.spoiled_by) if rule.max_age else not one.upstream.fresh
 
+    def _is_done(self, one: _Input, run: JobRun) -> bool:
+        """Whether an open run has reported every table that this input reads early."""
+        return one.edge.rule.early and tables_of(self.snapshot.state.jobs[one.edge.key]).has_reported(
+            run, one.edge
+        )
+
+    def _by_table(self, one: _Input, missing: Missing, is_current: Callable[[TableState], bool]) -> Missing:
+        return table_waits.named(self.snapshot, one.edge, missing, is_current) if one.edge.tables else missing
+
     def _running(self, one: _Input) -> Missing | None:
         if one.upstream is None:
-            run = one.source.open_run
-            return Missing(one.edge.name, Unmet.RUNNING, run.began_at, parts=tally(run)) if run else None
+            run = next(
+                (run for run in one.source.recent if not (run.ended_at or self._is_done(one, run))), None
+            )
+            if run is None:
+                return None
+            missing = Missing(one.edge.name, Unmet.RUNNING, run.began_at, parts=tally(run))
+            early = one.edge.rule.early
+            return self._by_table(one, missing, lambda table: not early or _is_built_by(table, run))
         if one.upstream.state.active:
             return Missing(one.edge.name, Unmet.RUNNING, one.upstream.state.active.since)
         return self._pending(one) if one.upstream.moving else None
@@ -165,6 +186,19 @@ class Inputs:
 
     def _unmet_condition(self, one: _Input, day: date | None) -> Missing | None:
         """What keeps an input that is not running from meeting its condition. No day means any age."""
+
+        def is_current(table: TableState) -> bool:
+            rule, job = one.edge.rule, self.snapshot.graph.jobs[one.edge.key].job
+            if table.day is None or day is None:
+                return table.day is not None
+            if rule.max_age:
+                return all(self.snapshot.now < build.at + rule.max_age for build in table.loads)
+            return table.day >= last_expected(job, day)
+
+        missing = self._unmet_outcome(one, day)
+        return missing and self._by_table(one, missing, is_current)
+
+    def _unmet_outcome(self, one: _Input, day: date | None) -> Missing | None:
         name, latest = one.edge.name, one.source.latest
         if day and one.upstream and one.upstream.busy:
             return self._pending(one)
@@ -305,6 +339,13 @@ class Inputs:
             saw={one.edge.key: one.source.serial for one in self.all},
             as_of=min((outcome.as_of for outcome in used), default=None),
             without=tuple(check.without),
+            early_runs=tuple(
+                run.id
+                for one in self.all
+                if one.edge.tables
+                for run in one.source.recent
+                if not run.ended_at and self._is_done(one, run)
+            ),
             parameters=parameters,
             traceparent=outcomes[-1].traceparent if outcomes else None,
         )

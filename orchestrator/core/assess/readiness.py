@@ -6,6 +6,7 @@ from typing import Literal
 
 from orchestrator.core import reasons
 from orchestrator.core.alerting.target_symptoms import STOPS, blamed, itself, stuck_at, symptoms_of
+from orchestrator.core.assess import reads
 from orchestrator.core.assess.inputs import InputCheck, Inputs
 from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Status, Verdict
 from orchestrator.core.assess.waits import timed_waits
@@ -41,7 +42,7 @@ def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
         if serials := _serials_of_new_inputs(snapshot, node, good):
             good = replace(good, basis=replace(good.basis, saw=good.basis.saw | serials))
             state = replace(state, good=good)
-        by = spoiler(snapshot.state, node, good.basis.saw, good.began_at, good.ended_at)
+        by = spoiler(snapshot.state, node, good.basis, good.began_at, good.ended_at)
         if by:
             return replace(state, good=replace(good, spoiled_by=by), spoiled=1)
     return state
@@ -277,6 +278,8 @@ class _Assessment:
         fresh = served and not self.unseen and not self.inputs.stale()
         wanted = self.due or self.request is not None
         obstacle = self._obstacle() if wanted else None
+        if wanted and target.reads:
+            self.basis = reads.with_tables(self.snapshot.state, self.node, self.state, self.basis)
         stopped = isinstance(obstacle, STOPS)
         if not wanted:
             status, reason = self._at_rest(served=served, fresh=fresh)
@@ -316,7 +319,7 @@ class _Assessment:
             today=self.inputs.today,
             landed_at=self._landed_at(),
             due=self.due,
-            ready=ready and not target.deactivated,
+            ready=ready and not (target.deactivated or passes),
             new_load=self.new_load,
             fresh=fresh,
             served=served,
@@ -337,7 +340,9 @@ class _Assessment:
             # The skip is recorded once, so that dependants which wait for a skip or a completion go on.
             waited_for = self.node.key in self.snapshot.graph.dependants
             return "skipped" if waited_for and self.state.passed != self.basis.saw else None
-        return self.target.deactivated if ready else None
+        # Changed partitions are the worker's to read, so it alone can say that such a target needs no run.
+        unchanged = self.basis.tables == () and not self.target.address.reads_loads
+        return (self.target.deactivated or ("succeeded" if unchanged else None)) if ready else None
 
     def _deadline_at(self, *, served: bool) -> datetime | None:
         """Today's deadline, while it has yet to be met."""

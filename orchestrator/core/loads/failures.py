@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from orchestrator.core.formatting import listing
+from orchestrator.core.loads.builds import NAME_BYTES_KEPT, size_of
 from orchestrator.core.loads.events import JobEvent, JobStatus, TableStatus
 from orchestrator.core.loads.pairing import SAME_RUN
-from orchestrator.core.loads.tables import TableIndex, table_key
-from orchestrator.core.state import Build, Failure, JobRun, JobState
+from orchestrator.core.plan.tables import TableIndex, table_key
+from orchestrator.core.state import Failure, JobRun, JobState
 
 FAILURES_KEPT = 8  # Older ones are merged, and none is dropped.
-NAME_BYTES_KEPT = 500_000  # Of table names in one job's row.
 MESSAGE_KEPT = 300
 BAD = (JobStatus.FAILED, JobStatus.CANCELLED)
 # A failure with no time of its own is stamped on arrival, which can be just after its retry began.
@@ -46,11 +46,9 @@ def still_broken(failures: tuple[Failure, ...]) -> str:
 
 
 def take(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetime) -> JobState:
-    """Bring the failures and the builds up to date with one event of this run."""
+    """Bring the failures up to date with one event of this run."""
     failures = failures_of(job)
     if built := _named(event, TableStatus.SUCCEEDED):
-        build = Build(tables=built, run=run.id, began_at=run.began_at, at=at)
-        job = replace(job, builds=_with_build(job.builds, build))
         clear = _unambiguous(built, failures)
         failures = tuple(
             _without(one, clear) if _follows(run, one, at) and day >= one.day else one for one in failures
@@ -61,7 +59,7 @@ def take(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetime) -
         skipped = TableIndex(_named(event, TableStatus.SKIPPED) if event.status not in BAD else ())
         failures = tuple(
             one
-            if _left_out(job, run, one) or any(map(skipped.matches, broken_tables((one,))))
+            if _left_out(run, one) or any(map(skipped.matches, broken_tables((one,))))
             else _after_run(one, run, failures)
             for one in failures
         )
@@ -93,6 +91,7 @@ def _failure(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetim
         # A piece of a large event may hold only skipped tables, and another piece the one that failed.
         unnamed=cut_short or event.other_failure or not (failed or (skipped and event.part is not None)),
         resumable=event.tables is not None and not cut_short,
+        doubts_all=event.other_failure,
     )
 
 
@@ -114,11 +113,11 @@ def is_whole(run: JobRun) -> bool:
     return not (run.partial or run.retry or run.selection)
 
 
-def _left_out(job: JobState, run: JobRun, failure: Failure) -> bool:
+def _left_out(run: JobRun, failure: Failure) -> bool:
     """Whether a table failed during this run, whose end speaks only for the tables that it lists."""
     if failure.run != run.id or failure.unnamed or run.parts or run.marked or run.ended_at is None:
         return False
-    return any(build.run == run.id and build.at == run.ended_at for build in job.builds)
+    return run.listed
 
 
 def _after_run(failure: Failure, run: JobRun, failures: tuple[Failure, ...]) -> Failure:
@@ -147,7 +146,7 @@ def _as_it_stands(failure: Failure, job: JobState) -> Failure:
     """A failure can arrive after the runs that mended it."""
     for run in job.recent:
         later_success = run.status is JobStatus.SUCCEEDED and run.ended_at and run.ended_at > failure.at
-        if later_success and not _left_out(job, run, failure):
+        if later_success and not _left_out(run, failure):
             failure = _after_run(failure, replace(run, start_serial=0), ())
     later = [
         build
@@ -206,6 +205,7 @@ def _merged(first: Failure, second: Failure) -> Failure:
         ),
         unnamed=first.unnamed or second.unnamed,
         resumable=first.resumable and second.resumable,
+        doubts_all=first.doubts_all or second.doubts_all,
     )
 
 
@@ -226,28 +226,12 @@ def _with_failure(failures: tuple[Failure, ...], new: Failure) -> tuple[Failure,
     return tuple(ordered)
 
 
-def _with_build(builds: tuple[Build, ...], new: Build) -> tuple[Build, ...]:
-    def newest_only(ordered: list[Build]) -> Iterator[Build]:
-        taken: set[str] = set()
-        for build in ordered:
-            if tables := tuple(name for name in build.tables if name not in taken):
-                yield replace(build, tables=tables)
-            taken.update(tables)
-
-    return tuple(newest_only(sorted([*builds, new], key=lambda build: build.at)[::-1]))[::-1]
-
-
-def _size(names: Iterable[str]) -> int:
-    return 200 + sum(len(name.encode(errors="replace")) + 3 for name in names)
-
-
 def _within_budget(job: JobState) -> JobState:
     """Limit the stored table names. If some broken tables do not fit, only a whole run mends the job."""
     left, failures = NAME_BYTES_KEPT, []
     for one in job.failures or ():
-        if _size([*one.tables, *one.skipped]) > left:
+        if size_of([*one.tables, *one.skipped]) > left:
             one = replace(one, tables=one.tables[:20], skipped=(), unnamed=True, resumable=False)
-        left -= _size([*one.tables, *one.skipped])
+        left -= size_of([*one.tables, *one.skipped])
         failures.append(one)
-    builds = [build for build in reversed(job.builds) if (left := left - _size(build.tables)) >= 0]
-    return replace(job, failures=tuple(failures), builds=tuple(reversed(builds)))
+    return replace(job, failures=tuple(failures))

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from statistics import fmean, median
 
+from orchestrator.core.loads.by_table import tables_of
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import Edge, Node
-from orchestrator.core.state import InputState, JobRun, Serials, State
+from orchestrator.core.state import Basis, InputState, JobRun, State
 
 RUNS_KEPT = 8
 SKIPS_KEPT = 3
@@ -64,19 +65,26 @@ def expected_duration(state: State, node: Node) -> timedelta:
 
 
 def source_of(state: State, edge: Edge) -> InputState | None:
-    return state.targets.get(edge.key) if edge.is_target else state.jobs.get(edge.key)
+    """The input as this target sees it. For an input by table, only those tables' loads and failures show."""
+    if edge.is_target:
+        return state.targets.get(edge.key)
+    job = state.jobs.get(edge.key)
+    return tables_of(job).as_seen_by(edge) if job and edge.tables else job
 
 
-def spoiler(state: State, node: Node, saw: Serials, began_at: datetime, ended_at: datetime) -> str | None:
-    """The input with a run, unknown at `saw`, that left its data incomplete while the refresh read it."""
+def spoiler(state: State, node: Node, basis: Basis, began_at: datetime, ended_at: datetime) -> str | None:
+    """The input with a run, unknown to `basis`, that left its data incomplete while the refresh read it."""
     if node.target.overlap == "allow":
         return None
     for edge in node.edges:
         source = source_of(state, edge)
-        seen_serial = saw.get(edge.key)
+        seen_serial = basis.saw.get(edge.key)
         if source is None or seen_serial is None or source.serial <= seen_serial:
             continue
-        unmended = (one for one in source.failures or () if one.serial > seen_serial and one.at < ended_at)
+        # A run that had reported its tables spoils nothing, unless it takes its word back.
+        done = basis.early_runs if edge.rule.early else ()
+        unseen = (one for one in source.failures or () if one.serial > seen_serial)
+        unmended = (one for one in unseen if one.at < ended_at or one.run in done)
         if _needs_complete_data(node, edge) and any(unmended):
             return edge.name
         seen = (
@@ -86,11 +94,14 @@ def spoiler(state: State, node: Node, saw: Serials, began_at: datetime, ended_at
         for run in source.recent:
             if run.serial <= seen_serial or run.status is JobStatus.SKIPPED or run.began_at >= ended_at:
                 continue
+            if run.id in done:
+                continue
             if run.ended_at and seen_until and run.ended_at <= seen_until:
                 continue  # Late news of a run that was over before the success which the refresh saw.
             if run.ended_at is None or overlaps(run, began_at, ended_at):
                 return edge.name
-            if _needs_complete_data(node, edge) and _left_half_loaded(source, run.ended_at, began_at):
+            whole_job = _needs_complete_data(node, edge) and not edge.tables
+            if whole_job and _left_half_loaded(source, run.ended_at, began_at):
                 return edge.name
     return None
 

@@ -1,7 +1,7 @@
 """What the end of a job's run means to its dependants: the day's success, a correction or a failure."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 
 from orchestrator.core.loads.events import JobEvent, JobStatus
 from orchestrator.core.loads.failures import MESSAGE_KEPT, still_broken
@@ -26,17 +26,16 @@ def take(
         ended_at=run.ended_at,
         as_of=run.ended_at,
         recorded_at=now,
-        owed=run.day < own_day or event.received_at < calendar.end(run.day) + BOUNDARY_GRACE,
+        owed=is_owed(run.day, own_day, event, calendar),
         message=own_failure.message if own_failure else event.message[:MESSAGE_KEPT],
         parameters=event.parameters,
         traceparent=event.trace,
     )
     succeeded = run.status is JobStatus.SUCCEEDED
     mended = was_failed and not job.failures
-    if run.day < own_day:
-        first = run.day == own_day - DAY and run.day not in job.finishes
-        if not first or (job.success and job.success.day > run.day):
-            return _with_correction(job, replace(outcome, late=first), mended=mended) if succeeded else job
+    if is_correction(job, run.day, own_day):
+        late = _is_late_load(job, run.day, own_day)
+        return _with_correction(job, replace(outcome, late=late), mended=mended) if succeeded else job
     if succeeded and job.failures and job.failures[0].at <= run.ended_at:
         outcome = replace(
             outcome,
@@ -57,6 +56,21 @@ def take(
         if event.changes is not None or unsure:
             job = replace(job, success=replace(known, serial=outcome.serial))
     return job
+
+
+def _is_late_load(job: JobState, day: date, own_day: date) -> bool:
+    return day == own_day - DAY and day not in job.finishes
+
+
+def is_correction(job: JobState, day: date, own_day: date) -> bool:
+    """Whether a load for `day`, made on `own_day`, stands beside a day's success and not for it."""
+    overtaken = job.success is not None and job.success.day > day
+    return day < own_day and (overtaken or not _is_late_load(job, day, own_day))
+
+
+def is_owed(day: date, own_day: date, event: JobEvent, calendar: Calendar) -> bool:
+    """Whether reports still refresh for the load once its day is over."""
+    return day < own_day or event.received_at < calendar.end(day) + BOUNDARY_GRACE
 
 
 def _with_correction(job: JobState, outcome: Outcome, *, mended: bool) -> JobState:

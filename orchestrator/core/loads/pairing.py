@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from orchestrator.core.history import digest, record_id
 from orchestrator.core.loads.events import JobEvent, JobStatus, TableStatus
-from orchestrator.core.loads.tables import table_key
 from orchestrator.core.plan.calendar import SKEW
+from orchestrator.core.plan.tables import table_key
 from orchestrator.core.state import JobRun, JobState
 
 # Two reports of one moment by one sender are this close: it may stamp each as it sends it.

@@ -5,12 +5,13 @@ from datetime import UTC, date, datetime
 
 from orchestrator.core.draft import Draft, LoadNote
 from orchestrator.core.history import RunRecord, record_id
-from orchestrator.core.loads import failures, open_runs, outcomes, pairing, parts
+from orchestrator.core.loads import builds, failures, open_runs, outcomes, pairing, parts
 from orchestrator.core.loads.events import Changes, JobEvent, JobStatus, PastRun, TableStatus
 from orchestrator.core.loads.job_runs import with_duration
 from orchestrator.core.plan.calendar import DAY, SKEW, Calendar, to_utc
+from orchestrator.core.plan.tables import TableIndex
 from orchestrator.core.plan.types import JobRules
-from orchestrator.core.state import JobRun, JobState, Outcome
+from orchestrator.core.state import Build, JobRun, JobState, Outcome
 
 _CLOSED_AT_ONCE = 2  # Each takes two rows of history. `decide` closes the rest.
 _OLDEST = datetime(1970, 1, 2, tzinfo=UTC)
@@ -100,6 +101,7 @@ def _described(run: JobRun, event: JobEvent, calendar: Calendar, warnings: list[
         day_stated=day is not None,
         partial=run.partial or event.partial,
         retry=run.retry or event.retry,
+        listed=run.listed if event.status is JobStatus.STARTED else event.tables is not None,
         selection=run.selection if event.selection is None else event.selection,
     )
 
@@ -110,17 +112,53 @@ def _take(
     calendar, was_failed = draft.graph.calendar_of(key), bool(failures.failures_of(job))
     recent = (*(old for old in job.recent if old.id != run.id), run)
     job = replace(job, serial=job.serial + 1, recent=recent)
+    job = _with_builds(draft, key, job, run, event, at)
     job = failures.take(job, run, event, run.day or calendar.day_of(at), at)
+    job = builds.within_budget(job, draft.graph.jobs[key].tables if key in draft.graph.jobs else ())
     if run.ended_at and is_news:
         job = outcomes.take(job, run, event, calendar, draft.now, was_failed=was_failed)
         ended_since = job.hold and event.received_at >= job.hold.at and run.ended_at >= job.hold.at - SKEW
         job = replace(job, hold=None) if ended_since else job
     # What a failed run changed is noted too: the run that resumes it will not name that again.
     if event.changes or (event.status is JobStatus.SUCCEEDED and _counts(job, run)):
-        _note_load(draft, key, job.serial, run, event.changes)
+        _note_load(draft, key, job, run, event.changes)
     elif run.status is JobStatus.SUCCEEDED and event.status is JobStatus.SKIPPED:
-        _note_load(draft, key, job.serial, run, _NO_CHANGES)  # Its other parts have said what changed.
+        _note_load(draft, key, job, run, _NO_CHANGES)  # Its other parts have said what changed.
     return job
+
+
+def _with_builds(
+    draft: Draft, key: str, job: JobState, run: JobRun, event: JobEvent, at: datetime
+) -> JobState:
+    if not (job.builds or event.tables):
+        return job
+    calendar = draft.graph.calendar_of(key)
+    own_day = calendar.day_of(at)
+    day = run.day or own_day
+    build = Build(
+        tables=(),
+        serial=job.serial,
+        changed=job.serial,
+        day=day,
+        recorded_at=draft.now,
+        owed=outcomes.is_owed(day, own_day, event, calendar),
+        early=event.status is JobStatus.STARTED,
+        correction=outcomes.is_correction(job, day, own_day),
+        run=run.id,
+        began_at=run.began_at,
+        at=at,
+    )
+    if event.tables is None and event.status is JobStatus.SUCCEEDED:
+        job = builds.with_every_table(job, build)
+    job = builds.with_parameters(builds.with_tables(job, event, build, failures.failures_of(job)), run, event)
+    if run.ended_at is None:
+        return job
+    usual = failures.is_whole(run) or (
+        not (run.partial or run.retry) and job.selection in (None, run.selection)
+    )
+    if run.status is JobStatus.SUCCEEDED and run.listed and usual and not build.correction:
+        job = replace(job, listed_on=max(day, job.listed_on or day))
+    return builds.with_end(job, run, build)
 
 
 def _counts(job: JobState, run: JobRun) -> bool:
@@ -164,10 +202,17 @@ def _moment(event: JobEvent, field: str, calendar: Calendar, warnings: list[str]
     return min(at or event.received_at, event.received_at)
 
 
-def _note_load(draft: Draft, key: str, serial: int, run: JobRun, changes: Changes | None) -> None:
+def _note_load(draft: Draft, key: str, job: JobState, run: JobRun, changes: Changes | None) -> None:
     readers = (draft.graph.nodes[other] for other in draft.graph.dependants.get(key, ()))
     if changes or any(node.target.address.reads_loads for node in readers):
-        draft.loads[key, serial] = LoadNote(at=run.ended_at or draft.now, run_id=run.run_id, changes=changes)
+        own = [build for build in job.builds if build.run == run.id]
+        used = TableIndex(draft.graph.jobs[key].tables if key in draft.graph.jobs else ())
+        changed = (
+            name for one in own if one.changed >= one.serial for name in one.tables if used.matches(name)
+        )
+        tables = tuple(changed) if own and all(build.tables for build in own) else None
+        note = LoadNote(at=run.ended_at or draft.now, run_id=run.run_id, changes=changes, tables=tables)
+        draft.loads[key, job.serial] = note
 
 
 def _record(name: str, run: JobRun) -> RunRecord:

@@ -1,7 +1,7 @@
 """The plan, indexed by key: who waits for whom, and who is in which pool."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, time
 from graphlib import TopologicalSorter
@@ -9,14 +9,15 @@ from graphlib import TopologicalSorter
 from orchestrator.core.plan.calendar import Calendar
 from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.plan.names import key_of
-from orchestrator.core.plan.types import Input, Job, Plan, Pool, Target
+from orchestrator.core.plan.tables import table_key
+from orchestrator.core.plan.types import ALWAYS, Input, Job, Plan, Pool, Target
 
 # A target in shadow mode is two nodes: the real one, which is only watched, and a twin whose shadow
 # runs use twin pools. No name holds a control character, so these keys cannot meet a user's.
 TWIN = "\x01"
 _EXCLUSIVE = "\x02"
 SPARE = "\x03"  # Marks the key of a newcomer whose name is the key of something older.
-_ALWAYS = datetime.min.replace(tzinfo=UTC)
+_EVER = datetime.min.replace(tzinfo=UTC)
 _PLAIN_JOB = Job()
 _UNEDITED = Timing()
 
@@ -27,6 +28,7 @@ class Edge:
     name: str
     rule: Input
     is_target: bool
+    tables: tuple[str, ...] = ()  # The keys of `rule.tables`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,12 @@ class Node:
     pools: tuple[str, ...]
     added_at: datetime
     timing: Timing = _UNEDITED
+
+    @property
+    def sources(self) -> dict[str, tuple[str, ...] | None]:
+        """`reads`, with each source as a key. None stands for `always`."""
+        reads = self.target.reads.items()
+        return {name: None if names == ALWAYS else tuple(map(table_key, names)) for name, names in reads}
 
     @property
     def is_twin(self) -> bool:
@@ -65,6 +73,9 @@ class JobNode:
     calendar: Calendar
     added_at: datetime
     lets_through: set[str] = field(default_factory=set)
+    awaited: dict[str, list[str]] = field(default_factory=dict)  # By table: the targets that wait for it.
+    awaited_daily: set[str] = field(default_factory=set)  # Those that some target awaits with no `max_age`.
+    tables: set[str] = field(default_factory=set)  # All awaited, and every table in its dependants' `reads`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +95,7 @@ class Graph:
         self.added = added or {}
         self.lineage = lineage = lineage or Inheritance()
         edits = (at for one in lineage.timings.values() for at in (one.schedule_since, one.deadline_since))
-        self.edited_at = max([_ALWAYS, *self.added.values(), *filter(None, edits)])
+        self.edited_at = max([_EVER, *self.added.values(), *filter(None, edits)])
         self._calendars: dict[time, Calendar] = {}
         self.calendar = self._calendar(plan.day_starts)
         self.nodes: dict[str, Node] = {}
@@ -97,6 +108,7 @@ class Graph:
         for name, job in plan.jobs.items():
             self._add_job(name, job)
         self._add_targets()
+        self._index_tables()
         self._add_twins()
         for node in self.nodes.values():
             for key in dict.fromkeys(edge.key for edge in node.edges):
@@ -147,7 +159,7 @@ class Graph:
         key = self.key(name)
         if key not in self.jobs:
             calendar = self._calendar(job.day_starts or self.plan.day_starts)
-            self.jobs[key] = JobNode(key, name, job, calendar, self.added.get(key, _ALWAYS))
+            self.jobs[key] = JobNode(key, name, job, calendar, self.added.get(key, _EVER))
         return self.jobs[key]
 
     def _edge(self, rule: Input) -> Edge:
@@ -156,7 +168,7 @@ class Graph:
         if key in self._names:
             return Edge(key, self._names[key], rule, is_target=True)
         job = self._add_job(name)
-        return Edge(job.key, job.name, rule, is_target=False)
+        return Edge(job.key, job.name, rule, False, tuple(dict.fromkeys(map(table_key, rule.tables))))
 
     def _add_targets(self) -> None:
         implied: dict[str, list[str]] = defaultdict(list)  # Pools that an input brings with it.
@@ -180,10 +192,20 @@ class Graph:
             edges = tuple(edge for group in groups for edge in group)
             pools = [*map(self.pool_key, target.pools), *exclusive.get(key, ())]
             pools += [pool for edge in edges for pool in implied.get(edge.key, ())]
-            added_at, timing = self.added.get(key, _ALWAYS), self.lineage.timings.get(key, _UNEDITED)
+            added_at, timing = self.added.get(key, _EVER), self.lineage.timings.get(key, _UNEDITED)
             self.nodes[key] = Node(
                 key, name, target, groups, edges, tuple(dict.fromkeys(pools)), added_at, timing
             )
+
+    def _index_tables(self) -> None:
+        for node in self.nodes.values():
+            read = [table for tables in node.sources.values() for table in tables or ()]
+            for edge in node.edges:
+                if not edge.is_target:
+                    self.jobs[edge.key].tables.update(read, edge.tables)
+                    self.jobs[edge.key].awaited_daily.update(() if edge.rule.max_age else edge.tables)
+                for table in edge.tables:
+                    self.jobs[edge.key].awaited.setdefault(table, []).append(node.key)
 
     def _add_twins(self) -> None:
         shadowed = {key: node for key, node in self.nodes.items() if node.target.shadow}
@@ -209,16 +231,20 @@ class Graph:
         """The plan's own targets, without twins."""
         return [node for node in self.nodes.values() if not node.is_twin]
 
-    def downstream(self, key: str, *, every_branch: bool = False) -> list[Node]:
+    def downstream(
+        self, key: str, *, every_branch: bool = False, without: Collection[str] = ()
+    ) -> list[Node]:
         """The real targets that a success of this job or target leads to, upstream ones first.
 
-        With `every_branch`, also those that its failure or its skip does.
+        With `every_branch`, also those that its failure or its skip does. `without` has direct
+        dependants to leave out.
         """
         found: set[str] = set()
         todo = [key]
         while todo:
             source = todo.pop()
             others = (other for other in self.dependants.get(source, ()) if other not in found)
+            others = (other for other in others if source != key or other not in without)
             new = [other for other in others if every_branch or self.nodes[other].follows(source)]
             found.update(new)
             todo += new

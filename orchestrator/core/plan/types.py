@@ -1,7 +1,7 @@
 """The plan as the rules read it: defaults applied, `for_each` expanded, each kind's keys set apart."""
 
 from datetime import date, datetime, time, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -19,6 +19,14 @@ def _listed(value: object) -> object:
 
 
 OneOrMany = BeforeValidator(_listed)
+ALWAYS: Final = "always"
+
+
+def _sources(value: object) -> object:
+    return ALWAYS if isinstance(value, str) and value.strip().lower() == ALWAYS else _listed(value)
+
+
+Sources = Annotated[tuple[Name, ...] | Literal["always"], BeforeValidator(_sources)]
 
 
 class Model(BaseModel):
@@ -32,6 +40,8 @@ class Input(Model):
     when: Condition = "success"
     max_age: PositiveDuration | None = None
     optional: TimeOfDay | None = Field(None, description="Wait until this time, then go on without it.")
+    tables: Annotated[tuple[Name, ...], OneOrMany] = Field((), description="Wait only for these tables.")
+    early: bool = Field(False, description="Start once the tables are reported, before the job's run ends.")
     any_of: tuple["Input", ...] = ()
 
     @model_validator(mode="before")
@@ -45,6 +55,12 @@ class Input(Model):
             raise ValueError("an input needs either `name` or `any_of`")
         if self.any_of and (self.when != "success" or self.max_age or self.optional):
             raise ValueError("put `when` and `max_age` on the members of `any_of`, not on the group")
+        if self.any_of and (self.tables or self.early):
+            raise ValueError("put `tables` and `early` on the members of `any_of`, not on the group")
+        if self.early and not self.tables:
+            raise ValueError("`early` needs `tables`, which says what to wait for in place of the run's end")
+        if self.tables and self.when != "success":
+            raise ValueError("an input with `tables` waits for their success; leave `when` out")
         if any(member.any_of or member.optional for member in self.any_of):
             raise ValueError("a member of `any_of` cannot be a group or optional")
         if self.optional and self.when != "success":
@@ -138,6 +154,9 @@ class Rules(Options):
     deactivated: Literal["succeeded", "skipped"] | None = None
     exclusive_with: Annotated[tuple[Name, ...], OneOrMany] = ()
     parameters: dict[str, Scalar] = Field({}, description="`{{name}}` takes a value passed from an input.")
+    reads: dict[Name, Sources] = Field(
+        {}, description="For each table of the model, the warehouse tables that feed it, or `always`."
+    )
     description: str = Field("", max_length=1000)
 
     @model_validator(mode="after")

@@ -4,10 +4,15 @@ from dataclasses import replace
 from datetime import datetime
 
 from orchestrator.core.admit import breaker
+from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.assess.reads import unlisted
 from orchestrator.core.draft import Draft
+from orchestrator.core.formatting import listing
+from orchestrator.core.history import record_id
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import spoiler, with_duration
 from orchestrator.core.plan.calendar import SKEW
+from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.core.runs import retry
@@ -15,6 +20,7 @@ from orchestrator.core.runs.lifecycle import cleared, published, record_of, reme
 from orchestrator.core.state import Deferral, Gate, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
 MESSAGE_KEPT = 1000
+_UNLISTED_KEPT = 50
 
 
 def _active(draft: Draft, key: str) -> tuple[TargetState, Run]:
@@ -66,7 +72,7 @@ def succeed(
     node = draft.graph.nodes.get(key)
     spoiled_by = run.basis.unsound
     if node and remote and not spoiled_by:
-        spoiled_by = spoiler(draft.state, node, run.basis.saw, run.since, ended_at)
+        spoiled_by = spoiler(draft.state, node, run.basis, run.since, ended_at)
     good = LastRefresh(
         ref=run.address.ref,
         basis=run.basis,
@@ -82,6 +88,8 @@ def succeed(
     if remote:
         took = with_duration(state, remote.started_at or run.since, remote.ended_at or ended_at)
         state = replace(with_job_run(state, run, JobStatus.SUCCEEDED, ended_at), durations=took)
+    if node and remote and remote.refreshed:
+        state = _with_unlisted(draft, node, state, remote.refreshed)
     if not spoiled_by:
         state = published(draft, key, state, JobStatus.SUCCEEDED, run.basis, ended_at, result=result)
     elif state.spoiled >= retry.SPOILED_MAX:
@@ -89,6 +97,25 @@ def succeed(
     draft.put("targets", key, state)
     if remote:
         breaker.note_success(draft, run)
+
+
+def _with_unlisted(draft: Draft, node: Node, state: TargetState, tables: tuple[str, ...]) -> TargetState:
+    """A whole refresh shows the model's tables. Alert once for those that `reads` does not list."""
+    names = unlisted(node, replace(state, unlisted=tables))[:_UNLISTED_KEPT]
+    if set(names) - set(state.unlisted):
+        alert = Alert(
+            id=record_id(draft.now, node.key, AlertEvent.TABLE_UNLISTED),
+            event=AlertEvent.TABLE_UNLISTED,
+            at=draft.now,
+            subject=node.name,
+            title=f"`reads` of {node.name} does not list {listing(names)}",
+            text="Every refresh is whole until it does. Add the tables, or run `refreshctl lineage` again.",
+            targets=(node.name,),
+            target_count=1,
+            owners=node.target.owners,
+        )
+        draft.alert(alert)
+    return replace(state, unlisted=tuple(names))
 
 
 def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = None) -> None:

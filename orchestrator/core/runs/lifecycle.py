@@ -86,6 +86,9 @@ def with_good(state: TargetState, good: LastRefresh) -> TargetState:
     """Store a completed refresh, spoiled or not, as the target's last one."""
     last = state.good if state.good and state.good.ref == good.ref else None
     good = replace(good, base=last.saw if last else {}, base_as_of=last.as_of if last else None)
+    if good.basis.reads:
+        whole = good.basis.tables is None or good.origin == "outside"
+        good = replace(good, whole_on=good.basis.day if whole else last.whole_on if last else None)
     if not good.spoiled_by:
         return replace(state, good=good, spoiled=0, setback=None, deferral=None, due_since=None, owed=None)
     again = bool(last and last.spoiled_by and last.basis.day >= good.basis.day)

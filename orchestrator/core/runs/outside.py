@@ -133,7 +133,9 @@ def _note(draft: Draft, key: str, remote: RemoteRun, watched: Run | None = None)
     succeeded = remote.status is RemoteStatus.SUCCEEDED
     unseen = dict.fromkeys((edge.key for edge in node.edges), 0)  # We cannot know what it saw.
     during = (
-        spoiler(draft.state, node, unseen, run.since, ended_at) if succeeded and not remote.cascaded else None
+        spoiler(draft.state, node, replace(run.basis, saw=unseen), run.since, ended_at)
+        if succeeded and not remote.cascaded
+        else None
     )
     record = record_of(draft, key, state, run, remote.status.value)
     message = remote.problem.message if remote.problem else ""
