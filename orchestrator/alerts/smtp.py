@@ -1,7 +1,9 @@
 """E-mail through an SMTP server."""
 
 import smtplib
+import socket
 import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -83,12 +85,39 @@ def session(server: MailServer, timeout: float) -> Iterator[smtplib.SMTP]:
         raise _final("The mail server's host name is not valid.") from None
 
 
+class _Smtp(smtplib.SMTP):
+    """smtplib's timeout is for each read, so a server that drips bytes could hold it for ever."""
+
+    def getreply(self) -> tuple[int, bytes]:
+        late = threading.Event()
+        watchdog = threading.Timer(self.timeout, self._hang_up, [late])
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            reply = super().getreply()
+            if late.is_set():  # Half a reply must not pass for a whole one.
+                raise TimeoutError
+            return reply
+        finally:
+            watchdog.cancel()
+
+    def _hang_up(self, late: threading.Event) -> None:
+        late.set()
+        if sock := self.sock:
+            with suppress(OSError):
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)  # Below TLS, which another thread is using.
+
+
+class _Smtps(_Smtp, smtplib.SMTP_SSL):
+    pass
+
+
 def _connect(server: MailServer, timeout: float) -> smtplib.SMTP:
     name = "refresh-orchestrator"  # Without one, smtplib looks this machine up in DNS, with no time limit.
     if server.implicit_tls:
         tls = ssl.create_default_context()
-        return smtplib.SMTP_SSL(server.host, server.port, name, timeout=timeout, context=tls)
-    return smtplib.SMTP(server.host, server.port, name, timeout=timeout)
+        return _Smtps(server.host, server.port, name, timeout=timeout, context=tls)
+    return _Smtp(server.host, server.port, name, timeout=timeout)
 
 
 def _meaning(error: OSError, server: MailServer) -> ServiceError:

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from orchestrator.core.draft import Draft
 from orchestrator.core.loads.events import JobEvent
@@ -16,20 +17,23 @@ from orchestrator.storage.base import EVENTS_QUEUE
 
 log = logging.getLogger("orchestrator")
 
+# Looking for a misspelling is slow, and a sender such as OpenLineage names thousands of other jobs.
+GUESSES_MAX = 20  # For one reply, and each minute for the activity log.
+
 
 def _guess(graph: Graph, name: str) -> str | None:
     known = graph.key(name) in graph.jobs or graph.key(name) in graph.nodes
     return None if known else near_miss(name, (job.name for job in graph.jobs.values()))
 
 
-def unwanted(graph: Graph, name: str) -> str | None:
+def unwanted(graph: Graph, name: str, *, guessing: bool = True) -> str | None:
     """A warning, when nothing in the plan will act on a job of this name."""
     key = graph.key(name)
     if key in graph.nodes:
         return f"`{name}` is a target, so its runs come from its service and not from events"
     if key in graph.jobs:
         return None
-    guess = _guess(graph, name)
+    guess = _guess(graph, name) if guessing else None
     return f"no target waits for `{name}`" + (f"; did you mean `{guess}`?" if guess else "")
 
 
@@ -45,6 +49,8 @@ class Events:
         self._ledger = ledger
         self._waiting: list[_Batch] = []
         self._turn = threading.Lock()
+        self._minute: datetime | None = None
+        self._guessed: set[str] = set()  # The names that were looked at in that minute.
 
     def enqueue(self, events: Sequence[JobEvent]) -> None:
         """Once this returns, the events are safe."""
@@ -64,7 +70,8 @@ class Events:
             return []
         with self._ledger.reading() as cache:
             graph = cache.graph
-        return [text for name in names if (text := unwanted(graph, name))]
+        texts = (unwanted(graph, name, guessing=count < GUESSES_MAX) for count, name in enumerate(names))
+        return list(filter(None, texts))
 
     def record(self, events: Sequence[JobEvent], message_ids: Collection[str] = ()) -> None:
         """Whichever thread has its turn commits the events of all that are waiting, together.
@@ -88,6 +95,13 @@ class Events:
                     if batch.done or batch is mine:
                         self._waiting.remove(batch)
 
+    def _may_guess(self, name: str, now: datetime) -> bool:
+        if (minute := now.replace(second=0, microsecond=0)) != self._minute:
+            self._minute, self._guessed = minute, set()
+        if len(self._guessed) < GUESSES_MAX:
+            self._guessed.add(name)
+        return name in self._guessed
+
     def _record_all(self, events: list[JobEvent], handled: Collection[str]) -> None:
         unique = list({event.id: event for event in reversed(events)}.values())[::-1]
         seen: set[str] = set()
@@ -98,7 +112,9 @@ class Events:
                 return []
             draft.event_ids.add(event.id)
             # A sender on the queue gets no reply, so a likely misspelling is logged, once.
-            if draft.graph.key(event.job) not in draft.state.jobs and _guess(draft.graph, event.job):
+            key = draft.graph.key(event.job)
+            is_new = key not in draft.state.jobs and key not in draft.graph.jobs
+            if is_new and self._may_guess(event.job, draft.now) and _guess(draft.graph, event.job):
                 draft.log("near_miss", event.job, detail=unwanted(draft.graph, event.job) or "")
             return [f"{event.job}: {text}" for text in record_event(draft, event)]
 

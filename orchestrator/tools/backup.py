@@ -19,7 +19,7 @@ from typing import Any
 
 from orchestrator.core.history import Activity, RunRecord
 from orchestrator.core.state import SECTIONS
-from orchestrator.engine.store import rows
+from orchestrator.engine.store import overflow, rows
 from orchestrator.engine.store.journal import Journal
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.storage import limits
@@ -74,11 +74,16 @@ class _Snapshot:
             yield "state", change.key, change.value
         for section in SECTIONS:
             for key, value in sorted(getattr(self._state, section).items()):
-                line = rows.state_line(section, key, value)
-                yield "state", rows.state_key(section, key), rows.versioned(line)
-        for key, value in _all_but(table, rows.HEAD, rows.CHANGES, rows.STATE, rows.RUNS_BY_NAME):
+                row_key, line = rows.state_key(section, key), rows.state_line(section, key, value)
+                if overflow.too_long([line]):
+                    line, pieces = overflow.split(line, row_key, self.head.sequence)
+                    yield from (("state", piece.key, piece.value or "") for piece in pieces)
+                yield "state", row_key, rows.versioned(line)
+        for key, value in _all_but(
+            table, rows.HEAD, rows.CHANGES, rows.STATE, rows.RUNS_BY_NAME, rows.OVERFLOW
+        ):
             yield from (("state", kept, value) for kept in self._keys_for(key, value))
-        for key, value in _all_but(self._storage.side, rows.HEARTBEAT):
+        for key, value in _all_but(self._storage.side, rows.HEARTBEAT, rows.REFUSAL):
             yield "side", key, value
 
     def _keys_for(self, key: str, value: str) -> tuple[str, ...]:

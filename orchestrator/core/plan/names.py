@@ -3,11 +3,13 @@
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
+from heapq import nlargest
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 NAME_LENGTH_MAX = 400
+_COMPARED_MAX = 10
 
 
 def key_of(name: str) -> str:
@@ -30,7 +32,14 @@ def checked_name(name: str) -> str:
 def near_miss(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` was probably meant to be."""
     by_key = {key_of(other): other for other in known}
-    close = get_close_matches(key_of(name), by_key, n=1, cutoff=0.8)
+    key = key_of(name)
+    pairs = {key[start : start + 2] for start in range(len(key) - 1)}
+
+    def likeness(other: str) -> float:
+        return sum(map(other.__contains__, pairs)) / (len(key) + len(other) + 1)
+
+    # difflib is slow, so it sees only the names that share the most pairs of letters with this one.
+    close = get_close_matches(key, nlargest(_COMPARED_MAX, by_key, key=likeness), n=1, cutoff=0.8)
     return by_key[close[0]] if close else None
 
 

@@ -1,4 +1,4 @@
-"""Texts too long for a row, stored under the hash of their content. They are never changed."""
+"""Texts too long for a row, stored under a name that ends in their hash. They are never changed."""
 
 from orchestrator.core.history import digest
 from orchestrator.engine.store import rows
@@ -7,18 +7,34 @@ from orchestrator.storage.base import VALUE_BYTES_MAX, StorageError, Table, Writ
 _CHUNK = VALUE_BYTES_MAX // 4 - 10  # Characters, each of up to four bytes.
 
 
+class IncompleteError(StorageError):
+    """Some of a text's chunks are missing."""
+
+
+def split(name: str, text: str) -> list[Write]:
+    return [
+        Write(f"{name}.{number:04d}", rows.versioned(text[start : start + _CHUNK]))
+        for number, start in enumerate(range(0, len(text) + 1, _CHUNK))
+    ]
+
+
+def join(table: Table, name: str) -> str:
+    text = "".join(rows.checked(row.value) for row in table.range(f"{name}.", rows.end_of(f"{name}.")))
+    if digest(text) != name.rpartition(".")[2]:
+        raise IncompleteError(f"the stored text {name} is incomplete")
+    return text
+
+
 def save(table: Table, text: str) -> str:
+    """Store a plan, and return the name that `load` takes."""
     name = digest(text)
-    for number, start in enumerate(range(0, len(text) + 1, _CHUNK)):
-        table.commit(
-            [Write(f"{rows.PLANS}{name}.{number:04d}", rows.versioned(text[start : start + _CHUNK]))]
-        )
+    for write in split(rows.PLANS + name, text):
+        table.commit([write])
     return name
 
 
 def load(table: Table, name: str) -> str:
-    prefix = f"{rows.PLANS}{name}."
-    text = "".join(rows.checked(row.value) for row in table.range(prefix, rows.end_of(prefix)))
-    if digest(text) != name:
-        raise StorageError(f"the stored plan {name} is incomplete")
-    return text
+    try:
+        return join(table, rows.PLANS + name)
+    except IncompleteError:
+        raise StorageError(f"the stored plan {name} is incomplete") from None

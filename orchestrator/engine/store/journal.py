@@ -3,18 +3,22 @@
 import uuid
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.draft import Draft
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.inheritance import Inheritance
 from orchestrator.core.plan.types import Model, Plan
-from orchestrator.core.state import State
-from orchestrator.engine.store import chunks, rows
+from orchestrator.core.state import Section, State
+from orchestrator.engine.store import chunks, overflow, rows
+from orchestrator.engine.store.refusals import Refusals
 from orchestrator.engine.store.rows import Head, Revision
+from orchestrator.errors import TooLargeError
 from orchestrator.storage.base import Expect, Storage, StorageError, Write, WriteConflictError
 
 _SENDS_MAX = 3
+_SHORT_LINE = overflow.LINES_BYTES_MAX // 4  # For lines below this, more commits cost less than overflow.
 
 
 class OvertakenError(WriteConflictError):
@@ -32,6 +36,7 @@ class Journal:
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
+        self.refusals = Refusals(storage)
         self.head = Head()
         self.cache = VerdictCache(Graph(Plan()), State())
         self._etag: str | Expect | None = None  # The head's, when we know it.
@@ -59,8 +64,11 @@ class Journal:
         self.head = rows.decode(Head, row.value) if row else Head()
         self._etag = row.etag if row else Expect.ABSENT
         for stored in table.range(rows.STATE, rows.end_of(rows.STATE)) if row else ():
-            state.put(*rows.read_state_line(rows.checked(stored.value)))
+            state.put(*self._read(rows.checked(stored.value)))
         self.cache, self._planned = VerdictCache(Graph(Plan()), state), None
+
+    def _read(self, line: str) -> tuple[Section, str, Any]:
+        return rows.read_state_line(overflow.whole(self._storage.state, line))
 
     def _replay(self) -> bool:
         """False when the changes that we lack have been swept away."""
@@ -69,24 +77,40 @@ class Journal:
             head, lines = rows.decode_change(row.value)
             if head.sequence != self.head.sequence + 1:
                 return False
-            for change in [rows.read_state_line(line) for line in lines]:
+            try:
+                changes = list(map(self._read, lines))
+            except chunks.IncompleteError:
+                return False
+            for change in changes:
                 self.cache.state.put(*change)
             self.head, self._etag = head, None
         return True
 
-    def commit(self, draft: Draft, revision: Revision | None = None) -> None:
-        """Store the draft, or raise. A conflict means that it certainly was not stored."""
+    def commit(self, draft: Draft, revision: Revision | None = None, *, divisible: bool = False) -> None:
+        """Store the draft, or raise. A conflict means that it certainly was not stored.
+
+        `divisible` says that the caller answers TooLargeError with a smaller draft.
+        """
         head = Head(
             sequence=self.head.sequence + 1,
             at=draft.now,
             token=uuid.uuid4().hex,
             revision=revision or self.head.revision,
         )
-        writes = [Write(rows.HEAD, rows.encode(head), self._head_etag()), *self._writes(draft, head)]
+        first = Write(rows.HEAD, rows.encode(head), self._head_etag())
+        state, overflowing = _state_writes(draft, head, divisible=divisible)
+        writes = [first, *state, *_history_writes(draft)]
         if revision:
             writes.append(Write(rows.revision_key(revision.revision), rows.encode(revision)))
         self._etag = None
-        self._etag = self._send(writes, head)
+        try:
+            for chunk in overflowing:
+                self._storage.state.commit([chunk])
+            self._etag = self._send(writes, head)
+        except StorageError as error:
+            if not isinstance(error, WriteConflictError):
+                self.refusals.note(draft.now, self.head.sequence)
+            raise
         self.head = head
 
     def _head_etag(self) -> str | Expect:
@@ -99,26 +123,6 @@ class Journal:
                 raise OvertakenError("another instance has committed")
             self._etag = row.etag if row else Expect.ABSENT
         return self._etag
-
-    def _writes(self, draft: Draft, head: Head) -> list[Write]:
-        writes, lines = [], []
-        for (section, key), old in draft.before.items():
-            value = draft.state.get(section, key)
-            if value is not None or old is not None:
-                lines.append(rows.state_line(section, key, value))
-                stored = None if value is None else rows.versioned(lines[-1])
-                writes.append(Write(rows.state_key(section, key), stored))
-        writes.append(Write(rows.change_key(head.sequence), rows.encode_change(head, lines)))
-        for record in draft.records.values():
-            text = rows.encode(record)
-            writes += [Write(key, text) for key in rows.record_keys(record)]
-        writes += [Write(rows.ACTIVITY + key, rows.encode(entry)) for key, entry in draft.activities.items()]
-        writes += [Write(rows.load_key(*place), rows.encode(note)) for place, note in draft.loads.items()]
-        # The condition finds a repeated event at no cost to those that are new.
-        writes += [
-            Write(rows.seen_key(one), rows.encode(draft.now), Expect.ABSENT) for one in draft.event_ids
-        ]
-        return writes
 
     def _send(self, writes: list[Write], head: Head) -> str | None:
         """After any error, look for our token: a write that succeeded can still report a conflict.
@@ -138,3 +142,33 @@ class Journal:
                     raise OvertakenError("another instance has committed") from None
                 if isinstance(error, WriteConflictError) or sends == _SENDS_MAX:
                     raise
+
+
+def _state_writes(draft: Draft, head: Head, *, divisible: bool) -> tuple[list[Write], list[Write]]:
+    """The state rows with the change row, and the chunks that must be stored before them."""
+    changed = [(*place, draft.state.get(*place)) for place in draft.before]
+    changed = [one for one in changed if one[2] is not None or draft.before[one[:2]] is not None]
+    keys = [rows.state_key(section, key) for section, key, _ in changed]
+    lines, overflowing = [rows.state_line(*one) for one in changed], list[Write]()
+    for index in overflow.too_long(lines):
+        if divisible and overflow.size(lines[index]) < _SHORT_LINE:
+            raise TooLargeError("the changes do not fit in one commit")
+        lines[index], pieces = overflow.split(lines[index], keys[index], head.sequence)
+        overflowing += pieces
+    writes = [
+        Write(key, None if value is None else rows.versioned(line))
+        for key, line, (_, _, value) in zip(keys, lines, changed, strict=True)
+    ]
+    return [*writes, Write(rows.change_key(head.sequence), rows.encode_change(head, lines))], overflowing
+
+
+def _history_writes(draft: Draft) -> list[Write]:
+    writes = []
+    for record in draft.records.values():
+        text = rows.encode(record)
+        writes += [Write(key, text) for key in rows.record_keys(record)]
+    writes += [Write(rows.ACTIVITY + key, rows.encode(entry)) for key, entry in draft.activities.items()]
+    writes += [Write(rows.load_key(*place), rows.encode(note)) for place, note in draft.loads.items()]
+    # The condition finds a repeated event at no cost to those that are new.
+    writes += [Write(rows.seen_key(one), rows.encode(draft.now), Expect.ABSENT) for one in draft.event_ids]
+    return writes

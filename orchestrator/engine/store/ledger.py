@@ -59,6 +59,9 @@ class Ledger:
     def sequence(self) -> int:
         return self._journal.head.sequence
 
+    def is_writable(self) -> bool:
+        return self._journal.refusals.is_writable(self.clock())
+
     def _catch_up(self) -> datetime:
         self._journal.sync()
         now = self.clock()
@@ -145,7 +148,7 @@ class Ledger:
                     whole = len(taken) == len(items)
                     decision = self._decide(draft, handled) if whole else Decision([], unfinished=True)
                     if draft.rows:
-                        self._journal.commit(draft)
+                        self._journal.commit(draft, divisible=rows_max > 1)
                 except WriteConflictError as conflict:
                     draft.discard()
                     if on_refusal and not isinstance(conflict, OvertakenError):

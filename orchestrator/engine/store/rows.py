@@ -25,11 +25,13 @@ ACTIVITY = "a."
 SEEN = "s."
 LOADS = "l."
 REVISIONS = "v."
+OVERFLOW = "o."  # By sequence number and the key of the state row.
 # In the side table.
 PLANS = "p."
 POISON = "x."
 AUDIT_ANSWERS = "h."
 HEARTBEAT = "heartbeat"
+REFUSAL = "refusal"
 
 T = TypeVar("T")
 
@@ -66,6 +68,10 @@ def end_of(prefix: str) -> str:
 
 def change_key(sequence: int) -> str:
     return f"{CHANGES}{sequence:012d}"
+
+
+def overflow_key(sequence: int) -> str:
+    return f"{OVERFLOW}{sequence:012d}"
 
 
 def state_key(section: Section, key: str) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from orchestrator.core.draft import LoadNote
 from orchestrator.core.history import RunRecord, countdown
-from orchestrator.engine.store import rows
+from orchestrator.engine.store import overflow, rows
 from orchestrator.storage.base import COMMIT_ROWS_MAX, Row, Table, Write, WriteConflictError
 
 EVERY = timedelta(minutes=10)
@@ -14,6 +14,7 @@ SEEN_KEPT = timedelta(days=30)  # Longer than any queue or sender repeats a mess
 CHANGES_KEPT = 2000  # An instance that is further behind than this loads the state afresh.
 LOADS_KEPT = timedelta(days=400)  # At least: a target may not yet have refreshed what they name.
 _PAGE = 500
+_CHUNKS_PAGE = 20  # Each is large.
 
 
 class Sweeper:
@@ -30,16 +31,17 @@ class Sweeper:
         return now >= self._next_at
 
     def sweep(self, now: datetime, retention: timedelta, sequence: int) -> int:
-        """One read and at most one write. It stays on a kind of row, tick after tick, while there is more."""
-        old = countdown(now - retention)
+        """One scan and at most one write. It stays on a kind of row, tick after tick, while there is more."""
+        old, first_kept = countdown(now - retention), max(sequence - CHANGES_KEPT, 0)
         kinds: list[Callable[[], list[str]]] = [
-            lambda: self._keys(rows.CHANGES, rows.change_key(max(sequence - CHANGES_KEPT, 0))),
+            lambda: self._keys(rows.CHANGES, rows.change_key(first_kept)),
             lambda: self._runs(old),
             lambda: self._keys(rows.ACTIVITY + old, rows.end_of(rows.ACTIVITY)),
             lambda: self._scan(rows.SEEN, lambda row: rows.decode(datetime, row.value) < now - SEEN_KEPT),
             lambda: self._scan(
                 rows.LOADS, lambda row: rows.decode(LoadNote, row.value).at < now - max(retention, LOADS_KEPT)
             ),
+            lambda: self._overflow(rows.overflow_key(first_kept)),
         ]
         keys = kinds[self._turn % len(kinds)]()
         if len(keys) < COMMIT_ROWS_MAX // 10:
@@ -57,6 +59,13 @@ class Sweeper:
             rows.RUNS_BY_TIME + old, rows.end_of(rows.RUNS_BY_TIME), COMMIT_ROWS_MAX // 2
         )
         return [key for row in found for key in rows.record_keys(rows.decode(RunRecord, row.value))]
+
+    def _overflow(self, stop: str) -> list[str]:
+        """Chunks that neither a state row nor a change row names."""
+        start = min(self._cursors.get(rows.OVERFLOW, rows.OVERFLOW), stop)
+        keys = [row.key for row in self._table.range(start, stop, _CHUNKS_PAGE)]
+        self._cursors[rows.OVERFLOW] = keys[-1] if len(keys) == _CHUNKS_PAGE else rows.OVERFLOW
+        return [key for key in keys if not overflow.is_in_use(self._table, key)]
 
     def _scan(self, prefix: str, is_old: Callable[[Row], bool]) -> list[str]:
         """For rows whose key says nothing of their age."""
