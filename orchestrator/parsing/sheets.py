@@ -1,25 +1,22 @@
 """CSV files and workbooks as people save them, read into rows of text that know their place."""
 
 import csv
-import io
 import re
 import unicodedata
-import warnings
-import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
+from typing import overload
 
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.parsing.files import MEGABYTE, decode, read_bytes
+from orchestrator.parsing.packed import Budget, Line, PackedLines
 
 FILE_SIZE_MAX = 100 * MEGABYTE
-UNPACKED_SIZE_MAX = 400 * MEGABYTE
 ROWS_MAX = 1_048_576  # Excel's own.
-COLUMNS_MAX = 200
+LINE_LENGTH_MAX = MEGABYTE
 TITLE_ROWS_MAX = 30
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 
@@ -27,12 +24,12 @@ _SEPARATORS = ",;\t|"
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff]")
 # "(63 rows affected)" in any language, the line that SSMS prints below it, and a code fence.
 _FOOTER = re.compile(r"\(\d+ \D+\)|\D{5,30}: \d{4}-\d\d-\d\dT[\d:.+-]+|```\w*")
+_TEXT_LINE = re.compile(r"(?!\Z)([^\r\n]*)(\r\n?|\n)?")
 _RULE = re.compile(r"-{2,}")  # sqlcmd underlines its header.
 _NUMBER = re.compile(r"[+-]?\d{1,15}(?:[.,]0{1,2}|(?:\.\d+)?[eE][+-]?\d{1,2})?")
 
 Columns = Mapping[str, Sequence[str]] | Sequence[str]
 """Column names, or a mapping from each name to its other spellings."""
-Line = tuple[int, list[str]]
 
 
 def header_key(text: str) -> str:
@@ -66,10 +63,32 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
+class _Rows(Sequence[Row]):
+    """Makes each row when it is asked for, since a million of them would fill the memory."""
+
+    source: str
+    columns: tuple[str, ...]
+    lines: PackedLines
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Row]: ...
+    def __getitem__(self, index: int | slice) -> Row | Sequence[Row]:
+        if isinstance(index, slice):
+            return tuple(self[one] for one in range(len(self))[index])
+        line, cells = self.lines[index]
+        return Row(self.source, line, dict(zip(self.columns, cells, strict=False)))
+
+
+@dataclass(frozen=True, slots=True)
 class Table:
     source: str
     columns: tuple[str, ...]
-    rows: tuple[Row, ...]
+    rows: Sequence[Row]
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +97,7 @@ class Sheet:
 
     name: str  # The file's stem, or the tab's name.
     source: str
-    content: str | list[Line]
+    content: str | PackedLines
 
     def has(self, required: Columns) -> bool:
         return not self._find_header(_spellings(required))[2]
@@ -94,7 +113,7 @@ class Sheet:
             raise UserError(self._no_header(header_line, header, missing, len(required)))
         places = self._places(header_line, header, _spellings(required) | _spellings(optional))
         width = max(index for index, cell in enumerate(header) if cell) + 1
-        rows: list[Row] = []
+        rows, budget = PackedLines(), Budget(self.source)
         for line, raw in self._lines(separator, strict=True):
             cells = [_clean(cell) for cell in raw]
             if line <= header_line or cells == header or _is_filler(cells):
@@ -109,14 +128,16 @@ class Sheet:
             if len(rows) == ROWS_MAX:
                 raise TooLargeError(f"{self.source}: more than the limit of {ROWS_MAX:,} rows")
             cells += [""] * (width - len(cells))
-            rows.append(Row(self.source, line, {name: cells[index] for name, index in places.items()}))
-        return Table(self.source, tuple(places), tuple(rows))
+            kept = [cells[index] for index in places.values()]
+            budget.spend(PackedLines.size(kept))
+            rows.append(line, kept)
+        return Table(self.source, tuple(places), _Rows(self.source, tuple(places), rows))
 
     def _lines(self, separator: str, *, strict: bool = False) -> Iterator[Line]:
         if not isinstance(self.content, str):
             yield from self.content
             return
-        text = io.StringIO(self.content, newline=None)
+        text = self._text_lines(self.content)
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
         line = 1
         try:
@@ -126,6 +147,14 @@ class Sheet:
         except csv.Error as error:
             if strict:
                 raise UserError(f"{self.source}, line {line}: check its double quotes ({error})") from None
+
+    def _text_lines(self, text: str) -> Iterator[str]:
+        """Not through StringIO, which copies the text at four bytes a character."""
+        for number, match in enumerate(_TEXT_LINE.finditer(text), 1):
+            if match.end() - match.start() > LINE_LENGTH_MAX:
+                limit = f"the limit of {LINE_LENGTH_MAX:,} characters"
+                raise TooLargeError(f"{self.source}, line {number}: longer than {limit}")
+            yield match[1] + "\n" if match[2] else match[1]
 
     def _find_header(self, required: dict[str, list[str]]) -> tuple[str, Line, list[str]]:
         """The separator, the likeliest header line, and the required columns that it lacks."""
@@ -178,15 +207,24 @@ class Sheet:
 
 def read_sheets(path: Path) -> list[Sheet]:
     """Every sheet of a CSV file, of a workbook, or of all such files in a folder."""
+    return _read_sheets(path, Budget(path.name))
+
+
+def _read_sheets(path: Path, budget: Budget) -> list[Sheet]:
     if path.is_dir():
         # Excel keeps a "~$" lock file beside an open workbook, and macOS leaves "._" files in archives.
         files = (f for f in sorted(path.iterdir()) if f.is_file() and not f.name.startswith(("~$", ".")))
-        return [sheet for file in files if file.suffix.lower() in SUFFIXES for sheet in read_sheets(file)]
+        tables = (file for file in files if file.suffix.lower() in SUFFIXES)
+        return [sheet for file in tables for sheet in _read_sheets(file, budget)]
     data = read_bytes(path, FILE_SIZE_MAX)
     if data.startswith(b"PK\x03\x04"):
-        return _read_workbook(path.name, data)
+        from orchestrator.parsing.workbooks import read_tabs  # Slow to import, and most tables are CSV.
+
+        tabs = read_tabs(path.name, data, ROWS_MAX, budget)
+        return [Sheet(title, f'{path.name}, sheet "{title}"', lines) for title, lines in tabs]
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise UserError(f"{path.name}: an old or encrypted Excel file; save it as plain .xlsx or as CSV")
+    budget.spend(len(data))
     text = re.sub(r'\A"?sep=.?"?(?=[\r\n])', "", decode(data).replace("\0", ""))
     return [Sheet(path.stem, path.name, text)]
 
@@ -222,40 +260,3 @@ def _clean(cell: str) -> str:
 def _is_filler(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
     return all(map(_RULE.fullmatch, filled)) or (len(filled) == 1 and bool(_FOOTER.fullmatch(filled[0])))
-
-
-def _read_workbook(name: str, data: bytes) -> list[Sheet]:
-    import openpyxl  # Slow to import, and most tables are CSV.
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > UNPACKED_SIZE_MAX:
-                raise TooLargeError(f"{name}: unpacks to more than {UNPACKED_SIZE_MAX // MEGABYTE} MB")
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which we do not read.
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            sheets = []
-            for tab in book.worksheets:
-                tab.reset_dimensions()  # Some writers state a wrong size.
-                lines = _tab_lines(tab.iter_rows(values_only=True))
-                sheets.append(Sheet(tab.title, f'{name}, sheet "{tab.title}"', lines))
-            return sheets
-    except UserError:
-        raise
-    except Exception as error:  # openpyxl lets zip, XML, key and value errors through.
-        raise UserError(f"{name}: not a workbook that can be read ({error}); save it again") from None
-
-
-def _tab_lines(rows: Iterable[Sequence[object]]) -> list[Line]:
-    numbered = enumerate(islice(rows, ROWS_MAX), 1)
-    return [(line, [_cell_text(value) for value in row[:COLUMNS_MAX]]) for line, row in numbered if row]
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime):
-        return value.isoformat(" ")
-    if isinstance(value, timedelta):
-        minutes, seconds = divmod(round(value.total_seconds()), 60)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return "" if value is None else str(value)

@@ -17,7 +17,7 @@ from orchestrator.planning.problems import Findings, KeyPath
 PLAN_SIZE_MAX = 8 * MEGABYTE
 EXPANDED_SIZE_MAX = 16 * MEGABYTE
 NESTING_MAX = 32
-_NODE_SIZE = 16  # What a value counts for beside its text, so that many tiny ones reach the limit too.
+NODE_SIZE = 16  # What a value counts for beside its text, so that many tiny ones reach the limit too.
 
 _TOO_DEEP = f"nested deeper than the limit of {NESTING_MAX} levels"
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -49,7 +49,7 @@ class Node:
     anchor: str | None = None
     alias: bool = False  # `start` and `end` are those of the alias; its children lie at the anchor.
     merged: bool = False  # It came into its mapping through `<<`.
-    size: int = _NODE_SIZE
+    size: int = NODE_SIZE
     height: int = 0
 
     @property
@@ -103,7 +103,8 @@ def parse(text: str, findings: Findings, on_value: Callable[[Node], None] | None
 def check_expanded_size(size: int, line: int, findings: Findings) -> None:
     if size > EXPANDED_SIZE_MAX:
         limit = f"the limit of {EXPANDED_SIZE_MAX // MEGABYTE} MB"
-        raise findings.too_large(line, f"with aliases and `for_each` expanded, the plan passes {limit}")
+        hint = "; `defaults` and `holidays` count once for each entry that takes them"
+        raise findings.too_large(line, f"with aliases and `for_each` expanded, the plan passes {limit}{hint}")
 
 
 class _Composer:

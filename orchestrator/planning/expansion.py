@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.errors import UserError
 from orchestrator.parsing.sheets import SUFFIXES, header_key, read_table
-from orchestrator.planning.document import Node, check_expanded_size, typed_scalar
+from orchestrator.planning.document import NODE_SIZE, Node, check_expanded_size, typed_scalar
 from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
 from orchestrator.planning.writing import spell
 
@@ -25,7 +25,7 @@ class Expander:
     def __init__(self, text: str, env: Mapping[str, str], folder: Path | None, findings: Findings) -> None:
         self._text, self._env, self._folder, self._findings = text, env, folder, findings
         self._edits: dict[int, tuple[int, str]] = {}
-        self._size = 0
+        self._size = self._tables_size = 0
 
     def resolved_text(self) -> str:
         parts, done = [], 0
@@ -57,7 +57,7 @@ class Expander:
             return
         template = replace(node, value={key: v for key, v in node.entries.items() if key != "for_each"})
         for item in self._items(node.entries["for_each"], path):
-            self._grow(node.size - node.entries["for_each"].size, node.line)
+            self.grow(node.size - node.entries["for_each"].size, node.line)
             try:
                 yield self._fill_text(name, item, node.line), self._fill(template, item)
             except _ItemError as error:
@@ -85,7 +85,8 @@ class Expander:
     def _rewrite(self, node: Node, new: str) -> None:
         self._edits[node.start] = (node.end, f"&{node.anchor} {new}" if node.anchor else new)
 
-    def _grow(self, size: int, line: int) -> None:
+    def grow(self, size: int, line: int) -> None:
+        """Count what is repeated for an entry towards the limit on the expanded plan."""
         self._size += size
         check_expanded_size(self._size, line, self._findings)
 
@@ -105,6 +106,11 @@ class Expander:
         if self._folder is None:
             raise UserError("a table is read only beside a plan file; list the items, or use `plan apply`")
         table = read_table(self._folder / node.value.replace("\\", "/"))
+        for row in table.rows:  # Before any is built: a table may hold far more than a plan can.
+            self._tables_size += sum(
+                NODE_SIZE + len(column) + len(text) for column, text in row.cells.items()
+            )
+            check_expanded_size(self._tables_size, node.line, self._findings)
         rows = [{column: _cell(text) for column, text in row.cells.items()} for row in table.rows]
         indent = " " * (node.key_start - self._text.rfind("\n", 0, node.key_start) + 1)
         self._rewrite(node, "[" + ",".join(f"\n{indent}{spell(row)}" for row in rows) + "]")
@@ -127,7 +133,7 @@ class Expander:
             return node
         if whole := _ITEM.fullmatch(value):  # It keeps its type: a number, or a list of inputs.
             part = _part(item, whole[1], node.line)
-            self._grow(part.size, node.line)
+            self.grow(part.size, node.line)
             return replace(part, line=node.line)
         return Node(self._fill_text(value, item, node.line), node.line)
 
@@ -136,7 +142,7 @@ class Expander:
             value = _part(item, match[1], line).value
             if not isinstance(value, str):
                 raise _ItemError(line, f"{match[0]} is not text in the item on line {item.line}")
-            self._grow(len(value), line)
+            self.grow(len(value), line)
             return value
 
         return _ITEM.sub(part, text) if "{{" in text else text

@@ -23,7 +23,7 @@ from orchestrator.core.plan.types import (
 )
 from orchestrator.parsing.files import ANSI, MEGABYTE, decode, encoding_of, read_bytes
 from orchestrator.planning.checks import Checks, Entry, Section, input_names
-from orchestrator.planning.document import PLAN_SIZE_MAX, Node, parse
+from orchestrator.planning.document import NODE_SIZE, PLAN_SIZE_MAX, Node, parse
 from orchestrator.planning.expansion import Expander
 from orchestrator.planning.problems import Findings, KeyPath, PlanError, did_you_mean
 from orchestrator.planning.validation import validate, values_for
@@ -104,6 +104,7 @@ class _Builder:
         values = values_for(FileSettings, keys)
         self._settings = validate(FileSettings, values, root, (), findings, _SECTIONS) or FileSettings()
         node = self._mapping("defaults")
+        self._default_sizes = {key: one.size - NODE_SIZE for key, one in node.entries.items()}
         defaults = validate(Options, values_for(Options, node.entries), node, ("defaults",), findings)
         self._defaults = (
             {key: getattr(defaults, key) for key in defaults.model_fields_set} if defaults else {}
@@ -179,6 +180,7 @@ class _Builder:
                 self._findings.error(watch.line, where, f"a {address.kind} has no history to watch")
         if rules is None:
             return None
+        self._expander.grow(NODE_SIZE * len(self._settings.holidays), node.line)
         holidays = tuple(dict.fromkeys(rules.holidays + self._settings.holidays))
         return Job(**dict(rules) | {"holidays": holidays}, watch=address)
 
@@ -187,6 +189,7 @@ class _Builder:
         if not self._settings.holidays:
             return {}
         names = {key_of(name): name for _, target in targets.valid() for name in input_names(target)}
+        self._expander.grow(NODE_SIZE * len(self._settings.holidays) * len(names), self._root.line)
         job = Job(holidays=self._settings.holidays)
         return {
             name: job for key, name in names.items() if not (key in jobs.entries or key in targets.entries)
@@ -205,6 +208,8 @@ class _Builder:
         return (kind, spec) if spec else None
 
     def _target(self, node: Node, path: KeyPath) -> Target | None:
+        inherited = sum(size for key, size in self._default_sizes.items() if key not in node.entries)
+        self._expander.grow(inherited, node.line)
         own = values_for(Rules, {key: v for key, v in node.entries.items() if key in _COMMON_KEYS})
         found = self._spec(node, path, _COMMON_KEYS)
         if found is None:

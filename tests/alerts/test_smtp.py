@@ -1,4 +1,8 @@
 import base64
+import socket
+import threading
+import time
+from contextlib import suppress
 from email import message_from_bytes, policy
 
 import pytest
@@ -84,6 +88,23 @@ def test_an_untrusted_server_never_sees_the_password(refused, mail, tmp_path, mo
     monkeypatch.setenv("SSL_CERT_FILE", str(other))
     assert "certificate is not trusted" in refused(SMTP).message
     assert not any(line.startswith("AUTH") for line, _ in mail.commands)
+
+
+def test_a_server_that_drips_its_greeting_is_given_up(refused, context, monkeypatch):
+    def drip():
+        with listener.accept()[0] as connection, suppress(OSError):
+            for _ in range(2000):
+                connection.sendall(b"220-wait\r\n")
+                time.sleep(0.01)
+            ran_out.set()
+
+    monkeypatch.setattr("orchestrator.alerts.sending.TIMEOUT_SECONDS", 0.2)
+    ran_out = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        context.env[SETTING] = f"smtp://127.0.0.1:{listener.getsockname()[1]}"
+        threading.Thread(target=drip, daemon=True).start()
+        assert refused(SMTP).fault is Fault.UNAVAILABLE
+    assert not ran_out.is_set()
 
 
 def test_a_server_that_is_down_is_tried_again(refused, mail):

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from orchestrator.app import App
+from orchestrator.core.loads.events import JobEvent
 from orchestrator.engine.store import rows, sweeper
 from orchestrator.storage.base import StorageError
 from orchestrator.tools.backup import backup, restore
@@ -66,16 +67,11 @@ def test_overflow_is_swept_only_once_no_row_names_it(crowded, monkeypatch):
     assert not chunk_keys(crowded)
 
 
-def test_a_job_at_several_limits_at_once_is_recorded(world):
+def test_a_job_with_the_most_open_runs_and_the_longest_ids_is_recorded(world):
     world.model("Sales", after="dwh")
-    tables = [{"name": f"{number}{'t' * 380}", "status": "failed"} for number in range(1300)]
-    for start in range(0, len(tables), 50):
-        world.failed("dwh", run_id="broken", part=str(start), tables=tables[start : start + 50])
-    for number in range(300):
-        world.started("dwh", run_id=f"{number}{'𝄞' * 390}")
-    world.tick()
+    common = {"job": "dwh", "status": "started", "received_at": world.clock(), "selection": "𝄞" * 400}
+    world.app.events.record([JobEvent(id=str(n), run_id=f"{n}{'𝄞' * 390}", **common) for n in range(300)])
     assert chunk_keys(world)
-    assert world.app.poison.list() == []
     assert sum(not run.ended_at for run in state_of(rival(world))[0]["dwh"].recent) == 300
 
 

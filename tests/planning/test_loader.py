@@ -37,6 +37,16 @@ def problems(text, **env):
     return [problem.describe("p").removeprefix("p, line ") for problem in raised.value.problems]
 
 
+@pytest.mark.parametrize("top", ["defaults: {tags: [%s]}", "holidays: [%s]"])
+def test_what_every_entry_inherits_counts_towards_the_limit(top, monkeypatch):
+    monkeypatch.setattr("orchestrator.planning.document.EXPANDED_SIZE_MAX", 50_000)
+    top %= ",".join(f"{year}-01-01" for year in range(2000, 2100))
+    each = "\ntargets:\n  T{{item}}: {workspace: W, name: 'M{{item}}', after: 'j{{item}}', for_each: %s}"
+    assert len(load(top + each % list(range(5))).plan.targets) == 5
+    with pytest.raises(TooLargeError, match="count once for each entry"):
+        load(top + each % list(range(50)))
+
+
 def test_values_mean_what_was_written_whatever_yaml_1_1_says():
     plan = load(PLAN).plan
     target = plan.targets["2024"]

@@ -1,10 +1,11 @@
 from datetime import UTC, datetime, timedelta
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
 
 from orchestrator.errors import TooLargeError, UserError
-from orchestrator.parsing import sheets
+from orchestrator.parsing import packed, sheets, workbooks
 from orchestrator.parsing.dates import AmbiguousDateError, date_reader, parse_date
 from orchestrator.parsing.sheets import Row, read_table
 
@@ -75,7 +76,7 @@ def test_a_broken_file_is_refused_with_the_cause(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("limit", ["FILE_SIZE_MAX", "ROWS_MAX"])
+@pytest.mark.parametrize("limit", ["FILE_SIZE_MAX", "ROWS_MAX", "LINE_LENGTH_MAX"])
 def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit):
     monkeypatch.setattr(sheets, limit, 1)
     with pytest.raises(TooLargeError):
@@ -92,9 +93,47 @@ def test_a_workbook_gives_its_typed_cells_as_text(tmp_path, monkeypatch):
     (row,) = read_table(tmp_path / "book.xlsx", ["id", "start", "took"]).rows
     assert row.cells == {"id": "7", "start": "2026-03-02 04:00:00", "took": "26:00:00"}
     assert row.place == 'book.xlsx, sheet "Runs", line 4'
-    monkeypatch.setattr(sheets, "UNPACKED_SIZE_MAX", 1000)
+    monkeypatch.setattr(workbooks, "UNPACKED_SIZE_MAX", 1000)
     with pytest.raises(TooLargeError, match="unpacks"):
         read_table(tmp_path / "book.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "said"),
+    [
+        (packed, "TEXT_SIZE_MAX", "MB of text"),
+        (sheets, "ROWS_MAX", "limit of 100 rows"),
+        (workbooks, "SHARED_TEXTS_MAX", "100 different texts"),
+        (workbooks, "SHARED_TEXTS_SIZE_MAX", "MB of them"),
+        (workbooks, "HELD_TAGS_MAX", "100 tags"),
+        (workbooks, "HELD_SIZE_MAX", "MB of formatting"),
+    ],
+)
+def test_a_workbook_past_a_limit_is_refused_by_its_name(tmp_path, monkeypatch, module, limit, said):
+    book = openpyxl.Workbook()
+    for number in range(200):
+        book.active.append([f"text {number}"])
+    book.save(tmp_path / "plain.xlsx")
+    # Excel keeps texts in a part of their own, and openpyxl does not.
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    listed = f'<Override PartName="/texts.xml" ContentType="{kind}"/><Default'.encode()
+    with ZipFile(tmp_path / "plain.xlsx") as plain, ZipFile(tmp_path / "book.xlsx", "w") as saved:
+        for name in plain.namelist():
+            saved.writestr(name, plain.read(name).replace(b"<Default", listed, 1))
+        saved.writestr("texts.xml", f"<sst>{'<si><t>a</t></si>' * 200}</sst>")
+    monkeypatch.setattr(module, limit, 100)
+    with pytest.raises(TooLargeError, match=said):
+        read_table(tmp_path / "book.xlsx")
+
+
+def test_cells_that_are_only_formatted_are_not_kept(tmp_path, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A300"] = "id", "7"
+    for line in range(1, 301):
+        book.active[f"GR{line}"].number_format = "0.00"
+    book.save(tmp_path / "book.xlsx")
+    monkeypatch.setattr(packed, "TEXT_SIZE_MAX", 100)
+    assert [(row.line, row["id"]) for row in read_table(tmp_path / "book.xlsx", ["id"]).rows] == [(300, "7")]
 
 
 def column(*values):
