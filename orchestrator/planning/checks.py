@@ -11,6 +11,7 @@ from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Job, Pool, Target
 from orchestrator.planning.document import Node
 from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
+from orchestrator.planning.table_checks import table_warnings
 from orchestrator.services.kinds import DEFAULT_KIND
 from orchestrator.services.powerbi.locator import guid
 
@@ -62,6 +63,7 @@ class Checks:
         self._near_misses()
         self._malformed_ids()
         self._idle_pools()
+        self._tables()
 
     def _references(self) -> None:
         for key, job_entry in self.jobs.entries.items():
@@ -166,6 +168,12 @@ class Checks:
                 if _LIKE_A_GUID.fullmatch(value) and not guid(value):
                     warning = f'"{value}" is not a whole GUID, so it will be looked up as a name'
                     self.findings.warn(entry.node.find((key,)).line, ("targets", entry.name, key), warning)
+
+    def _tables(self) -> None:
+        pools = self.pools.by_name()
+        for entry, target in self.targets.valid():
+            for key, warning in table_warnings(target, self.targets.entries, pools):
+                self.findings.warn(entry.node.find((key,)).line, ("targets", entry.name, key), warning)
 
     def _idle_pools(self) -> None:
         inputs = {key_of(name): name for _, t in self.targets.valid() for name in input_names(t)}

@@ -9,6 +9,7 @@ from orchestrator.core.loads.by_table import tables_of
 from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.tables import TableIndex
 from orchestrator.core.state import Basis, LastRefresh, State, TargetState
 
 WHOLE_EVERY_DAYS = 7
@@ -50,6 +51,17 @@ def _has_unlisted_load(state: State, edge: Edge, good: LastRefresh) -> bool:
         return bool(source.latest and source.latest.serial > seen)
     loads = tables_of(state.jobs[edge.key]).unlisted_since(seen)
     return any(load.run not in good.basis.early_runs for load in loads)
+
+
+def fed_by(node: Node, changed: tuple[str, ...] | None) -> frozenset[str] | None:
+    """The keys of the model's tables that a load of these tables may have changed. None if unknown."""
+    if changed is None or not node.target.reads:
+        return None
+    index = TableIndex(changed)
+    sources = node.sources.items()
+    return frozenset(
+        key_of(name) for name, feeds in sources if feeds is None or any(map(index.matches, feeds))
+    )
 
 
 def unlisted(node: Node, target: TargetState) -> list[str]:

@@ -139,7 +139,7 @@ class JobTables:
 
 
 def _have_escaped(loads: Iterable[Build], failure: Failure) -> bool:
-    """Whether tables are sound in spite of a failure that names none: its own run, or a later one, built them."""
+    """Whether a failure that names no table spares these: its own run, or a later one, built them."""
     return bool(loads) and all(
         build.tables
         and (not failure.doubts_all if build.run == failure.run else build.began_at >= failure.at)

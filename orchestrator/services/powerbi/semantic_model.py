@@ -11,7 +11,7 @@ from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Locator
 from orchestrator.services.powerbi.model_spec import ModelSpec, Objects
-from orchestrator.services.powerbi.partitions import Selection, choose
+from orchestrator.services.powerbi.objects import select
 from orchestrator.services.powerbi.runs import (
     ENHANCED_TYPES,
     Row,
@@ -24,6 +24,7 @@ from orchestrator.services.powerbi.runs import (
 from orchestrator.services.transport.http import segment
 
 _STANDARD_TYPES = ("scheduled", "ondemand", "viaapi")  # The kinds of refresh that load the whole model.
+_HIDDEN_CALENDARS = ("LocalDateTable_", "DateTableTemplate_")  # Power BI makes and recalculates these itself.
 _DEDICATED_TYPES = (*ENHANCED_TYPES, "viaxmlaendpoint", "directlakeframing")
 
 
@@ -52,11 +53,7 @@ class SemanticModel(Kind[ModelSpec]):
     def prepare(self, spec: ModelSpec, work: Work) -> Order | NothingToDo:
         model = self._locator.item(spec)
         enhanced = self._use_enhanced(spec, model)
-        chosen = (
-            choose(spec.changes, work, self.context)
-            if spec.changes
-            else Selection(tuple(spec.objects(work.parameters)))
-        )
+        chosen = select(spec, work, self.context, enhanced=enhanced)
         if isinstance(chosen, NothingToDo):
             return chosen
         memo = self._locator.memo_with_capacity(model) | {"enhanced": enhanced}
@@ -209,4 +206,7 @@ def _from_details(spec: ModelSpec, handle: Handle, details: Row) -> RemoteRun:
     kind, objects = _extent(details)
     same_type = kind == spec.type.replace("_", "")
     whole = same_type and objects == handle.memo.get("objects", "")
-    return read_run(details, handle.id, whole=whole, could_be_ours=same_type or not kind)
+    run = read_run(details, handle.id, whole=whole, could_be_ours=same_type or not kind)
+    names = (str(entry.get("table") or "") for entry in entries(details, "objects"))
+    own = dict.fromkeys(name for name in names if name and not name.startswith(_HIDDEN_CALENDARS))
+    return run if "objects" in handle.memo else replace(run, refreshed=tuple(own))

@@ -36,7 +36,7 @@ def choose(rules: ChangeRules, work: Work, context: Context) -> Selection | Noth
 
 
 def _changed(rules: ChangeRules, work: Work, context: Context) -> Selection | NothingToDo:
-    carriers = [load for load in work.loads if rules.carried_by(load.name)]
+    carriers = [load for load in work.loads if rules.carried_by(load.name) and _may_touch(rules, load)]
     layout = rules.policy.layout(context.clock().astimezone(work.zone).date()) if rules.policy else None
     changes = [change for change in _reported(rules, carriers, work, context) if change.rows != 0]
     dimensions = set(map(key_of, rules.dimensions))
@@ -63,6 +63,14 @@ def _changed(rules: ChangeRules, work: Work, context: Context) -> Selection | No
     if changes:
         return NothingToDo("what changed lies outside the dates that the model keeps")
     return NothingToDo("no partition has changed")
+
+
+def _may_touch(rules: ChangeRules, load: Load) -> bool:
+    """False when `reads` shows that the load left the partitioned tables alone."""
+    if load.changes is not None or load.feeds is None:
+        return True
+    partitioned = set(map(key_of, rules.tables)) or load.feeds - set(map(key_of, rules.dimensions))
+    return not load.feeds.isdisjoint(partitioned)
 
 
 def _whole(tables: Iterable[str]) -> tuple[tuple[str, None], ...]:

@@ -1,0 +1,34 @@
+"""The tables and partitions that one refresh names, from the plan's keys, `changes` and `reads`."""
+
+from dataclasses import replace
+
+from orchestrator.core.plan.names import key_of
+from orchestrator.services.base import Context, NothingToDo, Work
+from orchestrator.services.powerbi.model_spec import ModelSpec
+from orchestrator.services.powerbi.partitions import Selection, choose
+
+_UNCHANGED = NothingToDo("no table that it reads has changed")
+
+
+def select(spec: ModelSpec, work: Work, context: Context, *, enhanced: bool) -> Selection | NothingToDo:
+    """A selection with no objects is the whole model. `reads` only ever narrows what the rest asks for."""
+    whole = (
+        choose(spec.changes, work, context)
+        if spec.changes
+        else Selection(tuple(spec.objects(work.parameters)))
+    )
+    if isinstance(whole, NothingToDo) or not (work.changed or work.unchanged):
+        return whole
+    if not whole.objects:
+        if not work.changed:
+            return _UNCHANGED
+        # A standard refresh cannot name tables.
+        return Selection(tuple((table, None) for table in work.changed)) if enhanced else whole
+    unchanged = set(map(key_of, work.unchanged))
+    # A partition that a load has named has changed, whatever the load said of its source.
+    objects = tuple(
+        (table, partition)
+        for table, partition in whole.objects
+        if key_of(table) not in unchanged or (spec.changes and partition)
+    )
+    return replace(whole, objects=objects) if objects else _UNCHANGED
