@@ -1,12 +1,13 @@
 """Wires the parts together. No other module does."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.clock import Clock, system_clock
+from orchestrator.core.plan.types import Address
 from orchestrator.engine.events import Events
 from orchestrator.engine.poison import Poison
 from orchestrator.engine.services import Services
@@ -15,6 +16,7 @@ from orchestrator.engine.workers.backlog import Backlogs
 from orchestrator.engine.workers.handlers import Handlers
 from orchestrator.engine.workers.starter import Starter
 from orchestrator.services.base import Context
+from orchestrator.services.simulated import SimulatedContext
 from orchestrator.settings import Settings
 from orchestrator.storage.base import Storage
 
@@ -39,12 +41,17 @@ class App:
         env: Mapping[str, str] = os.environ,
         clock: Clock = system_clock,
         transport: "httpx.BaseTransport | None" = None,
+        stand_in: Callable[[Address], Address] | None = None,
     ) -> None:
         self.storage = storage
         self.env = env
         self.clock = clock
         self.settings = Settings.from_env(env)
-        self.context = Context(env, clock, transport)
+        self.context = (
+            SimulatedContext(env, clock, transport, stand_in=stand_in)
+            if stand_in
+            else Context(env, clock, transport)
+        )
         self.ledger = Ledger(storage, clock)
         self.services = Services(self.context)
         self.events = Events(self.ledger)

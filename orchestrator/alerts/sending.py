@@ -1,5 +1,6 @@
 """Hand one alert to one channel, once. The caller keeps the outbox and tries again."""
 
+import logging
 import re
 from urllib.parse import urlsplit
 
@@ -9,9 +10,12 @@ from orchestrator.alerts.message import Message
 from orchestrator.core.alerting.alert import Alert
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import Context, ServiceError
+from orchestrator.services.simulated import SimulatedContext
 from orchestrator.services.transport.auth import entra, is_loopback, secret
 from orchestrator.services.transport.clouds import cloud_of, service_url
 from orchestrator.services.transport.http import Api, Reply, segment
+
+log = logging.getLogger("orchestrator")
 
 TIMEOUT_SECONDS = 10.0
 _GRAPH_ADVICE = "The sender needs a mailbox, and the app's identity the Mail.Send application permission."
@@ -20,6 +24,9 @@ _GRAPH_ADVICE = "The sender needs a mailbox, and the app's identity the Mail.Sen
 def send(settings: AlertSettings, channel: str, alert: Alert, context: Context) -> None:
     """Raise ServiceError: PERMANENT for a final refusal, THROTTLED with `retry_after`, else UNAVAILABLE."""
     found, message = _channel(settings, channel), Message.of(alert, context.env)
+    if isinstance(context, SimulatedContext):
+        log.info("simulated, so not sent to %s: %s", channel, message.title)
+        return
     match found:
         case Teams():
             _post("Teams", found.url, payloads.teams(message), {}, context)
@@ -41,6 +48,8 @@ def send(settings: AlertSettings, channel: str, alert: Alert, context: Context) 
 def check(settings: AlertSettings, channel: str, context: Context) -> str:
     """Try all that can be tried without sending a message, and say what that was. Raises as `send` does."""
     found = _channel(settings, channel)
+    if isinstance(context, SimulatedContext):
+        return "this server is simulated, so the channel's alerts go only to the log"
     if not isinstance(found, Email):
         _url(found.url, context)
         if isinstance(found, Webhook):

@@ -13,6 +13,7 @@ from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, R
 from orchestrator.core.runs.outside import newest_success
 from orchestrator.services.base import Context, Handle, Kind, ServiceError, Spec
 from orchestrator.services.kinds import kind_class
+from orchestrator.services.simulated import SimulatedContext
 
 log = logging.getLogger("orchestrator")
 T = TypeVar("T")
@@ -82,6 +83,8 @@ class Services:
         self._lock = threading.Lock()
 
     def at(self, address: Address) -> Service:
+        if isinstance(self.context, SimulatedContext):
+            address = self.context.stand_in(address)
         with self._lock:
             if address.kind not in self._kinds:
                 self._kinds[address.kind] = kind_class(address.kind)(self.context)

@@ -219,9 +219,11 @@ def check_writable(folder: Path) -> None:
 class SqliteStorage:
     """The store in `folder`, made if there is none. Keep it on a local disk: WAL needs shared memory."""
 
-    def __init__(self, folder: Path, clock: Clock = system_clock, *, synced: bool = True) -> None:
+    def __init__(
+        self, folder: Path, clock: Clock = system_clock, *, synced: bool = True, name: str = FILE_NAME
+    ) -> None:
         """Turn `synced` off only for a store that is thrown away: a power cut may then corrupt it."""
-        self._database = _Database(folder / FILE_NAME, synced)
+        self._database = _Database(folder / name, synced)
         self._clock = clock
         self.state = SqliteTable(self._database, "state")
         self.side = SqliteTable(self._database, "side")

@@ -1,9 +1,10 @@
 """The one WSGI app: the API and the board. Azure's HTTP functions and `serve` both run it."""
 
-from flask import Flask
+from flask import Flask, Response
 
 from orchestrator.app import App
 from orchestrator.parsing.limits import NOTE_LENGTH_MAX
+from orchestrator.services.simulated import SimulatedContext
 from orchestrator.web import access, api, board, errors, sign_in
 
 BODY_BYTES_MAX = 2**20  # A route that takes more says so.
@@ -17,9 +18,17 @@ def create_app(app: App, *, local: bool = False) -> Flask:
     flask.jinja_env.globals.update(
         who=access.caller, may_operate=access.may_operate, note_length_max=NOTE_LENGTH_MAX
     )
+    flask.jinja_env.globals["simulated"] = simulated = isinstance(app.context, SimulatedContext)
+    if simulated:
+        flask.after_request(_mark_simulated)
     flask.before_request(access.guard)
     flask.after_request(access.add_headers)
     flask.register_error_handler(Exception, errors.answer)
     for blueprint in (api.blueprint, sign_in.blueprint, board.blueprint):
         flask.register_blueprint(blueprint)
     return flask
+
+
+def _mark_simulated(response: Response) -> Response:
+    response.headers["X-Simulated"] = "true"
+    return response

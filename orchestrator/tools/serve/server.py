@@ -6,12 +6,14 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from orchestrator import telemetry
 from orchestrator.app import App
 from orchestrator.clock import Clock, system_clock
+from orchestrator.core.plan.types import Address
 from orchestrator.errors import UserError
 from orchestrator.storage.base import Storage
 from orchestrator.tools.serve.listener import Listener
@@ -40,16 +42,18 @@ class Server:
         *,
         host: str = "127.0.0.1",
         port: int = 0,
+        stand_in: Callable[[Address], Address] | None = None,
     ) -> None:
         check_host(host, env)
         self._socket = _bind(host, port)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://{f'[{shown}]' if ':' in shown else shown}:{self._socket.getsockname()[1]}"
         if not env.get("ORCHESTRATOR_PUBLIC_URL") and shown == host:
-            env = {**env, "ORCHESTRATOR_PUBLIC_URL": self.url}
+            # Not a copy: a simulated server adds settings as its plan changes.
+            env = ChainMap({"ORCHESTRATOR_PUBLIC_URL": self.url}, cast(Any, env))
         ringing = WakingStorage(storage)
         try:
-            self.app = App(ringing, env, clock, transport)
+            self.app = App(ringing, env, clock, transport, stand_in)
         except UserError:
             self._socket.close()
             raise
