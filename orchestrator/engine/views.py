@@ -5,7 +5,8 @@ A field with `repr=False` is for our own code: the API does not send it.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from heapq import nlargest, nsmallest
 
 from pydantic import InstanceOf
 from pydantic.json_schema import SkipJsonSchema
@@ -15,7 +16,7 @@ from orchestrator.core.admit.admission import Places, pools_held
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Cause, Status, Verdict
-from orchestrator.core.controls import running_as, target_named
+from orchestrator.core.controls import job_named, running_as, target_named
 from orchestrator.core.forecast import Forecast
 from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.loads.failures import BAD
@@ -25,6 +26,10 @@ from orchestrator.core.plan.types import Address
 from orchestrator.core.runs.retry import attempts_spent, quota_used
 from orchestrator.core.state import EVERYTHING, JobState, Outgoing, Pause, Run, RunStatus
 from orchestrator.engine.store.ledger import Ledger
+from orchestrator.errors import UserError
+
+UNPLANNED_SHOWN = 50
+_NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -117,7 +122,8 @@ class Overview:
     sequence: int  # Rises with every change.
     pause: Pause | None
     targets: list[TargetView]
-    jobs: list[JobView]
+    jobs: list[JobView]  # Those of the plan, and the others that reported last.
+    more_jobs: int  # How many others are left out.
     pools: list[PoolView]
     undelivered: list[Outgoing]  # Alerts that a channel did not take, newest first.
     # By name: runs that still hold places, though their targets have left the plan.
@@ -152,7 +158,11 @@ class Views:
         with self._ledger.reading() as cache:
             graph, state, now = cache.graph, cache.state, cache.snapshot.now
             gate = state.gates.get(EVERYTHING)
-            keys = [key for key in {**graph.jobs, **state.jobs} if key not in graph.nodes]
+            others = _unplanned(cache)
+            latest = set(
+                nlargest(UNPLANNED_SHOWN, others, key=lambda key: state.jobs[key].heard_at or _NEVER)
+            )
+            keys = [*graph.jobs, *(key for key in others if key in latest)]
             undelivered = [one for one in state.outbox.values() if one.error]
             return Overview(
                 graph=graph,
@@ -162,6 +172,7 @@ class Views:
                 pause=gate.pause if gate else None,
                 targets=[_target(cache, node, forecast) for node in graph.targets()],
                 jobs=[_job(cache, key, graph.jobs.get(key), forecast) for key in keys],
+                more_jobs=len(others) - len(latest),
                 pools=pools(cache),
                 undelivered=sorted(undelivered, key=lambda one: one.alert.at, reverse=True),
                 leftovers={
@@ -171,9 +182,33 @@ class Views:
                 },
             )
 
+    def jobs(
+        self, limit: int, cursor: str | None = None, forecast: Forecast | None = None
+    ) -> tuple[list[JobView], str | None]:
+        """A page of jobs that the plan lacks, and the next cursor. The plan's jobs lead the first page."""
+        try:
+            after = bytes.fromhex(cursor or "").decode()
+        except ValueError:
+            raise UserError("`cursor` is not the `next` of an earlier page") from None
+        with self._ledger.reading() as cache:
+            others = nsmallest(limit + 1, (key for key in _unplanned(cache) if key > after))
+            keys = [*(() if cursor else cache.graph.jobs), *others[:limit]]
+            views = [_job(cache, key, cache.graph.jobs.get(key), forecast) for key in keys]
+        return views, keys[-1].encode().hex() if len(others) > limit else None
+
+    def job(self, name: str, forecast: Forecast | None = None) -> JobView:
+        with self._ledger.reading() as cache:
+            graph, key = cache.graph, cache.graph.key(name)
+            node = graph.jobs.get(key) if key in cache.state.jobs else job_named(graph, name)
+            return _job(cache, key, node, forecast)
+
     def target(self, name: str, forecast: Forecast | None = None) -> TargetView:
         with self._ledger.reading() as cache:
             return _target(cache, target_named(cache.graph, name), forecast)
+
+
+def _unplanned(cache: VerdictCache) -> list[str]:
+    return [key for key in cache.state.jobs if key not in cache.graph.jobs and key not in cache.graph.nodes]
 
 
 def _shadow_run_text(cache: VerdictCache, node: Node, fmt: TimeFormat) -> str:

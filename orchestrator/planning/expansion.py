@@ -11,6 +11,7 @@ from orchestrator.planning.document import NODE_SIZE, Node, check_expanded_size,
 from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
 from orchestrator.planning.writing import spell
 
+ENTRIES_MAX = 25_000
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?")
 _SECRET = re.compile(
     r"ORCHESTRATOR_(SECRET_.*|(.*_)?KEY|.*_SECRET)|AZURE_.*(SECRET|PASSWORD)|AzureWebJobsStorage",
@@ -106,6 +107,8 @@ class Expander:
         if self._folder is None:
             raise UserError("a table is read only beside a plan file; list the items, or use `plan apply`")
         table = read_table(self._folder / node.value.replace("\\", "/"))
+        if len(table.rows) > ENTRIES_MAX:
+            raise self._findings.too_large(node.line, f"more than the limit of {ENTRIES_MAX:,} items")
         for row in table.rows:  # Before any is built: a table may hold far more than a plan can.
             self._tables_size += sum(
                 NODE_SIZE + len(column) + len(text) for column, text in row.cells.items()

@@ -24,7 +24,7 @@ from orchestrator.core.plan.types import (
 from orchestrator.parsing.files import ANSI, MEGABYTE, decode, encoding_of, read_bytes
 from orchestrator.planning.checks import Checks, Entry, Section, input_names
 from orchestrator.planning.document import NODE_SIZE, PLAN_SIZE_MAX, Node, parse
-from orchestrator.planning.expansion import Expander
+from orchestrator.planning.expansion import ENTRIES_MAX, Expander
 from orchestrator.planning.problems import Findings, KeyPath, PlanError, did_you_mean
 from orchestrator.planning.validation import validate, values_for
 from orchestrator.planning.writing import split_revision
@@ -33,7 +33,6 @@ from orchestrator.services.kinds import DEFAULT_KIND, KINDS, kind_class
 
 __all__ = ["FileSettings", "LoadedPlan", "PlanError", "is_removed", "load_plan", "load_plan_file"]
 
-ENTRIES_MAX = 25_000
 NOT_UTF_8 = "not UTF-8, so accented names anywhere in the plan may be misread; write it as UTF-8"
 _SECTIONS = ("defaults", "jobs", "pools", "targets", "alerts")
 _ENTRY_KEYS = ("for_each", "removed")

@@ -75,6 +75,25 @@ def test_a_job_with_the_most_open_runs_and_the_longest_ids_is_recorded(world):
     assert sum(not run.ended_at for run in state_of(rival(world))[0]["dwh"].recent) == 300
 
 
+def test_large_parameters_are_dropped_unless_a_target_behind_uses_them(world):
+    jobs = [f"j{number}" for number in range(4)]
+    world.model("Big", after=jobs)
+    world.model("Middle", after="Big")
+    world.model("Last", after="Middle", parameters={"text": "{{j3_29}}"})
+    for job in jobs:
+        world.succeeded(job, parameters={"region": "EU"} | {f"{job}_{n}": "x" * 1900 for n in range(30)})
+    passed = state_of(world.at("00:30").app)[1]["last"].good.basis.parameters
+    assert (passed["text"], passed["region"], len(passed) < 20) == ("x" * 1900, "EU", True)
+
+
+def test_a_target_whose_parameters_pass_the_limit_fails_alone_and_alerts(world):
+    world.model("Big", after="dwh", parameters={"text": "{{a}}" * 600})
+    world.model("Other", after="dwh")
+    world.succeeded("dwh", parameters={"a": "x" * 1900}).at("00:10")
+    assert (world.alerts, world.state("Other")) == ([("refresh_failed", "Big")], "fresh")
+    assert "the limit is 1,000,000" in world.view("Big").last_error
+
+
 def test_every_instance_knows_of_a_refused_commit_until_the_next_one_is_taken(world, monkeypatch):
     def refuse(writes):
         raise StorageError("read-only")

@@ -12,6 +12,7 @@ from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.failures import broken_tables
 from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.loads.parts import tally
+from orchestrator.core.plan import passing
 from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
@@ -334,6 +335,8 @@ class Inputs:
         parameters: dict[str, Scalar] = {}
         for outcome in outcomes:
             parameters |= outcome.parameters
+        if parameters:
+            parameters = passing.kept(parameters, self.snapshot.graph.parameters_used[self.node.key])
         return Basis(
             day=min(check.day, (max if met else min)(days, default=check.day)),
             saw={one.edge.key: one.source.serial for one in self.all},

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, time
+from functools import cached_property
 from graphlib import TopologicalSorter
 
 from orchestrator.core.plan.calendar import Calendar
 from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.passing import names_used
 from orchestrator.core.plan.tables import table_key
 from orchestrator.core.plan.types import ALWAYS, Input, Job, Plan, Pool, Target
 
@@ -230,6 +232,15 @@ class Graph:
     def targets(self) -> list[Node]:
         """The plan's own targets, without twins."""
         return [node for node in self.nodes.values() if not node.is_twin]
+
+    @cached_property
+    def parameters_used(self) -> dict[str, frozenset[str]]:
+        """For each target, the passed parameters that it uses, or that any target behind it does."""
+        used: dict[str, frozenset[str]] = {}
+        for key in sorted(self.nodes, key=self.rank.__getitem__, reverse=True):
+            behind = (used[other] for other in self.dependants.get(key, ()))
+            used[key] = frozenset(names_used(self.nodes[key].target)).union(*behind)
+        return used
 
     def downstream(
         self, key: str, *, every_branch: bool = False, without: Collection[str] = ()

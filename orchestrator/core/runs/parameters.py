@@ -1,12 +1,11 @@
 """A target's parameters, with `{{name}}` filled from what its inputs passed on."""
 
-import re
-
 from orchestrator.core.assess.verdict import Verdict
+from orchestrator.core.plan.passing import PLACEHOLDER, length_of
 from orchestrator.core.plan.types import Scalar, Target
 from orchestrator.core.remote import Fault, Problem
 
-_PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
+FILLED_LENGTH_MAX = 1_000_000  # They are stored again with every change to the target.
 
 
 def parameters_for(target: Target, verdict: Verdict) -> dict[str, Scalar] | Problem:
@@ -18,15 +17,19 @@ def parameters_for(target: Target, verdict: Verdict) -> dict[str, Scalar] | Prob
     def filled(value: Scalar) -> Scalar:
         if not isinstance(value, str):
             return value
-        if whole := _PLACEHOLDER.fullmatch(value):
+        if whole := PLACEHOLDER.fullmatch(value):
             return known[whole[1]]
-        return _PLACEHOLDER.sub(lambda match: str(known[match[1]]), value)
+        return PLACEHOLDER.sub(lambda match: str(known[match[1]]), value)
 
     given = request.parameters if request else {}
     try:
-        return {
+        own = {
             name: given[name] if name in given else filled(value) for name, value in target.parameters.items()
         }
     except KeyError as missing:
         advice = "Send it in the `parameters` of the job's event, or of the request."
         return Problem(Fault.PERMANENT, f"No input gave the parameter {missing}.", advice=advice)
+    if (length := length_of(own)) > FILLED_LENGTH_MAX:
+        message = f"Its parameters come to {length:,} characters; the limit is {FILLED_LENGTH_MAX:,}."
+        return Problem(Fault.PERMANENT, message, advice="Pass the place of the data, and not the data.")
+    return own

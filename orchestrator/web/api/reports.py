@@ -51,6 +51,11 @@ class RunsQuery(PageQuery):
     until: Moment | None = None
 
 
+class JobsQuery(Query):
+    limit: int = Field(PAGE_MAX, ge=1, le=PAGE_MAX, description="Of jobs that are not in the plan.")
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+
+
 class ForecastQuery(Query):
     limit: list[str] = Field([], max_length=100, description="`POOL=N`: as if that were the pool's limit.")
 
@@ -76,6 +81,7 @@ class Targets:
 @dataclass(frozen=True)
 class Jobs:
     jobs: list[JobView]
+    next: str | None
     timezone: str
 
 
@@ -137,7 +143,9 @@ class Shadow:
 
 @route("GET", "/api/health", Right.PUBLIC)
 def health() -> HealthReply | Response:
-    """200 while storage answers and the timer ticks, else 503."""
+    """200 while storage answers and takes commits and the timer ticks, else 503."""
+    if not engine().ledger.is_writable():
+        return json_reply({"error": "the store cannot be written"}, 503)
     if engine().timer.health().ticking:
         return HealthReply("ok")
     return json_reply({"error": "the timer is not ticking"}, 503)
@@ -153,10 +161,11 @@ def targets(query: TargetsQuery) -> Targets:
 
 
 @route("GET", "/api/jobs", Right.VIEW)
-def jobs() -> Jobs:
-    """Every job that the plan names or that has reported."""
-    seen = engine().views.overview(engine().forecaster.recent())
-    return Jobs(seen.jobs, seen.graph.plan.timezone)
+def jobs(query: JobsQuery) -> Jobs:
+    """Every job that the plan names, and then the others that have reported, a page at a time."""
+    views = engine().views
+    found, cursor = views.jobs(query.limit, query.cursor, engine().forecaster.recent())
+    return Jobs(found, cursor, views.graph(catch_up=False).plan.timezone)
 
 
 @route("GET", "/api/pools", Right.VIEW)

@@ -1,13 +1,15 @@
 """A target's page and a job's page."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from flask import current_app, redirect, request
 from werkzeug.wrappers import Response
 
-from orchestrator.core.controls import job_named, target_named
+from orchestrator.core.controls import target_named
 from orchestrator.core.plan.names import key_of
 from orchestrator.engine.services import spec_of
+from orchestrator.engine.unplanned import KEPT_FOR
 from orchestrator.engine.views import Overview, TargetView
 from orchestrator.errors import NotFoundError
 from orchestrator.services.powerbi.locator import Located, Locator
@@ -24,6 +26,9 @@ RUNS_SHOWN = 30
 def _about(name: str) -> dict[str, object]:
     runs = engine().history.runs(name, limit=RUNS_SHOWN, cursor=request.args.get("cursor"))
     return {"runs": runs, "trend": trend_of(runs.items)}
+
+
+_JOBS_PAGE = 200
 
 
 @blueprint.get("/target")
@@ -89,10 +94,8 @@ def job() -> Response:
         return redirect(link("/target", name=name))
     seen = app.views.stamp()
     overview = app.views.overview(app.forecaster.recent())
-    view = next((one for one in overview.jobs if key_of(one.name) == key_of(name)), None)
-    if view is None:
-        job_named(overview.graph, name)  # Raises, with a guess at what was meant.
-    assert view is not None
+    view = app.views.job(name, app.forecaster.recent())
+    overview = overview if view.in_plan else replace(overview, jobs=[view])
     return page(
         "job",
         stamp=seen,
@@ -102,6 +105,14 @@ def job() -> Response:
         diagram=diagram_of(overview, key),
         **_about(view.name),
     )
+
+
+@blueprint.get("/jobs")
+@needs(Right.VIEW)
+def unplanned_jobs() -> Response:
+    graph()
+    found, cursor = engine().views.jobs(_JOBS_PAGE, request.args.get("cursor"))
+    return page("jobs", jobs=[one for one in found if not one.in_plan], next=cursor, days=KEPT_FOR.days)
 
 
 def _is_allowed(check: Callable[[], None]) -> bool:

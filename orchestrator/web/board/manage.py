@@ -8,6 +8,7 @@ from werkzeug.wrappers import Response
 
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
+from orchestrator.engine.history import PAGE_MAX
 from orchestrator.errors import ConflictError, NotFoundError, UserError
 from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
@@ -92,7 +93,7 @@ def _is_plain(job: str) -> bool:
 
 def _form(section: Section, name: str, typed: Typed, base: int, status: int = 200, **more: Any) -> Response:
     plan = graph()
-    jobs = [job.name for job in engine().views.overview().jobs]
+    jobs = [job.name for job in engine().views.jobs(PAGE_MAX)[0]]
     offers = {"jobs": jobs, "inputs": [*jobs, *plan.plan.targets], "pools": list(plan.plan.pools)}
     context: dict[str, Any] = {"errors": {}, "conflict": None, "exists": not more["new"]} | more
     fields = FIELDS[section]

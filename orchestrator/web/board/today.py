@@ -38,6 +38,7 @@ def today() -> Response:
         ),
         items=[item for item in items if not any(query.values()) or _concerns(item, shown)],
         health=health,
+        writable=app.ledger.is_writable(),
         poison=len(app.poison.list()),
         rows=rows,
         query=query,
