@@ -163,3 +163,9 @@ def test_names_stay_text_in_the_terminal(save):
     name = "[/b] :smile: [red]"
     output = run(save(PRO | {"Entity name": name, "Refresh status": "Failed", "Error": name})).output
     assert output.count(name) == 3
+
+
+def test_a_history_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("orchestrator.tools.analysis.history.ROWS_MAX", 2)
+    result = run(EXAMPLE)
+    assert (result.exit_code != 0, "the limit of 2 rows" in result.output) == (True, True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from orchestrator.errors import UserError
+from orchestrator.errors import TooLargeError, UserError
 from orchestrator.parsing.dates import DATE_ORDERS, AmbiguousDateError, DateOrder, DateReader, date_reader
 from orchestrator.parsing.sheets import Row, header_key, read_table
 
@@ -27,6 +27,7 @@ OPTIONAL = {
     "Compute engine": (),
     "Error": ("Error message",),
 }
+ROWS_MAX = 100_000
 LONGEST_REFRESH = timedelta(days=2)  # Premium stops one after 24 hours.
 _TIMES = ("Requested on", "Start time", "End time")
 _ABSENT = ("", "na", "n/a", "#n/a", "-")
@@ -83,6 +84,8 @@ def read_history(path: Path, order: DateOrder | None = None) -> list[DataflowRef
     table = read_table(path, REQUIRED, OPTIONAL, free_text="Error")
     if not table.rows:
         raise UserError(f"{table.source}: there are no rows below the header")
+    if len(table.rows) > ROWS_MAX:
+        raise TooLargeError(f"{table.source}: more than the limit of {ROWS_MAX:,} rows; analyze it in parts")
     try:
         return _refreshes(table.rows, date_reader(table.rows, *_TIMES, order=order), sure=True)
     except AmbiguousDateError:
