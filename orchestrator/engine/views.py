@@ -22,11 +22,14 @@ from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.loads.failures import BAD
 from orchestrator.core.loads.job_runs import known_duration, usual
 from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusive
+from orchestrator.core.plan.tables import table_key
 from orchestrator.core.plan.types import Address
 from orchestrator.core.runs.retry import attempts_spent, quota_used
 from orchestrator.core.state import EVERYTHING, JobState, Outgoing, Pause, Run, RunStatus
+from orchestrator.engine import table_views
 from orchestrator.engine.store.ledger import Ledger
-from orchestrator.errors import UserError
+from orchestrator.engine.table_views import ReportTables, TableView
+from orchestrator.errors import NotFoundError, UserError
 
 UNPLANNED_SHOWN = 50
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -153,6 +156,25 @@ class Views:
                 if not key or cache.graph.key(name) in cache.graph.nodes:
                     found.append((name, target_named(cache.graph, name).target.address))
         return found
+
+    def tables_of_target(self, name: str) -> ReportTables:
+        with self._ledger.reading(catch_up=False) as cache:
+            return table_views.of_target(cache.snapshot, target_named(cache.graph, name))
+
+    def tables_of_job(self, name: str) -> list[TableView]:
+        with self._ledger.reading(catch_up=False) as cache:
+            node = cache.graph.jobs.get(cache.graph.key(name))
+            return table_views.of_job(cache.snapshot, node) if node else []
+
+    def table(self, job: str, name: str) -> tuple[TableView, list[TargetView]]:
+        """A table of a job, and the reports that read it."""
+        with self._ledger.reading() as cache:
+            view, nodes = table_views.with_readers(
+                cache.snapshot, job_named(cache.graph, job), table_key(name)
+            )
+            if not nodes and view.state == "never":
+                raise NotFoundError(f"no report reads a table {name!r}, and {view.job} has not reported one")
+            return view, [_target(cache, node, None) for node in nodes]
 
     def overview(self, forecast: Forecast | None = None) -> Overview:
         with self._ledger.reading() as cache:

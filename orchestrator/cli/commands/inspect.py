@@ -92,6 +92,14 @@ def _show_why(reply: Reply) -> None:
     if inputs:
         _say("")
         table(("Input", "State", "At", "Detail"), inputs)
+    # A server of the first release sends neither tables nor warnings.
+    if tables := reply.get("tables"):
+        _say("")
+        rows = [
+            (one["name"], one["state"], time(one["loaded_at"]), ", ".join(one["feeds"])) for one in tables
+        ]
+        table(("Table", "State", "Loaded", "Feeds"), rows)
+    _say(*(f"Warning: {warning}" for warning in reply.get("warnings", ())))
     pools = [
         (p["name"], f"{len(p['running'])} of {p['limit']}", p["queued"], _pool_detail(p))
         for p in reply["pools"]

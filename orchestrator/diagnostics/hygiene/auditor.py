@@ -68,6 +68,7 @@ class Auditor:
         records = islice(self._app.history.all_runs(since=now - from_history.LOOKS_BACK), RECORDS_MAX)
         findings = [
             *from_history.dead_inputs(graph, state, fmt),
+            *from_history.doubtful_tables(graph, state),
             *from_history.from_runs(graph, records, fmt),
             *(finding for answer in answers.values() for finding in answer.findings),
         ]

@@ -11,6 +11,7 @@ class AuditCheck(StrEnum):
     DEAD_INPUT = "dead_input"
     MISSING = "missing"
     FAILING = "failing"
+    TABLES = "tables"
     SCHEDULE_ON = "schedule_on"
     DIRECT_LAKE = "direct_lake"
     RAN_DURING_LOAD = "ran_during_load"
@@ -22,6 +23,7 @@ TITLES = {
     AuditCheck.DEAD_INPUT: "Inputs that no longer run",
     AuditCheck.MISSING: "Targets that no longer exist, or are out of reach",
     AuditCheck.FAILING: "Targets failing for days",
+    AuditCheck.TABLES: "Tables that are unknown, ambiguous or not listed",
     AuditCheck.SCHEDULE_ON: "Models whose own schedule is still on",
     AuditCheck.DIRECT_LAKE: "Direct Lake models that update themselves",
     AuditCheck.RAN_DURING_LOAD: "Refreshes that ran during a load",

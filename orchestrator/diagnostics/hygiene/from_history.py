@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from statistics import median
 
+from orchestrator.core.assess import reads
 from orchestrator.core.formatting import TimeFormat, counted, length, listing, sentence
 from orchestrator.core.history import RunRecord
 from orchestrator.core.plan.calendar import DAY, is_expected
@@ -41,6 +42,14 @@ def dead_inputs(graph: Graph, state: State, fmt: TimeFormat) -> Iterator[AuditFi
             if renamed
             else "Take it out of their inputs, or find out why it stopped reporting.",
             "job",
+        )
+
+
+def doubtful_tables(graph: Graph, state: State) -> Iterator[AuditFinding]:
+    advice = "Correct its `tables` or `reads`; `refreshctl lineage` proposes them."
+    for node in graph.targets():
+        yield from (
+            AuditFinding(AuditCheck.TABLES, node.name, text, advice) for text in reads.warnings(state, node)
         )
 
 

@@ -16,6 +16,7 @@ from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.state import Pause
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.engine.shadow import Gain
+from orchestrator.engine.table_views import TableView
 from orchestrator.engine.views import JobView, PoolView, TargetView
 from orchestrator.errors import UserError
 from orchestrator.web.access import caller, engine
@@ -98,6 +99,8 @@ class Why:
     pools: list[PoolView]
     now: datetime
     timezone: str
+    tables: list[TableView]  # The warehouse tables that it waits for or reads.
+    warnings: list[str]  # About those.
 
 
 @dataclass(frozen=True)
@@ -182,6 +185,7 @@ def why(query: NameQuery) -> Why:
         raise UserError(f"{query.name!r} is a job, not a target; its history shows how its runs went")
     name = target_named(seen.graph, query.name).name
     target = next(view for view in seen.targets if view.name == name)
+    tables = engine().views.tables_of_target(name)
     return Why(
         target,
         [job for job in seen.jobs if job.name in target.inputs],
@@ -189,6 +193,8 @@ def why(query: NameQuery) -> Why:
         [pool for pool in seen.pools if pool.name in target.pools],
         seen.now,
         seen.graph.plan.timezone,
+        tables.tables,
+        tables.warnings,
     )
 
 

@@ -44,7 +44,7 @@ def target() -> Response:
     overview = app.views.overview(app.forecaster.recent())
     node = target_named(overview.graph, name)
     view = next(one for one in overview.targets if one.name == node.name)
-    run = view.verdict.state.active
+    run, tables = view.verdict.state.active, app.views.tables_of_target(name)
     return page(
         "target",
         stamp=seen,
@@ -58,6 +58,9 @@ def target() -> Response:
         releasable=run and run.is_releasable(overview.now),
         has_dependants=bool(overview.graph.downstream(node.key)),
         diagram=diagram_of(overview, node.key),
+        tables=tables.tables,
+        always=tables.always,
+        warnings=tables.warnings,
         **_about(node.name),
     )
 
@@ -103,8 +106,18 @@ def job() -> Response:
         rules=overview.graph.jobs[key].job if view.in_plan else None,
         may_act=view.in_plan and _is_allowed(lambda: check_job(name)),
         diagram=diagram_of(overview, key),
+        tables=app.views.tables_of_job(name),
         **_about(view.name),
     )
+
+
+@blueprint.get("/table")
+@needs(Right.VIEW)
+def table() -> Response:
+    graph()
+    seen = engine().views.stamp()
+    view, readers = engine().views.table(request.args.get("job", ""), request.args.get("name", ""))
+    return page("table", stamp=seen, table=view, readers=readers)
 
 
 @blueprint.get("/jobs")

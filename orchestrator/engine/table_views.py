@@ -1,0 +1,106 @@
+"""Warehouse tables as people see them: a report's tables, and a table's reports."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.core.assess import reads
+from orchestrator.core.assess.verdict import Snapshot
+from orchestrator.core.loads.by_table import TableState, tables_of
+from orchestrator.core.loads.events import TableStatus
+from orchestrator.core.plan.calendar import last_expected
+from orchestrator.core.plan.graph import JobNode, Node
+from orchestrator.core.plan.tables import TableIndex
+from orchestrator.core.state import JobState
+
+TableWord = Literal["succeeded", "failed", "skipped", "waiting", "never"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TableView:
+    name: str
+    job: str
+    state: TableWord  # `waiting` when its last load is not of today.
+    loaded_at: datetime | None
+    awaited: bool = False  # Of a report's table: an input waits for it.
+    feeds: tuple[str, ...] = ()  # Of a report's table: the model's own tables that read it.
+
+
+@dataclass(frozen=True, slots=True)
+class ReportTables:
+    tables: list[TableView]
+    always: list[str]  # The model's tables that go with every refresh.
+    warnings: list[str]
+
+
+def of_target(snapshot: Snapshot, node: Node) -> ReportTables:
+    sources, jobs = node.sources, _jobs_of(snapshot, node)
+    awaited = {table: jobs[edge.key] for edge in node.edges for table in edge.tables}
+    read = [table for tables in sources.values() for table in tables or ()]
+    index = TableIndex(awaited)
+    feeds: dict[str, list[str]] = {table: [] for table in awaited}
+    for name, tables in sources.items():
+        for table in tables or ():
+            for shown in index.matches(table) or [table]:
+                feeds.setdefault(shown, []).append(name)
+    views = []
+    for table in feeds if jobs and (awaited or read) else ():
+        reporting = (job for job in jobs.values() if _state(snapshot, job, table).matches)
+        job = awaited.get(table) or next(reporting, next(iter(jobs.values())))
+        views.append(_view(snapshot, job, table, awaited=table in awaited, feeds=feeds[table]))
+    always = [name for name, tables in sources.items() if tables is None]
+    return ReportTables(views, always, list(reads.warnings(snapshot.state, node)))
+
+
+def of_job(snapshot: Snapshot, job: JobNode) -> list[TableView]:
+    """The job's tables that the plan uses, the broken ones first."""
+    used = (
+        table for table in sorted(job.tables) if table in job.awaited or _state(snapshot, job, table).matches
+    )
+    views = [_view(snapshot, job, table) for table in used]
+    return sorted(views, key=lambda view: view.state not in ("failed", "skipped"))
+
+
+def with_readers(snapshot: Snapshot, job: JobNode, table: str) -> tuple[TableView, list[Node]]:
+    """One table of a job, and the targets that wait for it or read it under any form of its name."""
+    index, graph = TableIndex([table]), snapshot.graph
+
+    def reads_it(node: Node) -> bool:
+        names = [name for edge in node.edges if edge.key == job.key for name in edge.tables]
+        return any(
+            map(index.matches, [*names, *(name for one in node.sources.values() for name in one or ())])
+        )
+
+    nodes = (graph.nodes[key] for key in graph.dependants.get(job.key, ()))
+    return _view(snapshot, job, table), [node for node in nodes if not node.is_twin and reads_it(node)]
+
+
+def _jobs_of(snapshot: Snapshot, node: Node) -> dict[str, JobNode]:
+    return {edge.key: snapshot.graph.jobs[edge.key] for edge in node.edges if not edge.is_target}
+
+
+def _state(snapshot: Snapshot, job: JobNode, table: str) -> TableState:
+    return tables_of(snapshot.state.jobs.get(job.key) or JobState(name=job.name)).state(table)
+
+
+def _view(
+    snapshot: Snapshot, job: JobNode, table: str, *, awaited: bool = False, feeds: Iterable[str] = ()
+) -> TableView:
+    found = _state(snapshot, job, table)
+    word: TableWord = "waiting"
+    if found.failures:
+        word = "skipped" if found.broken is TableStatus.SKIPPED else "failed"
+    elif found.day is None:
+        word = "never"
+    elif found.day >= last_expected(job.job, job.calendar.day_of(snapshot.now)):
+        word = "succeeded"
+    loaded_at = min((build.at for build in found.loads), default=None)
+    return TableView(
+        name=table,
+        job=job.name,
+        state=word,
+        loaded_at=loaded_at,
+        awaited=awaited,
+        feeds=tuple(dict.fromkeys(feeds)),
+    )
