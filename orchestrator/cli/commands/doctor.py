@@ -15,11 +15,14 @@ import click
 from orchestrator.app import App
 from orchestrator.cli.remote import Remote, remote_options
 from orchestrator.cli.stores import open_store, store_options
+from orchestrator.cli.trial import run_trial
 from orchestrator.clock import system_clock
 from orchestrator.core.formatting import printable
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.types import Plan
 from orchestrator.diagnostics.doctor import steps
 from orchestrator.diagnostics.doctor.finding import Result
-from orchestrator.planning.loader import load_plan_file
+from orchestrator.planning.loader import load_plan, load_plan_file
 from orchestrator.services.base import Context
 
 _COLOURS = {Result.OK: "green", Result.WARNING: "yellow", Result.FAILED: "red", Result.SKIPPED: None}
@@ -38,6 +41,16 @@ _REPLY_SECONDS = 230  # As long as Azure lets a request run.
 @store_options
 @click.option("--send-test", is_flag=True, help="Send a test message to every alert channel.")
 @click.option("--all", "every", is_flag=True, help="List each healthy target too.")
+@click.option(
+    "--trial", metavar="TARGET", help="Refresh this one model, and check our guesses about Power BI."
+)
+@click.option("--yes", is_flag=True, help="Start the trial without asking.")
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Where the trial's recording goes; by default trial-TIME.json.",
+)
 @remote_options
 def doctor(
     remote: Remote,
@@ -46,13 +59,26 @@ def doctor(
     storage: str | None,
     send_test: bool,
     every: bool,
+    trial: str | None,
+    yes: bool,
+    save: Path | None,
 ) -> None:
     """Check storage, the timer, access to Power BI and the alert channels.
 
     The app at --url checks itself, with its own identity and settings; that takes the admin key. With
     --plan, --data or --storage the checks run here instead, with this shell's settings. The exit status
     is 1 if any check fails.
+
+    A trial takes the place of those checks. It always runs here, with this shell's identity.
     """
+    if trial is not None:
+        if send_test or every:
+            raise click.UsageError("--trial cannot be given with --send-test or --all")
+        graph = Graph(_plan(remote, plan_file, data, storage))
+        run_trial(graph, trial, save, yes=yes, as_json=remote.as_json)
+        return
+    if yes or save:
+        raise click.UsageError("--yes and --save go with --trial TARGET")
     here = plan_file or data or storage
     found = _check_here(plan_file, data, storage, send_test) if here else _ask(remote, send_test)
     findings = []
@@ -69,6 +95,16 @@ def doctor(
         click.echo(f"\nTargets in reach: {healthy}. Checks: {totals}.")
     if counts[Result.FAILED]:
         raise SystemExit(1)
+
+
+def _plan(remote: Remote, plan_file: Path | None, data: Path | None, storage: str | None) -> Plan:
+    if plan_file:
+        return load_plan_file(plan_file, os.environ).plan
+    if data or storage:
+        with closing(App(open_store(data, storage))) as app:
+            return app.plans.current()[1]
+    text = remote.get("/api/plan")["text"]
+    return load_plan(text, env={}).plan if text else Plan()
 
 
 def _ask(remote: Remote, send_test: bool) -> Iterator[dict[str, Any]]:

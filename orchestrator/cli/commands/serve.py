@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -26,7 +27,10 @@ from orchestrator.cli.documents import tell
     "--port", type=click.IntRange(0, 65535), default=7071, show_default=True, help="0 takes a free one."
 )
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any other than loopback needs a key.")
-def serve(file: Path | None, data: Path | None, storage: str | None, port: int, host: str) -> None:
+@click.option("--simulate", is_flag=True, help="Call the simulator in place of every service; send no alert.")
+def serve(
+    file: Path | None, data: Path | None, storage: str | None, port: int, host: str, simulate: bool
+) -> None:
     """Run the API, the board, the queues and the timer here."""
     # Imported here so that `refreshctl --help` does not load the server.
     from orchestrator.app import open_storage
@@ -35,28 +39,42 @@ def serve(file: Path | None, data: Path | None, storage: str | None, port: int, 
     from orchestrator.storage.sqlite import check_writable
     from orchestrator.tools.serve.plan_file import store_plan_file
     from orchestrator.tools.serve.server import Server, check_host
+    from orchestrator.tools.serve.simulated import SIMULATED_FILE_NAME, acting, simulated_server
 
-    if data and click.get_current_context().get_parameter_source("storage") is ParameterSource.ENVIRONMENT:
+    from_setting = click.get_current_context().get_parameter_source("storage") is ParameterSource.ENVIRONMENT
+    if (data or simulate) and from_setting:
         storage = None  # A trial in a scratch folder must not store its plan in the shell's real account.
-    if not (data or storage):
+    if simulate and storage:
+        raise click.UsageError("--simulate never uses a storage account; give --data DIR, or neither")
+    if data and not simulate and (data / SIMULATED_FILE_NAME).exists():
+        raise click.UsageError(f"{data} holds a simulated store; add --simulate, or give another folder")
+    if not (data or storage or simulate):
         raise click.UsageError("give --data DIR to keep the state in SQLite, or --storage CONNECTION")
     check_host(host, os.environ)
     if data and not storage:
         check_writable(data)
-    service_url(os.environ, "POWERBI", cloud_of(os.environ).powerbi)  # Refused now, and not at night.
+    if not simulate:
+        service_url(os.environ, "POWERBI", cloud_of(os.environ).powerbi)  # Refused now, and not at night.
     loaded = load_plan_file(file, os.environ) if file else None
     tell(f"Warning: {warning}" for warning in (loaded.warnings if loaded else ()))
     # Only our own lines: httpx logs whole URLs, and a webhook's URL is a secret.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("orchestrator").setLevel(logging.INFO)
 
-    server = Server(open_storage(folder=data, connection=storage), host=host, port=port)
-    try:
+    with ExitStack() as stack:
+        simulation = None
+        if simulate:
+            server, simulation = stack.enter_context(simulated_server(data, os.environ, host=host, port=port))
+        else:
+            server = Server(open_storage(folder=data, connection=storage), host=host, port=port)
+            stack.callback(server.stop)
         if loaded:
             tell([store_plan_file(server.app.plans, loaded)])
         elif server.app.plans.current()[0] is None:
             tell(["No plan is stored yet. Give --plan FILE, or run `refreshctl plan apply FILE`."])
+        if simulation:
+            stack.enter_context(acting(simulation, server.app))
+            kept = f"The state is in {data / SIMULATED_FILE_NAME}." if data else "The state is not kept."
+            tell([f"SIMULATED: nothing is really refreshed, and no alert is sent. {kept}"])
         server.start()
-        server.wait(announce=f"Serving on {server.url}")
-    finally:
-        server.stop()
+        server.wait(announce=f"Serving on {server.url}" + " (simulated)" * simulate)

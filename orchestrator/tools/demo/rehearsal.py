@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
-from orchestrator.core.loads.events import ChangedPartition, JobStatus
+from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.calendar import DAY, SECOND, is_expected
 from orchestrator.core.plan.graph import Graph, JobNode, Node
 from orchestrator.core.plan.names import key_of
@@ -19,6 +19,7 @@ from orchestrator.services.powerbi.partitions import ChangeRules
 from orchestrator.services.transport.values import PLACEHOLDER
 from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, Night, ScriptedRun
 from orchestrator.tools.demo.script import JobLine, NightScript, TargetLine, read_script
+from orchestrator.tools.demo.stand_ins import plain_change
 
 JOB_TAKES = timedelta(minutes=20)
 _MARGIN = timedelta(minutes=10)
@@ -105,7 +106,7 @@ def _plain_run(graph: Graph, node: JobNode, day: date, number: int, values: dict
             dated = {"created_at": end - DAY, "modified_at": end - DAY}
             fields["files"] = [{"path": _file_name(rules.files.pattern, day - DAY), **dated}]
         elif rules and rules.carried_by(node.name) and not rules.query:
-            fields["partitions"] = [_plain_change(rules, day).model_dump(exclude_none=True)]
+            fields["partitions"] = [plain_change(rules, day).model_dump(exclude_none=True)]
     return ScriptedRun(node.name, end - JOB_TAKES, end, fields=fields)
 
 
@@ -120,10 +121,6 @@ def _change_rules(node: Node) -> ChangeRules | None:
     return spec.changes if isinstance(spec, ModelSpec) else None
 
 
-def _plain_change(rules: ChangeRules, day: date) -> ChangedPartition:
-    return ChangedPartition(table=None if rules.tables else "Table", partition=(day - DAY).isoformat())
-
-
 def _file_name(pattern: str | None, day: date) -> str:
     at = datetime.combine(day, time())
     parts = {"yyyy": f"{at:%Y}", "yy": f"{at:%y}", "mm": f"{at:%m}", "dd": f"{at:%d}"}
@@ -133,7 +130,7 @@ def _file_name(pattern: str | None, day: date) -> str:
 
 def _behaviour(node: Node, line: TargetLine, day: date, values: dict[str, Scalar]) -> Behaviour:
     rules = _change_rules(node)
-    plain_rows = (_plain_change(rules, day),) if rules else ()
+    plain_rows = (plain_change(rules, day),) if rules else ()
     return Behaviour(
         takes=line.takes or (node.target.usual_duration or PLAIN_DURATION,),
         outcomes=line.outcomes,

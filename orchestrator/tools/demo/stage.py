@@ -8,17 +8,15 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
-from urllib.parse import parse_qsl, urlsplit
 
 from orchestrator.app import App
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.intake.reading import read_request
-from orchestrator.services.webhook.calls import read_callback
 from orchestrator.storage.sqlite import SqliteStorage
 from orchestrator.tools.demo.night import Night, ScriptedRun
-from orchestrator.tools.demo.stand_ins import StandIns
+from orchestrator.tools.demo.stand_ins import StandIns, deliver_callbacks
 from orchestrator.tools.simulator.base import API, SimRun
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.world import Simulator
@@ -64,7 +62,8 @@ class Stage:
         self.sim = Simulator(self.clock)
         self._folder = TemporaryDirectory(prefix="refreshctl-demo-", ignore_cleanup_errors=True)
         folder = Path(self._folder.name)
-        self.stand_ins = StandIns(self.sim, night, folder)
+        self.stand_ins = StandIns(self.sim, folder, night.workspace_names, night.shared_capacity)
+        plan = self.stand_ins.plan_for(night)
         env = {**self.stand_ins.env, "ORCHESTRATOR_POLL_THREADS": "0", **(settings or {})}
         storage = SqliteStorage(folder, self.clock, synced=False)
         self.app = App(storage, env, self.clock, self.sim.transport())
@@ -73,7 +72,7 @@ class Stage:
         self._open: dict[int, ScriptedRun] = {}  # By place in `_begun`, which is also the run's id.
         self._owners: dict[SimRun, str] = {}
         self._ticked_at = night.start
-        self.app.plans.apply(self.stand_ins.plan, night.text, by="demo", base=None)
+        self.app.plans.apply(plan, night.text, by="demo", base=None)
         self.app.history.load(night.history)
 
     def __enter__(self) -> Self:
@@ -136,10 +135,7 @@ class Stage:
                 self._coming.remove(run)
                 self._begin(run, now)
                 self._end_runs(now)
-        for url, body in self.sim.webhook.take_callbacks():
-            query = dict(parse_qsl(urlsplit(url).query))
-            remote = read_callback(self.app.env, query["target"], query["run"], query["token"], body)
-            self.app.starter.finish(key_of(query["target"]), query["run"], remote)
+        deliver_callbacks(self.sim, self.app)
 
     def _end_runs(self, now: datetime) -> None:
         for number, run in list(self._open.items()):

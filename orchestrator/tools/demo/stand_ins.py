@@ -2,10 +2,17 @@
 
 import sqlite3
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import closing
+from datetime import date
+from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
+from orchestrator.app import App
+from orchestrator.core.loads.events import ChangedPartition
+from orchestrator.core.plan.calendar import DAY
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Address, Plan
@@ -16,6 +23,8 @@ from orchestrator.services.fabric.items import FabricSpec
 from orchestrator.services.powerbi.dataflow import DataflowSpec
 from orchestrator.services.powerbi.locator import Located, guid
 from orchestrator.services.powerbi.model_spec import ModelSpec
+from orchestrator.services.powerbi.partitions import ChangeRules
+from orchestrator.services.webhook.calls import read_callback
 from orchestrator.services.webhook.spec import WebhookSpec
 from orchestrator.tools.demo.night import Behaviour, Night
 from orchestrator.tools.simulator.powerbi.items import Dataflow, Refreshable, Workspace
@@ -24,47 +33,67 @@ from orchestrator.tools.simulator.world import IN_PROCESS_URL, Simulator
 
 Thing = Refreshable | Workload
 _CONTROL_SETTING = "ORCHESTRATOR_SECRET_DEMO_CONTROL_TABLE"
-_CONTROL_SQL = "select table_name, partition_name, row_count from changed where target = :target"
+_CONTROL_SQL = "select table_name, partition_name, row_count from changed where list = {}"
+
+
+def plain_change(rules: ChangeRules, day: date) -> ChangedPartition:
+    """What a load is taken to have changed when nobody says: the day before."""
+    return ChangedPartition(table=None if rules.tables else "Table", partition=(day - DAY).isoformat())
+
+
+def deliver_callbacks(sim: Simulator, app: App) -> None:
+    """Hand the app each callback of a simulated webhook that has come due."""
+    for url, body in sim.webhook.take_callbacks():
+        query = dict(parse_qsl(urlsplit(url).query))
+        remote = read_callback(app.env, query["target"], query["run"], query["token"], body)
+        app.starter.finish(key_of(query["target"]), query["run"], remote)
 
 
 class StandIns:
-    """`plan` and `env` are all that the engine is given. Neither holds a real address or secret."""
+    """`env` and the addresses that it returns hold no real host or secret."""
 
-    def __init__(self, sim: Simulator, night: Night, folder: Path) -> None:
-        self._sim, self._night = sim, night
+    def __init__(
+        self,
+        sim: Simulator,
+        folder: Path,
+        workspace_names: Mapping[str, str] | None = None,
+        shared_capacity: frozenset[str] = frozenset(),
+    ) -> None:
+        self._sim, self._workspace_names, self._shared_capacity = sim, workspace_names or {}, shared_capacity
         self._workspaces: dict[str, Workspace] = {}
         self._by_ref: dict[str, Thing] = {}
         self._control_file = folder / "control-table.db"
-        self.things: dict[str, Thing] = {}  # By the name of a target, or of a watched job.
+        self._control_lists = count()
+        self.things: dict[str, Thing] = {}  # By the name given to `add`.
         self.targets_of: dict[str, list[str]] = defaultdict(list)  # By the id of a thing.
         self.env = {**sim.env(), **sim.webhook.env, "ORCHESTRATOR_PUBLIC_URL": IN_PROCESS_URL}
-        self.plan = self._plan(night.plan)
-        self._link_dataflows(Graph(night.plan))
 
-    def _plan(self, plan: Plan) -> Plan:
+    def plan_for(self, night: Night) -> Plan:
+        """The night's plan, with a stand-in for each target and watched job, and no alert channel."""
+        plan, targets = night.plan, {}
         for name, job in plan.jobs.items():
             if job.watch:
-                self._add(name, job.watch, Behaviour())
-        targets = {}
+                self.add(name, job.watch, Behaviour(), shared_as=job.watch.ref)
         for name, target in plan.targets.items():
-            behaviour = self._night.behaviours.get(name, Behaviour())
-            thing = self._add(name, target.address, behaviour)
-            self.targets_of[thing.id].append(name)
-            spec = {**target.address.spec, **self._redirected(name, target.address, behaviour)}
-            address = target.address.model_copy(update={"spec": spec})
+            # Two targets that run one pipeline share it, so that one can find it busy with the other.
+            shared_as = target.address.ref if target.address.has_history else None
+            address = self.add(name, target.address, night.behaviours.get(name, Behaviour()), shared_as)
+            self.targets_of[self.things[name].id].append(name)
             targets[name] = target.model_copy(update={"address": address})
+        self.link_dataflows(Graph(plan), self.things)
         return plan.model_copy(update={"targets": targets, "alerts": {}})
 
-    def _link_dataflows(self, graph: Graph) -> None:
+    def link_dataflows(self, graph: Graph, things: Mapping[str, Thing]) -> None:
+        """`things` has the stand-ins by their targets' names."""
         for node in graph.targets():
-            flow, spec = self.things[node.name], spec_of(node.target.address)
-            if isinstance(flow, Dataflow) and isinstance(spec, DataflowSpec) and spec.linked_only:
-                inputs = (self.things.get(edge.name) for edge in node.edges)
+            flow, spec = things[node.name], spec_of(node.target.address)
+            if isinstance(flow, Dataflow) and isinstance(spec, DataflowSpec):
+                inputs = (things.get(edge.name) for edge in node.edges if spec.linked_only)
                 flow.upstream = [source for source in inputs if isinstance(source, Dataflow)]
 
-    def _add(self, name: str, address: Address, behaviour: Behaviour) -> Thing:
-        # Two targets that run one pipeline share it, so that one can find it busy with the other.
-        key = address.ref if address.has_history else name
+    def add(self, name: str, address: Address, behaviour: Behaviour, shared_as: str | None = None) -> Address:
+        """The address to use in place of this one. Calls with one `shared_as` share a stand-in."""
+        key = shared_as or name
         if key not in self._by_ref:
             thing = self._by_ref[key] = self._make(name, address, behaviour)
             thing.duration, thing.outcome = list(behaviour.takes), list(behaviour.outcomes)
@@ -74,7 +103,8 @@ class StandIns:
                 self.env[setting] = next(iter(self._sim.dbt_cloud.env.values()))
             case DevOpsSpec(token=str(setting)):
                 self.env[setting] = next(iter(self._sim.devops.env.values()))
-        return self.things[name]
+        spec = {**address.spec, **self._redirected(name, address, behaviour)}
+        return address.model_copy(update={"spec": spec})
 
     def _make(self, name: str, address: Address, behaviour: Behaviour) -> Thing:
         sim, thing = self._sim, None
@@ -108,8 +138,8 @@ class StandIns:
         workspace_id = guid(written)
         key = workspace_id or key_of(written)
         if key not in self._workspaces:
-            name = self._night.workspace_names.get(key, written)
-            dedicated = written not in self._night.shared_capacity
+            name = self._workspace_names.get(key, written)
+            dedicated = written not in self._shared_capacity
             self._workspaces[key] = self._sim.powerbi.add_workspace(name, workspace_id, dedicated)
         return self._workspaces[key]
 
@@ -128,14 +158,17 @@ class StandIns:
         if isinstance(spec, ModelSpec) and spec.check and not behaviour.check_gives:
             keys["check"] = {"query": spec.check.query}  # The stand-in holds no rows to match a count.
         if isinstance(spec, ModelSpec) and spec.changes and spec.changes.query:
-            self._write_control_table(name, behaviour)
-            query = {"driver": "sqlite3", "connection": _CONTROL_SETTING, "sql": _CONTROL_SQL}
+            sql = _CONTROL_SQL.format(self._write_control_table(behaviour))
+            query = {"driver": "sqlite3", "connection": _CONTROL_SETTING, "sql": sql}
             keys["changes"] = {**address.spec["changes"], "query": query}
         return keys
 
-    def _write_control_table(self, name: str, behaviour: Behaviour) -> None:
+    def _write_control_table(self, behaviour: Behaviour) -> int:
+        """Store the rows as one list, and return its number."""
+        number = next(self._control_lists)
         self.env[_CONTROL_SETTING] = str(self._control_file)
-        rows = [(name, row.table, row.partition, row.rows) for row in behaviour.control_table]
+        rows = [(number, row.table, row.partition, row.rows) for row in behaviour.control_table]
         with closing(sqlite3.connect(self._control_file)) as db, db:
-            db.execute("create table if not exists changed (target, table_name, partition_name, row_count)")
+            db.execute("create table if not exists changed (list, table_name, partition_name, row_count)")
             db.executemany("insert into changed values (?, ?, ?, ?)", rows)
+        return number
