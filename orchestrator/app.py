@@ -15,6 +15,7 @@ from orchestrator.engine.store.ledger import Ledger
 from orchestrator.engine.workers.backlog import Backlogs
 from orchestrator.engine.workers.handlers import Handlers
 from orchestrator.engine.workers.starter import Starter
+from orchestrator.engine.workers.starts import Starts
 from orchestrator.services.base import Context
 from orchestrator.services.simulated import SimulatedContext
 from orchestrator.settings import Settings
@@ -57,8 +58,9 @@ class App:
         self.events = Events(self.ledger)
         self.backlogs = Backlogs(self.ledger, self.settings.tick)
         self.starter = Starter(self.ledger, self.services, self.backlogs)
+        self.starts = Starts(self.ledger, self.starter, self.settings)
         self.poison = Poison(self.ledger)
-        self.handlers = Handlers(self.events, self.starter, self.poison, self.backlogs)
+        self.handlers = Handlers(self.events, self.starts, self.poison, self.backlogs)
 
     # The rest is imported at first use: in Azure each function starts cold by itself, and needs few of them.
 

@@ -12,7 +12,7 @@ from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusiv
 from orchestrator.core.plan.names import key_of, near_miss
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.core.runs import endings, outside
+from orchestrator.core.runs import endings, outside, throttling
 from orchestrator.core.runs.lifecycle import published
 from orchestrator.core.runs.retry import attempts_spent
 from orchestrator.core.state import (
@@ -68,21 +68,28 @@ def request(draft: Draft, node: Node, by: str, *, force: bool, parameters: dict[
 
 
 def set_pause(draft: Draft, by: str, *, on: bool, target: str | None, pool: str | None, note: str) -> None:
-    """Pause or resume a target, a pool or, with neither, everything. Runs under way go on."""
+    """Pause or resume a target, a pool or, with neither, everything. Runs under way go on.
+
+    Resuming also ends the throttling of their services.
+    """
+    keys: list[str] | None = None
     pause = Pause(by=by, at=draft.now, note=note) if on else None
     if target is not None:
         node = target_named(draft.graph, target)
-        subject = node.name
+        subject, keys = node.name, [node.key]
         draft.put("targets", node.key, replace(draft.target(node.key), pause=pause))
     elif pool is not None:
         key = pool_named(draft.graph, pool)
         subject = f"pool {draft.graph.pools[key].name}"
+        keys = [member.key for member in draft.graph.targets() if key in member.pools]
         draft.put("pools", key, replace(draft.state.pools.get(key) or PoolState(), pause=pause))
         if not on:
             breaker.reset(draft, key)
     else:
         subject = "everything"
         draft.put("gates", EVERYTHING, Gate(pause=pause) if pause else None)
+    if not on:
+        throttling.lift(draft, keys)
     draft.log("pause" if on else "resume", subject, by, note)
 
 

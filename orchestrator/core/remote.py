@@ -51,6 +51,7 @@ class RemoteRun:
     cascaded: bool = False  # The service ran it as a part of an input's run, which it so overlaps.
     uses_quota: bool = True
     result: dict[str, Scalar] = field(default_factory=dict)  # Passed on to the target's dependants.
+    retry_after: timedelta | None = None  # How long the service wants us to wait before the next poll.
 
 
 @dataclass(frozen=True, slots=True)

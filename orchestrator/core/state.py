@@ -222,6 +222,7 @@ class Run:
     remote_id: str | None = None
     found: bool = False  # `remote_id` was read off the history, and not given in a reply.
     memo: dict[str, Scalar] = field(default_factory=dict)
+    poll_after: datetime | None = None  # From the `Retry-After` of the accepted start.
     missing_since: datetime | None = None
     cancel_by: str | None = None
     owners: tuple[str, ...] = ()  # The target's owners, who are alerted even if it leaves the plan.
@@ -357,6 +358,7 @@ class Gate:
     """Stops all starts: for one service while it throttles us, or under `EVERYTHING` for a pause."""
 
     until: datetime | None = None
+    told_until: datetime | None = None  # The end of the long stop that has been alerted.
     pause: Pause | None = None
 
 

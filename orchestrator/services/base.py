@@ -90,6 +90,7 @@ class NothingToDo:
 class Accepted:
     id: str | None = None  # Without one, the engine finds the run by comparing `look` before and after.
     ended: RemoteRun | None = None  # Set when the reply is already the outcome.
+    retry_after: timedelta | None = None  # How long the service wants us to wait before the first poll.
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,3 +20,8 @@ def kind_class(kind: str) -> type[Kind[Any]]:
     module, _, name = KINDS[kind].partition(":")
     found: type[Kind[Any]] = getattr(import_module(f"orchestrator.services.{module}"), name)
     return found
+
+
+def calls_a_minute(service: str) -> int | None:
+    """The limit that an address's service publishes, if any. Power BI publishes none for refreshes."""
+    return {"fabric": 200, "dbt_cloud": 5000}.get(service.partition(":")[0])

@@ -15,9 +15,9 @@ from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
-from orchestrator.core.runs import retry
+from orchestrator.core.runs import retry, throttling
 from orchestrator.core.runs.lifecycle import cleared, published, record_of, remember, with_good, with_job_run
-from orchestrator.core.state import Deferral, Gate, LastFailure, LastRefresh, Run, RunStatus, TargetState
+from orchestrator.core.state import Deferral, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
 MESSAGE_KEPT = 1000
 _UNLISTED_KEPT = 50
@@ -125,10 +125,9 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     spent = None
     if retry.is_free(problem) and not run.cancel_by:
         began = remote is not None or run.status in (RunStatus.RUNNING, RunStatus.LOST)
-        deferral = retry.deferral(state, problem, draft.now, ran=began)
+        deferral = retry.deferral(state, throttling.obeyed(problem), draft.now, ran=began)
         if problem.fault is Fault.THROTTLED:
-            until = draft.now + problem.retry_after if problem.retry_after else deferral.until
-            throttle(draft, run.address.service, min(until, deferral.until))
+            throttling.throttle(draft, run.address.service, problem, deferral.until)
         spent = retry.past_bound(deferral)
         if spent is None:
             _defer(draft, key, deferral, remote, began=began)
@@ -180,12 +179,6 @@ def _defer(draft: Draft, key: str, deferral: Deferral, remote: RemoteRun | None,
     retried = bool(state.setback and state.setback.request == run.request)
     request = state.request or (None if retried else run.request)
     draft.put("targets", key, replace(cleared(state, RunStatus.DEFERRED), deferral=deferral, request=request))
-
-
-def throttle(draft: Draft, service: str, until: datetime) -> None:
-    """Stop every instance from calling the service."""
-    gate = draft.state.gates.get(service)
-    draft.put("gates", service, Gate(until=max(until, (gate and gate.until) or until)))
 
 
 def withdraw(draft: Draft, key: str) -> None:

@@ -1,16 +1,27 @@
 """How often to poll a run: every tick when it matters, and seldom when it does not."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from orchestrator.core.admit.admission import pools_held
 from orchestrator.core.assess.cache import VerdictCache
+from orchestrator.core.draft import Draft
 from orchestrator.core.loads.job_runs import known_duration
 from orchestrator.core.state import Run, RunStatus
 
 TICKS_APART_MAX = 12
+PUT_OFF_MAX = timedelta(minutes=10)  # The longest `Retry-After` that is kept to for one run.
 _TICKS_APART_SOON = 3
 # As shares of the usual duration: when its end is near, and when it has clearly overrun.
 _NEAR, _OVERRUN = 0.85, 2.0
+
+
+def put_off(draft: Draft, key: str, wait: timedelta) -> None:
+    """Store when the service wants its first poll, since another instance will make it."""
+    state = draft.state.targets[key]
+    assert state.active is not None
+    run = replace(state.active, poll_after=draft.now + min(wait, PUT_OFF_MAX))
+    draft.put("targets", key, replace(state, active=run))
 
 
 def awaited_pools(cache: VerdictCache) -> set[str]:

@@ -43,6 +43,7 @@ class Ledger:
         self.storage = storage
         self.clock = clock
         self.listeners: list[Listener] = []  # Each is told of this process's commits, under its lock.
+        self.on_nudge: Callable[[str, str], None] = lambda key, run_id: None
         self._journal = Journal(storage)
         self._lock = threading.RLock()
 
@@ -203,6 +204,8 @@ class Ledger:
 
     def nudge(self, runs: Sequence[tuple[str, str]]) -> None:
         """Ask a worker to start each run. The timer asks again for any that is not claimed."""
+        for key, run_id in runs:
+            self.on_nudge(key, run_id)
         try:
             for key, run_id in runs:
                 body = json.dumps({"format": rows.FORMAT, "target": key, "run": run_id})

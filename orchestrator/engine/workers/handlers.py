@@ -8,7 +8,7 @@ from orchestrator.core.loads.events import JobEvent
 from orchestrator.engine.events import Events
 from orchestrator.engine.poison import Poison
 from orchestrator.engine.workers.backlog import Backlogs
-from orchestrator.engine.workers.starter import Starter
+from orchestrator.engine.workers.starts import Starts
 from orchestrator.errors import UserError
 from orchestrator.storage.base import DEQUEUE_COUNT_MAX, EVENTS_QUEUE, REFRESH_QUEUE
 
@@ -23,9 +23,9 @@ class Delivery:
 class Handlers:
     """A handler that raises leaves its message on the queue. One that no retry can mend is kept at once."""
 
-    def __init__(self, events: Events, starter: Starter, poison: Poison, backlogs: Backlogs) -> None:
+    def __init__(self, events: Events, starts: Starts, poison: Poison, backlogs: Backlogs) -> None:
         self._events = events
-        self._starter = starter
+        self._starts = starts
         self._poison = poison
         self._backlogs = backlogs
 
@@ -42,7 +42,7 @@ class Handlers:
 
     def refresh_request(self, message: Delivery) -> None:
         try:
-            self._starter.handle(message.body)
+            self._starts.handle(message.body)
         except UserError as error:
             self._poison.keep(REFRESH_QUEUE, message.body, message.id, message.inserted_at, str(error))
 
@@ -65,7 +65,7 @@ class Handlers:
         if queue == EVENTS_QUEUE:
             self._events.record(_read(message))
         else:
-            self._starter.handle(message.body)
+            self._starts.handle(message.body)
 
 
 def _read(message: Delivery) -> tuple[JobEvent, ...]:

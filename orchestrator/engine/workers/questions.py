@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.draft import Draft
@@ -10,7 +10,7 @@ from orchestrator.core.loads.events import JobEvent
 from orchestrator.core.plan.graph import JobNode
 from orchestrator.core.plan.types import Address
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
-from orchestrator.core.runs import endings, outside, retry, starting
+from orchestrator.core.runs import outside, retry, starting, throttling
 from orchestrator.core.state import JobState, Run, RunStatus, TargetState
 from orchestrator.engine.services import Services, attempt
 from orchestrator.engine.workers.watched import news_of
@@ -58,11 +58,22 @@ class Answer:
     )  # None means that the run has vanished.
     unstoppable: bool = False  # We tried to cancel the run, and its service cannot.
 
+    @property
+    def retry_after(self) -> timedelta | None:
+        """How long the service wants us to wait before we ask about this run again."""
+        reply = self.reply
+        if isinstance(reply, Problem):
+            return reply.retry_after if is_failed_read(self) else None
+        return reply.retry_after if isinstance(reply, RemoteRun) else None
 
-def ask(services: Services, question: Question, now: datetime) -> Answer | None:
-    """A read that failed has no answer, unless the service told us to stop calling."""
-    answer = _poll(services, question) if isinstance(question, PollRun) else _read(services, question, now)
-    return None if isinstance(answer.reply, Problem) and answer.reply.fault is not Fault.THROTTLED else answer
+
+def ask(services: Services, question: Question, now: datetime) -> Answer:
+    return _poll(services, question) if isinstance(question, PollRun) else _read(services, question, now)
+
+
+def is_failed_read(answer: Answer) -> bool:
+    """Such an answer changes no state. One that tells us to stop calling the service does."""
+    return isinstance(answer.reply, Problem) and answer.reply.fault is not Fault.THROTTLED
 
 
 def _read(services: Services, question: Question, now: datetime) -> Answer:
@@ -96,7 +107,7 @@ def take(draft: Draft, cache: VerdictCache, answer: Answer) -> None:
     active = draft.state.active.get(key)
     if isinstance(reply, Problem):
         until = retry.deferral(TargetState(name=""), reply, draft.now).until
-        endings.throttle(draft, question.address.service, until)
+        throttling.throttle(draft, question.address.service, reply, until)
     elif isinstance(question, CheckIdle) and isinstance(reply, RemoteHistory):
         node = draft.graph.nodes.get(key)
         same_item = node is not None and node.target.address == question.address

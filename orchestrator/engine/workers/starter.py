@@ -1,6 +1,5 @@
 """The worker: read the history, claim the run, and send the start once."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,14 +13,14 @@ from orchestrator.core.draft import Draft, LoadNote
 from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun
-from orchestrator.core.runs import endings, outside, starting
+from orchestrator.core.runs import endings, outside, polling, starting
 from orchestrator.core.runs.parameters import parameters_for
 from orchestrator.core.state import InputState, RunStatus
 from orchestrator.engine.services import Services, attempt
 from orchestrator.engine.store import rows
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.engine.workers.backlog import Backlogs
-from orchestrator.errors import UserError
+from orchestrator.engine.workers.budget import has_room_to_start
 from orchestrator.services.base import Accepted, Load, NothingToDo, Order, Work
 from orchestrator.storage.base import StorageError
 
@@ -52,26 +51,30 @@ class Starter:
         self._services = services
         self._backlogs = backlogs
 
-    def handle(self, body: str | bytes) -> None:
-        """Act on a message of the refresh queue. It is only a nudge, so a repeat does nothing."""
-        try:
-            message = json.loads(body)
-            version, key, run_id = int(message["format"]), str(message["target"]), str(message["run"])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise UserError("this is not a refresh request; ask for one with POST /api/refresh") from None
-        if version > rows.FORMAT:
-            raise UserError(f"this refresh request is in format {version}, which a later release wrote")
-        self.start(key, run_id)
+    def start(
+        self, key: str, run_id: str, handled: Collection[str] = (), claim_by: datetime | None = None
+    ) -> None:
+        """`handled` has the ids of event messages that the caller has recorded and still holds.
 
-    def start(self, key: str, run_id: str, handled: Collection[str] = ()) -> None:
-        """`handled` has the ids of event messages that the caller has recorded and still holds."""
+        After `claim_by` the run is left unclaimed, for a caller whose process may be frozen by then.
+        """
         for _ in range(_ROUNDS_MAX):
             with self._ledger.reading() as cache:
                 admitted = self._admitted(cache, key, run_id)
+                if admitted and not self._may_call(cache, admitted, claim_by):
+                    return
             if admitted is None or self._backlogs.holds(key, admitted.verdict.state, admitted.at, handled):
                 return
-            if self._try_start(admitted, run_id) is not _Claim.PREPARE_AGAIN:
+            if self._try_start(admitted, run_id, claim_by) is not _Claim.PREPARE_AGAIN:
                 return
+
+    def _may_call(self, cache: VerdictCache, admitted: _Admitted, claim_by: datetime | None) -> bool:
+        """A run that is left here keeps its places, and the timer asks for it again."""
+        service = admitted.node.target.address.service
+        return not self._is_past(claim_by) and has_room_to_start(cache.snapshot, service)
+
+    def _is_past(self, moment: datetime | None) -> bool:
+        return moment is not None and self._ledger.clock() > moment
 
     @staticmethod
     def _admitted(cache: VerdictCache, key: str, run_id: str) -> _Admitted | None:
@@ -81,12 +84,14 @@ class Starter:
         sources = {edge.key: source for edge in node.edges if (source := source_of(cache.state, edge))}
         return _Admitted(cache.graph, node, cache.verdicts[key], sources, cache.snapshot.now)
 
-    def _try_start(self, admitted: _Admitted, run_id: str) -> _Claim:
+    def _try_start(self, admitted: _Admitted, run_id: str, claim_by: datetime | None) -> _Claim:
         node, ledger = admitted.node, self._ledger
         address, state = node.target.address, admitted.verdict.state
         history = attempt(lambda: self._services.at(address).look(adoptable=True, ours=state.ours))
         order = history if isinstance(history, Problem) else self._prepare(admitted, run_id)
         known = None if isinstance(history, Problem) else history
+        if self._is_past(claim_by):
+            return _Claim.NOTHING_TO_SEND
         claimed_at, claim = ledger.transact(
             lambda draft: (ledger.clock(), self._claim(draft, admitted, run_id, known, order))
         )
@@ -189,6 +194,8 @@ class Starter:
                 endings.fail(draft, key, reply)
                 return
             starting.accept(draft, key, reply.id or (reply.ended.id if reply.ended else None))
+            if reply.retry_after:
+                polling.put_off(draft, key, reply.retry_after)
             if reply.ended:
                 endings.end(draft, key, reply.ended)
 

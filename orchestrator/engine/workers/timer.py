@@ -2,12 +2,13 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
-from orchestrator.core.admit.admission import throttled_until
 from orchestrator.core.alerting import notices
 from orchestrator.core.draft import Draft
 from orchestrator.core.plan.notation import parse_time
@@ -20,9 +21,10 @@ from orchestrator.engine.store import rows
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.engine.store.sweeper import Sweeper
 from orchestrator.engine.workers.backlog import Backlogs
+from orchestrator.engine.workers.lanes import Lanes
 from orchestrator.engine.workers.outbox import Outbox, sendable
 from orchestrator.engine.workers.poller import Poller
-from orchestrator.engine.workers.questions import Answer, Question, WatchJob, ask, take
+from orchestrator.engine.workers.questions import Answer, Question, ask, is_failed_read, take
 from orchestrator.settings import Settings
 from orchestrator.storage.base import Write
 
@@ -30,9 +32,11 @@ log = logging.getLogger("orchestrator")
 
 HEARTBEAT_TICKS = 3
 NUDGE_TICKS = 3
-WATCH_TICKS = 3
 FORECAST_EVERY = timedelta(minutes=5)
-_PATIENCE = 1.0  # Seconds. Answers that are in by then are committed without waiting for slow ones.
+# A tick stays this long for its answers, or half a tick if that is less: in Azure, an instance may be
+# frozen once the tick returns. A later tick takes the slower answers.
+PATIENCE = timedelta(seconds=3)
+_COMMIT_SECONDS = 0.25  # Answers that are in by then are committed without waiting for the others.
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +65,8 @@ class Timer:
         self._poller = Poller(settings)
         self._outbox = Outbox(ledger, services.context)
         self._sweeper = Sweeper(ledger.storage.state)
-        self._threads = ThreadPoolExecutor(settings.poll_threads, "poll") if settings.poll_threads else None
+        self._threads = Lanes[Answer](settings.poll_threads) if settings.poll_threads else None
+        self._open: dict[Future[Answer], Question] = {}
         self._errands: dict[str, threading.Thread] = {}
         self._done_at: dict[str, datetime] = {}
         self._swept = False  # Whether the last tick swept.
@@ -72,15 +77,10 @@ class Timer:
         ledger.transact(self._digest)
         Plans(ledger).correct_times()
         self._backlogs.review()
+        self._take_arrived()
         with ledger.reading(catch_up=False) as cache:
             now, retention = cache.snapshot.now, cache.graph.plan.retention
-            questions = self._poller.questions(cache)
-            if cache.graph.watched and self._is_due("watch", self._settings.tick * WATCH_TICKS, now):
-                questions += [
-                    WatchJob(node.key, node.job.watch, node, cache.state.jobs.get(node.key))
-                    for node in cache.graph.watched
-                    if node.job.watch and not throttled_until(cache.snapshot, node.job.watch.service)
-                ]
+            questions = self._poller.questions(cache, {one.key for one in self._open.values()})
             free = (item for item in cache.state.active.items() if item[0] not in cache.state.queue_waits)
             admitted = [(key, run) for key, run in free if run.status is RunStatus.ADMITTED]
             forecasting = self._is_due("forecast", FORECAST_EVERY, now) and notices.near_deadlines(cache)
@@ -121,20 +121,34 @@ class Timer:
         self._ledger.transact(lambda draft: notices.warn_of_deadlines(draft, self._ledger.cache, forecast))
 
     def _ask_all(self, questions: list[Question]) -> None:
-        if self._threads is None or len(questions) < 2:
+        if self._threads is None:
             self._take(map(self._ask, questions))
             return
-        pending = {self._threads.submit(self._ask, question) for question in questions}
-        while pending:
-            done, pending = wait(pending, _PATIENCE)
-            self._take(future.result() for future in done)
+        asked = {
+            self._threads.submit(one.address, object(), partial(self._ask, one)): one for one in questions
+        }
+        self._open |= asked
+        until = time.monotonic() + min(PATIENCE, self._settings.tick / 2).total_seconds()
+        while (pending := asked.keys() & self._open.keys()) and (left := until - time.monotonic()) > 0:
+            wait(pending, min(left, _COMMIT_SECONDS))
+            self._take_arrived()
 
-    def _ask(self, question: Question) -> Answer | None:
+    def _take_arrived(self) -> None:
+        arrived = [future for future in self._open if future.done()]
+        for future in arrived:
+            del self._open[future]
+        self._take(future.result() for future in arrived)
+
+    def _ask(self, question: Question) -> Answer:
         return ask(self._services, question, self._ledger.clock())
 
-    def _take(self, answers: Iterable[Answer | None]) -> None:
+    def _take(self, answers: Iterable[Answer]) -> None:
         others = []
-        for answer in filter(None, answers):
+        for answer in answers:
+            if answer.retry_after:
+                self._poller.put_off(answer.question, self._ledger.clock(), answer.retry_after)
+            if is_failed_read(answer):
+                continue
             if not isinstance(answer.reply, list):
                 others.append(answer)
             elif answer.reply:  # A watched job's runs are recorded like any other events.
@@ -158,7 +172,7 @@ class Timer:
 
     def close(self) -> None:
         if self._threads:
-            self._threads.shutdown()
+            self._threads.close(0)  # The next process asks again.
         for thread in self._errands.values():
             thread.join()
 

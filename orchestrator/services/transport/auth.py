@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
@@ -12,6 +13,7 @@ from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import Context, ServiceError
 from orchestrator.services.transport.clouds import cloud_of, require_https
 from orchestrator.services.transport.clouds import is_loopback as is_loopback
+from orchestrator.services.transport.deadline import in_background, seconds_left
 from orchestrator.settings import is_unresolved
 
 if TYPE_CHECKING:
@@ -105,12 +107,26 @@ class EntraToken:
         self._context, self._scope, self._source = context, scope, source
         self._lock = threading.Lock()
         self._cached: tuple[str, datetime] | None = None
+        self._fetching: Future[tuple[str, datetime]] | None = None
 
     def header(self) -> str:
         with self._lock:
-            if self._cached is None or self._context.clock() >= self._cached[1] - RENEW_BEFORE:
-                self._cached = self._fetch()
-            return self._cached[0]
+            if self._cached and self._context.clock() < self._cached[1] - RENEW_BEFORE:
+                return self._cached[0]
+            # Callers share one fetch, and each waits for it only until its own deadline.
+            fetching = self._fetching = self._fetching or in_background(self._fetch)
+        try:
+            token = fetching.result(seconds_left())
+            with self._lock:
+                if self._fetching is fetching:
+                    self._cached = token
+            return token[0]
+        except TimeoutError as error:
+            raise ServiceError(_sign_in_problem(error)) from None
+        finally:
+            with self._lock:
+                if self._fetching is fetching:
+                    self._fetching = None
 
     def forget(self, header: str) -> None:
         with self._lock:

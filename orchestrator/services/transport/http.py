@@ -7,7 +7,6 @@ would carry one target's cookies to the next.
 import json as jsonlib
 import logging
 import re
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -22,8 +21,8 @@ from orchestrator.core.remote import Fault, Problem
 from orchestrator.parsing.text import masked
 from orchestrator.services.base import Context, ServiceError
 from orchestrator.services.transport.auth import Credential, is_loopback
+from orchestrator.services.transport.deadline import CALL_SECONDS, deadline, seconds_left
 
-TIMEOUT_SECONDS = 30.0
 CONNECT_SECONDS = 10.0
 REPLY_BYTES_MAX = 32 * 2**20
 MESSAGE_LENGTH_MAX = 600
@@ -116,9 +115,12 @@ class Api:
         json: Any = None,
         content: bytes | None = None,
         headers: Mapping[str, str] | None = None,
-        timeout: float = TIMEOUT_SECONDS,
+        timeout: float = CALL_SECONDS,
     ) -> Reply:
-        """The reply, whatever its status. `start` marks a request that must not take effect twice."""
+        """The reply, whatever its status. `start` marks a request that must not take effect twice.
+
+        `timeout` is for all of the call: the token, the connection, and the reply to its last byte.
+        """
         url = self.base_url + path
         if params:
             url += ("&" if "?" in url else "?") + urlencode(params, quote_via=quote, safe="$")
@@ -127,12 +129,18 @@ class Api:
             content, sent["content-type"] = jsonlib.dumps(json).encode(), "application/json"
         if headers:
             sent.update((name.lower(), value) for name, value in headers.items())
+        with deadline(timeout):
+            return self._signed(method, url, sent, content, start)
+
+    def _signed(
+        self, method: str, url: str, sent: dict[str, str], content: bytes | None, start: bool
+    ) -> Reply:
         if self._credential is None:
-            return self._exchange(method, url, sent, content, timeout, start)
+            return self._exchange(method, url, sent, content, start)
 
         began = self.context.clock()
         sent["authorization"] = self._credential.header()
-        reply = self._exchange(method, url, sent, content, timeout, start)
+        reply = self._exchange(method, url, sent, content, start)
         if reply.status != 401 and not _token_expired(reply):
             return reply
         # A refused token means that nothing took effect, so even a start may go again, if it goes soon.
@@ -140,7 +148,7 @@ class Api:
         sent["authorization"] = self._credential.header()
         if start and self.context.clock() - began > RESEND_WITHIN:
             raise _broken(f"The token for {self.service} had expired.", "TokenExpired", start=False)
-        return self._exchange(method, url, sent, content, timeout, start)
+        return self._exchange(method, url, sent, content, start)
 
     def problem(self, reply: Reply, *, start: bool = False) -> Problem:
         """What an error reply means."""
@@ -181,8 +189,9 @@ class Api:
         return max(timedelta(seconds=1), min(wait, RETRY_AFTER_MAX))
 
     def _exchange(
-        self, method: str, url: str, headers: dict[str, str], body: bytes | None, timeout: float, start: bool
+        self, method: str, url: str, headers: dict[str, str], body: bytes | None, start: bool
     ) -> Reply:
+        timeout = seconds_left()
         connect = min(timeout, CONNECT_SECONDS)
         limits = {"timeout": {"connect": connect, "pool": connect, "read": timeout, "write": timeout}}
         # httpx quotes URLs and header values in its errors, so only the error's class is passed on.
@@ -190,7 +199,7 @@ class Api:
             request = httpx.Request(method, _parsed(url), headers=headers, content=body, extensions=limits)
             transport = self.context.transport or _network(request.url.scheme, request.url.host)
             response = transport.handle_request(request)
-            return Reply(response.status_code, response.headers, _read(response, timeout))
+            return Reply(response.status_code, response.headers, _read(response))
         except _UNSENDABLE as error:
             message = f"The URL or a header for {self.service} is not valid ({type(error).__name__})."
             raise ServiceError.permanent(message, "BadRequest") from None
@@ -214,15 +223,14 @@ class ReplyTooLarge(httpx.ReadError):
     """The reply passed the size limit. Users see this class's name in the message."""
 
 
-def _read(response: httpx.Response, timeout: float) -> bytes:
-    # httpx times each read, so a reply that trickles would otherwise hold a worker for ever.
-    deadline, content = time.monotonic() + timeout, bytearray()
+def _read(response: httpx.Response) -> bytes:
+    content = bytearray()
     try:
         for chunk in response.iter_bytes():
             content += chunk
             if len(content) > REPLY_BYTES_MAX:
                 raise ReplyTooLarge("")
-            if time.monotonic() > deadline:
+            if not seconds_left():
                 raise httpx.ReadTimeout("")
     finally:
         response.close()
@@ -245,8 +253,10 @@ def _network(scheme: str, host: str) -> httpx.BaseTransport:
 
 @cache
 def _pool(proxy: str | None) -> httpx.BaseTransport:
+    from orchestrator.services.transport.sockets import bounded_transport  # httpcore is slow to import.
+
     logging.getLogger("httpcore").setLevel(logging.INFO)  # At DEBUG, httpcore logs headers.
-    return httpx.HTTPTransport(proxy=proxy, retries=0)
+    return bounded_transport(proxy)
 
 
 def segment(value: object) -> str:

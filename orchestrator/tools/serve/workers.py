@@ -13,7 +13,7 @@ log = logging.getLogger("orchestrator")
 
 POLL_SECONDS = 0.5  # For messages that other processes send.
 FIRST_TICK_SECONDS = 3
-REFRESH_WORKERS = 8  # Each waits on a service for most of its time.
+REFRESH_WORKERS = 8  # Half of them may wait for a start, and the rest stay free.
 
 
 class Workers:
@@ -29,6 +29,7 @@ class Workers:
         """Returns once the timer has ticked, unless a slow service or store holds that up."""
         pump = self._app.pump
         self._app.backlogs.begin_serving()
+        self._app.starts.begin_serving()
         self._spawn("timer", self._tick)
         self._spawn(EVENTS_QUEUE, self._drain, EVENTS_QUEUE, pump.job_events, POLL_SECONDS)
         for number in range(REFRESH_WORKERS):
@@ -45,7 +46,8 @@ class Workers:
         until = time.monotonic() + patience
         for thread in self._threads:
             thread.join(max(until - time.monotonic(), 0))
-        return not any(thread.is_alive() for thread in self._threads)
+        started = self._app.starts.close(max(until - time.monotonic(), 0))
+        return started and not any(thread.is_alive() for thread in self._threads)
 
     def _spawn(self, name: str, work: Callable[..., None], *args: object) -> None:
         self._threads.append(threading.Thread(target=work, args=args, name=name, daemon=True))

@@ -1,0 +1,71 @@
+"""A service that asks us to stop calling: for how long we do, who is told, and how a person lifts it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.draft import Draft
+from orchestrator.core.formatting import TimeFormat
+from orchestrator.core.history import record_id
+from orchestrator.core.remote import Fault, Problem
+from orchestrator.core.state import EVERYTHING, Gate
+
+ALERT_ABOVE = timedelta(minutes=15)
+OBEYED_MAX = timedelta(hours=1)  # One odd reply must not close a service for a day.
+PROBE_EVERY = timedelta(minutes=15)
+_TARGETS_NAMED = 20
+
+
+def obeyed(problem: Problem) -> Problem:
+    """The problem with the wait that we keep to. A very long stop is tested by calling again."""
+    too_long = problem.fault is Fault.THROTTLED and (problem.retry_after or timedelta()) > OBEYED_MAX
+    return replace(problem, retry_after=PROBE_EVERY) if too_long else problem
+
+
+def throttle(draft: Draft, service: str, problem: Problem, otherwise: datetime) -> None:
+    """Stop every instance from calling the service. `otherwise` is the end if the service names none."""
+    gate, wait = draft.state.gates.get(service) or Gate(), obeyed(problem).retry_after
+    until = draft.now + wait if wait else otherwise
+    gate = replace(gate, until=max(until, gate.until or until))
+    asked = problem.retry_after or timedelta()
+    if asked > ALERT_ABOVE and not (gate.told_until and draft.now < gate.told_until):
+        gate = replace(gate, told_until=draft.now + asked)
+        _alert(draft, service, problem, draft.now + asked, until)
+    draft.put("gates", service, gate)
+
+
+def _alert(draft: Draft, service: str, problem: Problem, asked: datetime, until: datetime) -> None:
+    fmt = TimeFormat(draft.graph.plan.zone, draft.now)
+    nodes = [node for node in draft.graph.targets() if node.target.address.service == service]
+    draft.alert(
+        Alert(
+            id=record_id(draft.now, "throttled", service),
+            event=AlertEvent.STUCK,
+            at=draft.now,
+            subject="The service",
+            title=f"The service has stopped our calls until {fmt.time(asked)}",
+            text=f"{problem.message} Nothing is started or polled there. The next try is {fmt.at(until)}; "
+            "`refreshctl resume --all` tries at once.",
+            targets=tuple(node.name for node in nodes[:_TARGETS_NAMED]),
+            target_count=len(nodes),
+            owners=tuple(dict.fromkeys(owner for node in nodes for owner in node.target.owners)),
+        )
+    )
+
+
+def lift(draft: Draft, keys: Collection[str] | None) -> None:
+    """Call the services of these targets again at once. None stands for every service."""
+    nodes = draft.graph.nodes
+    services = set(draft.state.gates) if keys is None else {nodes[key].target.address.service for key in keys}
+    services &= set(draft.state.gates) - {EVERYTHING}
+    for service in sorted(services):
+        draft.put("gates", service, None)
+    put_off = [
+        (key, replace(state, deferral=replace(state.deferral, until=draft.now)))
+        for key, state in sorted(draft.state.targets.items())
+        if state.deferral and state.deferral.problem.fault is Fault.THROTTLED
+        if state.deferral.until > draft.now and key in nodes and nodes[key].target.address.service in services
+    ]
+    for key, state in put_off[: draft.rows_max // 2]:  # Any that do not fit wait out their own deferral.
+        draft.put("targets", key, state)

@@ -1,0 +1,136 @@
+"""Where starts run: for a queued request, and in the invocation that admitted the run."""
+
+import json
+import logging
+import threading
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+
+from orchestrator.engine.store import rows
+from orchestrator.engine.store.ledger import Ledger
+from orchestrator.engine.workers.lanes import Lanes
+from orchestrator.engine.workers.starter import Starter
+from orchestrator.errors import UserError
+from orchestrator.settings import Settings
+
+log = logging.getLogger("orchestrator")
+
+CLAIM_WITHIN = timedelta(
+    seconds=5
+)  # An invocation leaves a run to the queue if it has not claimed it by then.
+HAND_OVERS_MAX = 16  # For each invocation. The queue spreads the rest over instances.
+_SEND_SECONDS = 2.0  # After the last claim, the invocation stays this long for the start to leave.
+_WIDTH = 8
+# How many of the queue's workers may wait for their start. Functions has 24 of them, and `serve` has 8.
+_WAITERS_IN_FUNCTIONS, _WAITERS_IN_SERVE = 16, 4
+
+
+@dataclass
+class _HandOver:
+    handled: Collection[str]
+    runs: list[tuple[str, str]] = field(default_factory=list)
+    futures: list[Future[None]] = field(default_factory=list)
+    claim_by: datetime | None = None
+
+
+_hand_over: ContextVar[_HandOver | None] = ContextVar("hand_over", default=None)
+
+
+class Starts:
+    def __init__(self, ledger: Ledger, starter: Starter, settings: Settings) -> None:
+        self._ledger = ledger
+        self._starter = starter
+        self._lanes = Lanes[None](_WIDTH) if settings.poll_threads else None
+        self._waiters = threading.Semaphore(_WAITERS_IN_FUNCTIONS)
+        ledger.on_nudge = self._note
+
+    def begin_serving(self) -> None:
+        self._waiters = threading.Semaphore(_WAITERS_IN_SERVE)
+
+    def handle(self, body: str | bytes) -> None:
+        """Act on a message of the refresh queue. It is only a nudge, so a repeat does nothing."""
+        key, run_id = _read(body)
+        if self._lanes is None:
+            self._starter.start(key, run_id)
+            return
+        with self._ledger.reading() as cache:
+            run = cache.state.active.get(key)
+        if run is None or run.id != run_id:
+            return
+        future = self._lanes.submit(run.address, run_id, partial(self._starter.start, key, run_id))
+        # Waiting keeps the instance awake, and the message on its queue. Some workers always stay free:
+        # if a start that nobody waits for is lost, the timer asks for it again.
+        waiters = self._waiters
+        if not waiters.acquire(blocking=False):
+            future.add_done_callback(_log_failure)
+            return
+        try:
+            future.result()
+        finally:
+            waiters.release()
+
+    @contextmanager
+    def handing_over(self, handled: Collection[str] = ()) -> Iterator[None]:
+        """Also try to start the runs that the block admits, since the queue's function may be asleep.
+
+        Their requests are queued all the same. `handled` has the ids of the event messages that the block
+        records.
+        """
+        mine = _HandOver(handled)
+        token = _hand_over.set(mine)
+        try:
+            yield
+        finally:
+            _hand_over.reset(token)
+        if self._lanes is None:
+            for key, run_id in mine.runs:
+                self._try(key, run_id, handled, mine.claim_by)
+        elif mine.claim_by:
+            left = min(mine.claim_by - self._ledger.clock(), CLAIM_WITHIN).total_seconds()
+            wait(mine.futures, max(left + _SEND_SECONDS, 0))
+
+    def _note(self, key: str, run_id: str) -> None:
+        mine = _hand_over.get()
+        if mine is None or len(mine.runs) >= HAND_OVERS_MAX:
+            return
+        mine.runs.append((key, run_id))
+        mine.claim_by = self._ledger.clock() + CLAIM_WITHIN
+        node = self._ledger.cache.graph.nodes.get(key)
+        if self._lanes and node:
+            work = partial(self._try, key, run_id, mine.handled, mine.claim_by)
+            mine.futures.append(self._lanes.submit(node.target.address, (run_id, "hand-over"), work))
+
+    def _try(self, key: str, run_id: str, handled: Collection[str], claim_by: datetime | None) -> None:
+        """The invocation's own work is stored, so no failure here may fail it."""
+        token = _hand_over.set(None)  # What this start admits in turn goes by the queue.
+        try:
+            self._starter.start(key, run_id, handled, claim_by)
+        except Exception as error:
+            log.warning("a start was left to the queue: %s", type(error).__name__)
+        finally:
+            _hand_over.reset(token)
+
+    def close(self, patience: float) -> bool:
+        """False if a start is still under way after `patience` seconds."""
+        return self._lanes is None or self._lanes.close(patience)
+
+
+def _read(body: str | bytes) -> tuple[str, str]:
+    try:
+        message = json.loads(body)
+        version, key, run_id = int(message["format"]), str(message["target"]), str(message["run"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise UserError("this is not a refresh request; ask for one with POST /api/refresh") from None
+    if version > rows.FORMAT:
+        raise UserError(f"this refresh request is in format {version}, which a later release wrote")
+    return key, run_id
+
+
+def _log_failure(future: Future[None]) -> None:
+    if not future.cancelled() and (error := future.exception()):
+        log.warning("a start was left to the timer: %s", type(error).__name__)
