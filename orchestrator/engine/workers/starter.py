@@ -8,6 +8,7 @@ from enum import Enum, auto
 from orchestrator.core.admit.admission import may_start
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.readiness import saw_the_same
+from orchestrator.core.assess.reads import fed_by
 from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.draft import Draft, LoadNote
 from orchestrator.core.loads.job_runs import source_of
@@ -144,6 +145,8 @@ class Starter:
         if isinstance(parameters, Problem):
             return parameters
 
+        changed = admitted.verdict.basis.tables
+
         def prepare() -> Order | NothingToDo:
             work = Work(
                 target=admitted.node.name,
@@ -155,6 +158,10 @@ class Starter:
                 loads=loads,
                 since=state.good.as_of if state.good else None,
                 manual=state.wanted is not None,
+                changed=changed or (),
+                unchanged=()
+                if changed is None
+                else tuple(name for name in target.reads if name not in changed),
                 retry_of=setback.remote_id
                 if setback and not (setback.final or admitted.verdict.new_load)
                 else None,
@@ -176,9 +183,14 @@ class Starter:
             last = rows.load_key(key, admitted.sources[key].serial)
             found = list(self._ledger.storage.state.range(rows.load_key(key, seen + 1), rows.end_of(last)))
             notes = [rows.decode(LoadNote, row.value) for row in found]
-            if all(row.key != rows.load_key(key, success.serial) for row in found):
+            if all(row.key < rows.load_key(key, success.serial) for row in found):
                 notes.append(LoadNote(at=success.ended_at))
-            loads += [Load(edge.name, note.run_id, note.at, note.changes, address) for note in notes]
+            loads += [
+                Load(
+                    edge.name, note.run_id, note.at, note.changes, address, fed_by(admitted.node, note.tables)
+                )
+                for note in notes
+            ]
         return tuple(loads)
 
     def _store(self, key: str, run_id: str, reply: Accepted | Problem) -> None:

@@ -1,0 +1,274 @@
+"""Inputs by table, `early`, and refreshing by `reads`."""
+
+import pytest
+
+from orchestrator.core.loads.events import JobEvent, TableReport
+from orchestrator.planning.loader import PlanError, load_plan
+from tests.support.world import World
+
+SALES, RETURNS, CUSTOMER = "marts.fct_sales", "marts.fct_returns", "marts.dim_customer"
+ALL = [SALES, RETURNS, CUSTOMER]
+READS = {"Orders": SALES, "Customer": [CUSTOMER]}
+
+
+def failed(name, status="failed"):
+    return {"name": name, "status": status}
+
+
+def same(name):
+    return {"name": name, "changed": False}
+
+
+def by_table(*tables, **keys):
+    return {"name": "dbt", "tables": list(tables), **keys}
+
+
+@pytest.fixture
+def shop():
+    world = World(dedicated=True)
+    world.model("Sales", after=by_table(SALES, CUSTOMER))
+    world.model("Returns", after=by_table(RETURNS, CUSTOMER))
+    return world
+
+
+def test_only_the_readers_of_a_failed_table_wait(shop):
+    shop.model("Refunds", after=by_table("FCT_RETURNS", RETURNS), owners="care")
+    shop.model("Margin", after=by_table("margin"))
+    tables = ['"wh"."marts"."fct_sales"', CUSTOMER, failed(RETURNS), failed("margin", "skipped")]
+    shop.at("01:00").failed("dbt", tables=tables).at("12:00")
+    assert (shop.starts, shop.state("Sales")) == ([("01:00", "Sales")], "fresh")
+    assert shop.why("Returns") == "Waiting for marts.fct_returns, which failed in dbt; 2 reports wait for it."
+    assert (
+        shop.why("Margin") == "Waiting for margin, which was skipped in dbt because marts.fct_returns failed."
+    )
+    assert shop.alerts == [("job_failed", "dbt")]
+    shop.succeeded("dbt", partial=True, tables=[RETURNS, "margin"]).at("13:00")
+    assert sorted(name for _, name in shop.starts) == ["Margin", "Refunds", "Returns", "Sales"]
+
+
+def test_the_alert_names_the_table_and_its_readers_alone(shop):
+    shop.send("dbt", "failed", tables=[SALES, CUSTOMER, failed(RETURNS)]).app.pump.drain()
+    with shop.app.ledger.reading() as cache:
+        (alert,) = [one.alert for one in cache.state.outbox.values()]
+    assert (RETURNS in alert.title, alert.targets) == (True, ("Returns",))
+
+
+def test_it_waits_for_the_runs_end_and_a_table_reported_twice_is_one_load(shop):
+    shop.started("dbt", run_id="1").at("00:10").started("dbt", run_id="1", tables=ALL).at("00:30")
+    assert (shop.starts, shop.why("Sales")) == ([], "Waiting for dbt (running since 00:00).")
+    assert shop.succeeded("dbt", run_id="1", tables=ALL).at("02:00").times("Sales") == ["00:30"]
+
+
+def test_each_table_must_be_of_the_day(shop):
+    shop.succeeded("dbt", tables=ALL).on("tue", "01:00").succeeded("dbt", partial=True, tables=[SALES])
+    assert shop.at("02:00").why("Sales") == "Waiting for marts.dim_customer, which dbt has not built again."
+    shop.succeeded("dbt", partial=True, tables=[CUSTOMER]).at("03:00")
+    assert (shop.times("Sales"), shop.times("Returns")) == (["00:00", "02:00"], ["00:00"])
+
+
+@pytest.mark.parametrize("named_before", [True, False])
+def test_a_load_with_no_tables_speaks_for_all(shop, named_before):
+    if named_before:
+        shop.succeeded("dbt", partial=True, tables=["other"])
+    assert shop.at("01:00").succeeded("dbt").at("02:00").starts == [("01:00", "Returns"), ("01:00", "Sales")]
+
+
+def test_a_crash_holds_the_tables_that_the_run_had_not_reported(shop):
+    shop.started("dbt", run_id="1").started("dbt", run_id="1", tables=[SALES, CUSTOMER]).at("01:00")
+    shop.failed("dbt", run_id="1").at("02:00")
+    assert (shop.starts, shop.why("Returns")) == ([("01:00", "Sales")], "Waiting for dbt (failed at 01:00).")
+
+
+def test_a_failure_that_belongs_to_no_table_puts_all_in_doubt(shop):
+    tables = tuple(TableReport(name=name) for name in ALL)
+    event = JobEvent(
+        id="1", received_at=shop.clock(), job="dbt", status="failed", tables=tables, other_failure=True
+    )
+    shop.app.events.enqueue([event])
+    assert shop.at("01:00").starts == []
+
+
+def test_a_table_that_a_whole_run_does_not_name_alerts(shop):
+    shop.succeeded("dbt", partial=True, tables=[SALES]).at("01:00")
+    assert shop.alerts == []
+    shop.succeeded("dbt", tables=[SALES, CUSTOMER]).at("02:00")
+    assert shop.alerts == [("table_missing", "dbt")]
+    assert shop.why("Returns") == "Waiting for marts.fct_returns, which dbt has never built."
+
+
+def test_a_name_that_matches_several_tables_waits_for_all(world):
+    world.model("Sales", after=by_table("sales"))
+    assert world.failed("dbt", tables=["eu.sales", failed("us.sales")]).at("01:00").starts == []
+    assert world.succeeded("dbt", partial=True, tables=["us.sales"]).times("Sales") == ["01:00"]
+
+
+def test_a_backfill_of_a_table_refreshes_its_readers_and_keeps_them_fresh(shop):
+    shop.succeeded("dbt", tables=ALL).at("09:00")
+    shop.succeeded("dbt", tables=[SALES], partial=True, business_date="2026-02-20").at("10:00")
+    assert (shop.times("Sales"), shop.times("Returns")) == (["00:00", "09:00"], ["00:00"])
+    assert (shop.state("Sales"), shop.state("Returns")) == ("fresh", "fresh")
+
+
+def test_a_reader_gets_the_parameters_of_the_run_that_built_its_table(world):
+    world.add(world.sim.webhook.add_hook("Copy"), after=by_table(SALES), parameters={"n": "{{n}}"})
+    world.failed("dbt", tables=[SALES, failed(RETURNS)], parameters={"n": 7})
+    assert [run.request["parameters"] for run in world.at("00:10").sim.log] == [{"n": 7}]
+
+
+@pytest.fixture
+def early():
+    """A run that began at 01:00 has reported the tables of Sales at 01:10."""
+    world = World(dedicated=True)
+    world.model("Sales", after=by_table(SALES, CUSTOMER, early=True), reads=READS)
+    world.at("01:00").started("dbt", run_id="1").started("dbt", run_id="1", tables=[SALES])
+    assert "marts.dim_customer, which dbt has yet to report" in world.at("01:10").why("Sales")
+    return world.started("dbt", run_id="1", tables=[CUSTOMER])
+
+
+@pytest.mark.parametrize("at", ["01:12", "02:00"])
+@pytest.mark.parametrize(
+    ("status", "tables"),
+    [("succeeded", ALL), ("succeeded", None), ("failed", [failed(RETURNS)]), ("failed", None)],
+)
+def test_the_run_that_reported_an_early_table_neither_holds_nor_spoils(early, at, status, tables):
+    early.at(at).report("dbt", status, run_id="1", tables=tables).at("03:00")
+    assert (early.times("Sales"), early.state("Sales")) == (["01:10"], "fresh")
+
+
+def test_a_table_that_fails_after_it_was_reported_takes_fresh_away(early):
+    assert early.at("01:30").state("Sales") == "fresh"
+    assert early.failed("dbt", run_id="1", tables=[failed(SALES)]).at("02:00").state("Sales") == "waiting"
+    early.succeeded("dbt", run_id="2", partial=True, tables=[SALES]).at("03:00")
+    assert (early.times("Sales"), early.state("Sales")) == (["01:10", "02:00"], "fresh")
+
+
+def test_any_other_open_run_holds_and_spoils_an_early_reader(early):
+    early.at("01:12").started("dbt", run_id="2").at("01:40")
+    assert (early.times("Sales"), early.state("Sales")) == (["01:10"], "waiting")
+    early.succeeded("dbt", run_id="2", partial=True, tables=["other"])
+    assert early.times("Sales") == ["01:10", "01:40"]
+
+
+def test_a_run_that_ends_after_the_days_end_leaves_its_early_readers_fresh(world):
+    world.model("Sales", after=by_table(SALES, early=True))
+    world.skip_to("22:30").started("dbt", run_id="1", tables=[SALES]).at("23:20").succeeded("dbt", run_id="1")
+    assert (world.at("06:00").times("Sales"), world.state("Sales")) == (["22:30"], "fresh")
+
+
+def refreshed(world):
+    """What each refresh named. None is the whole model."""
+    bodies = [run.request.get("objects") for run in world.sim.log if run.by == "api"]
+    return [body and ["/".join(entry.values()) for entry in body] for body in bodies]
+
+
+def night(world, day, *tables, **fields):
+    return world.on(day, "01:00").succeeded("dbt", tables=list(tables) or None, **fields).at("02:00")
+
+
+def reader(*, dedicated=True, reads=READS, **keys):
+    world = World(dedicated=dedicated)
+    model = world.model("Sales", **{"after": "dbt", "reads": reads, **keys})
+    model.tables = {name: ["2025", "2026"] for name in reads}
+    return world
+
+
+@pytest.mark.parametrize("after", ["dbt", by_table(SALES, CUSTOMER)], ids=str)
+def test_a_refresh_names_only_the_tables_whose_sources_changed(after):
+    world = night(reader(after=after), "mon", SALES, CUSTOMER)
+    night(night(world, "tue", SALES, same(CUSTOMER)), "wed", same(SALES), same(CUSTOMER))
+    assert (refreshed(world), world.state("Sales")) == ([None, ["Orders"]], "fresh")
+    assert "needed no refresh" in world.why("Sales")
+    night(world, "thu").do("refresh", "Sales")
+    assert refreshed(world)[2:] == [None, None]
+
+
+def test_changes_add_up_over_refreshes_that_failed():
+    world = night(reader(attempts=1), "mon", SALES, CUSTOMER)
+    world.models["Sales"].outcome = "failed"
+    night(world, "tue", same(SALES), CUSTOMER).models["Sales"].outcome = "succeeded"
+    assert refreshed(night(world, "wed", SALES, same(CUSTOMER)))[1:] == [["Customer"], ["Orders", "Customer"]]
+
+
+def test_always_and_sources_that_nobody_reports_go_with_every_load():
+    world = reader(reads={**READS, "Calendar": "always", "View": "marts.v_sales", "Regions": []})
+    night(night(world, "mon", SALES, CUSTOMER), "tue", same(SALES), same(CUSTOMER))
+    assert refreshed(world) == [None, ["Calendar", "View"]]
+
+
+def test_one_refresh_a_week_is_whole_and_so_is_the_first_after_an_edit():
+    world = night(reader(), "mon", SALES, CUSTOMER)
+    for day in ("tue", "wed", "thu", "fri", "sat", "sun"):
+        night(world, day, same(SALES), same(CUSTOMER))
+    assert refreshed(night(world, "mon", same(SALES), same(CUSTOMER))) == [None, None]
+    world.plan["targets"]["Sales"]["reads"] = READS | {"Orders": [SALES, CUSTOMER]}
+    assert refreshed(night(world.apply(), "tue", same(SALES), same(CUSTOMER))) == [None, None, None]
+
+
+def test_a_table_is_not_taken_for_unchanged_after_a_crash():
+    world = night(reader(), "mon", SALES, CUSTOMER).on("tue", "00:30").failed("dbt")
+    assert refreshed(night(world, "tue", same(SALES), same(CUSTOMER)))[1:] == [["Orders", "Customer"]]
+
+
+def test_a_change_that_is_reported_late_is_still_refreshed():
+    world = night(reader(after=by_table(SALES, CUSTOMER)), "mon", SALES, CUSTOMER)
+    before = world.on("tue", "00:30").clock()
+    night(world, "tue", same(SALES), same(CUSTOMER)).succeeded("dbt", tables=[SALES], ended_at=before)
+    assert refreshed(world) == [None, ["Orders"]]
+
+
+def test_on_pro_a_refresh_is_whole_or_not_needed():
+    world = night(reader(dedicated=False), "mon", SALES, CUSTOMER)
+    night(night(world, "tue", SALES, same(CUSTOMER)), "wed", same(SALES), same(CUSTOMER))
+    assert (refreshed(world), world.state("Sales")) == ([None, None], "fresh")
+
+
+def test_a_table_that_reads_does_not_list_alerts_and_is_never_left_out():
+    world = reader()
+    world.models["Sales"].tables |= {"Budget": ["all"], "LocalDateTable_1": ["all"]}
+    night(night(world, "mon", SALES, CUSTOMER), "tue", same(SALES), same(CUSTOMER))
+    assert (refreshed(world), world.alerts) == ([None, None], [("table_unlisted", "Sales")])
+
+
+def test_reads_narrows_the_targets_own_tables():
+    world = night(reader(reads=READS | {"Other": RETURNS}, tables=["Orders", "Customer"]), "mon", *ALL)
+    night(night(world, "tue", same(SALES), CUSTOMER, RETURNS), "wed", same(SALES), same(CUSTOMER), RETURNS)
+    assert (refreshed(world), world.state("Sales")) == ([["Orders", "Customer"], ["Customer"]], "fresh")
+
+
+def test_reads_works_together_with_changes():
+    world = reader(changes={"tables": "Orders", "dimensions": "Customer"})
+    night(world, "mon", SALES, CUSTOMER, partitions=["2025"])
+    night(night(world, "tue", SALES, same(CUSTOMER), partitions=["2026"]), "wed", same(SALES), CUSTOMER)
+    night(world, "thu", same(SALES), same(CUSTOMER))
+    assert refreshed(world) == [["Orders/2025", "Customer"], ["Orders/2026"], ["Customer"]]
+    assert world.state("Sales") == "fresh"
+
+
+def checked(target, pools="{}"):
+    flow = "Flow: {workspace: W, name: F, after: dbt}"
+    text = f"pools: {pools}\ntargets:\n  {flow}\n  Sales: {{workspace: W, name: S, {target}}}"
+    return " ".join(map(str, load_plan(text, env={}).warnings))
+
+
+@pytest.mark.parametrize(
+    ("target", "warning"),
+    [
+        ("after: {name: Flow, tables: a}", "is a target"),
+        ("after: {name: dbt, tables: a}, reads: {A: [a, b]}", "no input waits for b"),
+        ("after: dbt, tables: A, reads: {A: a, B: b}", "leave out B"),
+    ],
+)
+def test_plan_check_warns(target, warning):
+    assert warning in checked(target)
+
+
+def test_plan_check_warns_that_a_pools_jobs_hold_an_early_reader():
+    assert "for `early` to work" in checked(
+        "after: {name: dbt, tables: a, early: true}", "{p: {limit: 1, jobs: dbt}}"
+    )
+
+
+@pytest.mark.parametrize("rule", ["early: true", "tables: a, when: failure"])
+def test_keys_that_do_not_go_together_are_refused(rule):
+    with pytest.raises(PlanError, match="`tables`"):
+        checked(f"after: {{name: dbt, {rule}}}")
