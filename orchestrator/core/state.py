@@ -375,10 +375,21 @@ class Incident:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Delivery:
+    """An alert on its way to one channel."""
+
+    tries: int = 0
+    retry_at: datetime | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Outgoing:
     alert: Alert
     sent: tuple[str, ...] = ()  # Channels that have it.
-    tries: int = 0
+    given_up: tuple[str, ...] = ()
+    pending: dict[str, Delivery] = field(default_factory=dict)  # By channel. Empty until it is routed.
+    tries: int = 0  # These three sum up `pending`.
     retry_at: datetime | None = None
     error: str = ""
 

@@ -1,32 +1,28 @@
-"""Send the stored alerts. A crash can repeat one, but never loses one."""
+"""Send the stored alerts, to each channel apart from the others. A crash can repeat one, but loses none."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
-from orchestrator.core.assess.cache import VerdictCache
+from orchestrator.core.alerting.alert import Alert
 from orchestrator.core.draft import Draft
 from orchestrator.core.formatting import sentence
-from orchestrator.core.remote import Problem
-from orchestrator.core.state import Outgoing
+from orchestrator.core.remote import Fault, Problem
+from orchestrator.core.state import Delivery, Outgoing, State
 from orchestrator.engine.services import attempt
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.services.base import Context
 
 log = logging.getLogger("orchestrator")
 
-ALERTS_PER_TICK = 10
-LEASE = timedelta(minutes=5)  # Other instances leave an alert alone while one is sending it.
+ALERTS_PER_TICK = 10  # For each channel.
+LEASE = timedelta(minutes=5)  # Other instances leave a delivery alone while one is making it.
 RETRY_FIRST = timedelta(seconds=30)
 RETRY_LONGEST = timedelta(minutes=15)
 KEPT_FOR = timedelta(days=7)
-
-
-def sendable(cache: VerdictCache) -> list[Outgoing]:
-    now = cache.snapshot.now
-    due = (one for one in cache.state.outbox.values() if one.retry_at is None or one.retry_at <= now)
-    return sorted(due, key=lambda one: (one.alert.at, one.alert.id))[:ALERTS_PER_TICK]
 
 
 class Outbox:
@@ -34,51 +30,113 @@ class Outbox:
         self._ledger = ledger
         self._context = context
 
-    def send(self) -> None:
-        config, taken = self._ledger.transact(self._lease)
-        for outgoing in taken:
-            if not outgoing.tries:
-                log.warning("alert: %s", outgoing.alert.title)
-        if not (config and taken):
-            return
-        # Imported here so that a cold start which has no alert to send does not pay for the channels.
-        from orchestrator.alerts import routing, sending
+    def route(self) -> list[str]:
+        """Give each alert its channels under the present plan. Returns the channels with one to send."""
+        with self._ledger.reading(catch_up=False) as cache:
+            config, waiting = cache.graph.plan.alerts, list(cache.state.outbox.values())
+        if not waiting:
+            return []
+        channels_for = _router(config)
+        changed = [one for one in waiting if not one.pending or set(one.pending) != set(channels_for(one))]
+        for alert in filter(None, self._ledger.transact_each([one.alert.id for one in changed], _route)):
+            log.warning("alert: %s", alert.title)
+        with self._ledger.reading(catch_up=False) as cache:
+            pending = (item for one in cache.state.outbox.values() for item in one.pending.items())
+            now = cache.snapshot.now
+            return list(dict.fromkeys(channel for channel, delivery in pending if _is_due(delivery, now)))
+
+    def send(self, channel: str) -> None:
+        """Calls for different channels may run at once."""
+        from orchestrator.alerts import sending
         from orchestrator.alerts.config import AlertSettings
 
-        settings = AlertSettings.model_validate(config)
-        dead: dict[str, Problem] = {}  # A channel that fails once is not tried again in this round.
+        config, taken = self._ledger.transact(partial(_lease, channel))
+        down: Problem | None = None  # A channel that is down is not tried again in this round.
         for outgoing in taken:
-            sent, failed = list(outgoing.sent), {}
-            for channel in routing.channels_for(settings, outgoing.alert):
-                if channel in sent:
-                    continue
-                send = partial(sending.send, settings, channel, outgoing.alert, self._context)
-                if problem := dead.get(channel) or attempt(send):
-                    dead[channel] = failed[channel] = problem
-                    if not outgoing.tries:
-                        log.warning("an alert did not reach %s: %s", channel, problem.message)
-                else:
-                    sent.append(channel)
-            self._ledger.transact(partial(self._settle, replace(outgoing, sent=tuple(sent)), failed))
+            settings = AlertSettings.model_validate(config)
+            problem = down or attempt(partial(sending.send, settings, channel, outgoing.alert, self._context))
+            if problem and problem.fault is not Fault.PERMANENT:  # A refusal may be of this alert alone.
+                down = problem
+            if problem and not outgoing.pending[channel].tries:
+                log.warning("an alert did not reach %s: %s", channel, problem.message)
+            self._ledger.transact(partial(_settle, outgoing.alert, channel, problem))
 
-    def _lease(self, draft: Draft) -> tuple[dict[str, object], list[Outgoing]]:
-        config, taken = draft.graph.plan.alerts, sendable(self._ledger.cache)
-        for one in taken:
-            draft.put("outbox", one.alert.id, replace(one, retry_at=draft.now + LEASE) if config else None)
-        return config, taken
 
-    @staticmethod
-    def _settle(outgoing: Outgoing, failed: dict[str, Problem], draft: Draft) -> None:
-        alert = outgoing.alert
-        if alert.id not in draft.state.outbox:
-            return
-        error = " ".join(f"{channel}: {sentence(problem.message)}" for channel, problem in failed.items())
-        if not failed or draft.now - alert.at > KEPT_FOR:
-            draft.put("outbox", alert.id, None)
-            if failed:
-                draft.log("alert_undelivered", alert.subject, detail=f"{alert.title} ({error})")
-            return
-        waits = [problem.retry_after for problem in failed.values() if problem.retry_after]
-        wait = max(waits, default=min(RETRY_FIRST * 2 ** min(outgoing.tries, 10), RETRY_LONGEST))
-        later = replace(outgoing, tries=outgoing.tries + 1, retry_at=draft.now + wait, error=error)
-        draft.put("outbox", alert.id, later)
+def _router(config: dict[str, Any]) -> Callable[[Outgoing], list[str]]:
+    """A function that names the channels which are still to get an alert."""
+    if not config:
+        return lambda outgoing: []
+    # Imported here so that a cold start which has no alert to send does not pay for the channels.
+    from orchestrator.alerts.config import AlertSettings
+    from orchestrator.alerts.routing import channels_for
+
+    settings = AlertSettings.model_validate(config)
+    return lambda outgoing: [
+        one for one in channels_for(settings, outgoing.alert) if one not in outgoing.sent + outgoing.given_up
+    ]
+
+
+def _route(draft: Draft, alert_id: str) -> Alert | None:
+    """Returns the alert if it is new."""
+    outgoing = draft.state.outbox.get(alert_id)
+    if outgoing is None:
+        return None
+    channels = _router(draft.graph.plan.alerts)(outgoing)
+    # The first release kept one count and one time for all of an alert's channels.
+    shared = Delivery(tries=outgoing.tries, retry_at=outgoing.retry_at, error=outgoing.error)
+    first = Delivery() if outgoing.pending else shared
+    _put(draft, outgoing, {channel: outgoing.pending.get(channel, first) for channel in channels})
+    return None if outgoing.pending or outgoing.tries else outgoing.alert
+
+
+def _is_due(delivery: Delivery, now: datetime) -> bool:
+    return delivery.retry_at is None or delivery.retry_at <= now
+
+
+def _next_for(channel: str, state: State, now: datetime) -> list[Outgoing]:
+    due = (
+        one for one in state.outbox.values() if channel in one.pending and _is_due(one.pending[channel], now)
+    )
+    return sorted(due, key=lambda one: (one.alert.at, one.alert.id))[:ALERTS_PER_TICK]
+
+
+def _lease(channel: str, draft: Draft) -> tuple[dict[str, Any], list[Outgoing]]:
+    taken = _next_for(channel, draft.state, draft.now)
+    for one in taken:
+        _put(draft, one, one.pending | {channel: replace(one.pending[channel], retry_at=draft.now + LEASE)})
+    return draft.graph.plan.alerts, taken
+
+
+def _settle(alert: Alert, channel: str, problem: Problem | None, draft: Draft) -> None:
+    outgoing = draft.state.outbox.get(alert.id)
+    if outgoing is None or channel not in outgoing.pending:
+        return
+    pending = dict(outgoing.pending)
+    if problem is None or draft.now - alert.at > KEPT_FOR:
+        del pending[channel]
+        if problem:
+            detail = f"{alert.title} ({channel}: {sentence(problem.message)})"
+            draft.log("alert_undelivered", alert.subject, detail=detail)
+            outgoing = replace(outgoing, given_up=(*outgoing.given_up, channel))
+        else:
+            outgoing = replace(outgoing, sent=(*outgoing.sent, channel))
+    else:
+        tries = pending[channel].tries
+        wait = problem.retry_after or min(RETRY_FIRST * 2 ** min(tries, 10), RETRY_LONGEST)
+        pending[channel] = Delivery(
+            tries=tries + 1, retry_at=draft.now + wait, error=sentence(problem.message)
+        )
+    _put(draft, outgoing, pending)
+
+
+def _put(draft: Draft, outgoing: Outgoing, pending: dict[str, Delivery]) -> None:
+    """Store the deliveries that are left, with their summary. An alert with none left is done."""
+    failed = {channel: one for channel, one in pending.items() if one.error}
+    summed = replace(
+        outgoing,
+        pending=pending,
+        tries=max((one.tries for one in pending.values()), default=0),
+        retry_at=min((one.retry_at for one in failed.values() if one.retry_at), default=None),
+        error=" ".join(f"{channel}: {one.error}" for channel, one in failed.items()),
+    )
+    draft.put("outbox", outgoing.alert.id, summed if pending else None)

@@ -13,6 +13,7 @@ from orchestrator.core.alerting import notices
 from orchestrator.core.draft import Draft
 from orchestrator.core.plan.notation import parse_time
 from orchestrator.core.state import RunStatus
+from orchestrator.engine import unplanned
 from orchestrator.engine.events import Events
 from orchestrator.engine.forecaster import Forecaster
 from orchestrator.engine.plans import Plans
@@ -22,7 +23,7 @@ from orchestrator.engine.store.ledger import Ledger
 from orchestrator.engine.store.sweeper import Sweeper
 from orchestrator.engine.workers.backlog import Backlogs
 from orchestrator.engine.workers.lanes import Lanes
-from orchestrator.engine.workers.outbox import Outbox, sendable
+from orchestrator.engine.workers.outbox import Outbox
 from orchestrator.engine.workers.poller import Poller
 from orchestrator.engine.workers.questions import Answer, Question, ask, is_failed_read, take
 from orchestrator.settings import Settings
@@ -90,10 +91,10 @@ class Timer:
         self._nudged_at.update({run_id: now for _, run_id in unclaimed})
         ledger.nudge(unclaimed)
         self._ask_all(questions)
-        with ledger.reading(catch_up=False) as cache:
-            alerts = bool(sendable(cache))
-        if alerts:
-            self._errand("alerts", self._outbox.send)
+        for channel in self._outbox.route():
+            self._errand(f"alert channel {channel}", partial(self._outbox.send, channel))
+        if self._is_due("expiry", unplanned.EVERY, now):
+            self._errand("expiry", partial(unplanned.forget_silent_jobs, ledger))
         if forecasting:
             self._errand("forecast", self._warn_of_deadlines)
         # A tick sweeps or writes the heartbeat, never both, so an idle one makes at most 3 storage calls.
