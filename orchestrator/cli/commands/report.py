@@ -7,7 +7,8 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ from typing import Any
 import click
 
 from orchestrator.cli import dbt_run
+from orchestrator.cli.dbt_progress import Send
 from orchestrator.cli.remote import Remote, connection_options, remote_options, user_errors
-from orchestrator.core.loads.events import PARTS_MAX
+from orchestrator.client import Client
+from orchestrator.core.loads.events import PARTS_MAX, TableReport
 from orchestrator.errors import TooLargeError
 from orchestrator.intake.dialects.dbt_summary import to_summary
 from orchestrator.intake.dialects.own import status_of
@@ -25,6 +28,7 @@ from orchestrator.intake.report import Report
 from orchestrator.parsing.limits import BODY_BYTES_MAX
 
 _GZIP_FROM_BYTES = 100_000
+_PROGRESS_TIMEOUT_SECONDS = 10
 _STOP_SIGNALS = [
     getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, n)
 ]
@@ -65,6 +69,13 @@ def _event_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+_manifest_option = click.option(
+    "--dbt-manifest",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="dbt's manifest.json, where it is not beside run_results.json.",
+)
+
+
 def _check_parts(fields: dict[str, Any]) -> None:
     if fields["part"] and not fields["run_id"]:
         raise click.UsageError("--part needs the --run-id that the copies share")
@@ -85,6 +96,7 @@ def _check_parts(fields: dict[str, Any]) -> None:
 @click.option("--job", help="With --file: the job's name, where the file has none.")
 @click.option("--exit-status", type=int, help="With dbt's run_results.json as --file: how dbt exited.")
 @click.option("--for-queue", is_flag=True, help="With --exit-status: print queue messages, and send nothing.")
+@_manifest_option
 @remote_options
 def report(
     remote: Remote,
@@ -94,6 +106,7 @@ def report(
     job: str | None,
     exit_status: int | None,
     for_queue: bool,
+    dbt_manifest: Path | None,
     failed_tables: tuple[str, ...],
     **fields: Any,
 ) -> None:
@@ -112,9 +125,11 @@ def report(
         raise click.UsageError("--table and --failed-table cannot go with --file")
     if (exit_status is not None and (status or not file)) or (for_queue and exit_status is None):
         raise click.UsageError("--exit-status goes with --file and no STATUS, and --for-queue with both")
+    if dbt_manifest and not file:
+        raise click.UsageError("--dbt-manifest goes with --file")
     with user_errors():
         if file and exit_status is not None:
-            event = dbt_run.summary(dbt_run.reported_run(file, exit_status), job)
+            event = dbt_run.summary(dbt_run.reported_run(file, exit_status, dbt_manifest), job)
             event |= {key: value for key, value in fields.items() if value is not None}
             if for_queue:
                 click.echo("\n".join(_queue_messages(event)))
@@ -126,7 +141,9 @@ def report(
                 raise click.UsageError(
                     "--file is sent as it is; only --job can go with it, or give --exit-status"
                 )
-            reply = remote.client.send(_contents(file), job=job)
+            reply = remote.client.send(
+                dbt_run.with_manifest(file, dbt_manifest, job) or _contents(file), job=job
+            )
             summary = f"Sent {'<stdin>' if file == '-' else file}."
         elif job and status:
             status = status_of(status, "STATUS").value
@@ -164,19 +181,31 @@ def _contents(path: str) -> bytes:
     type=click.Path(dir_okay=False, path_type=Path),
     help="The run_results.json that the command writes, where dbt's command line does not show it.",
 )
+@_manifest_option
 @connection_options
-def run(remote: Remote, job: str, command: tuple[str, ...], dbt_results: Path | None, **fields: Any) -> None:
+def run(
+    remote: Remote,
+    job: str,
+    command: tuple[str, ...],
+    dbt_results: Path | None,
+    dbt_manifest: Path | None,
+    **fields: Any,
+) -> None:
     """Run a command as JOB: report its start and its end, and exit as it did.
 
-    The command runs even when the orchestrator cannot be reached. For dbt, the tables are reported too.
+    The command runs even when the orchestrator cannot be reached. For dbt, each table is reported too,
+    as soon as it is built and tested.
 
     \b
       refreshctl run "[DWH] Final" -- python load.py --full
     """
     _check_parts(fields)
-    child, dbt = _Child(), dbt_run.WatchedRun(command, dbt_results)
+    child, dbt = _Child(), dbt_run.WatchedRun(command, dbt_results, dbt_manifest)
     with child.receiving_signals(), remote.client.job(job, **fields) as outcome:
-        code, outcome.message = child.run(command)
+        progress = dbt.progress()
+        send = _progress_sender(remote.client, job, dbt, {**fields, "run_id": outcome.run_id})
+        with progress.reporting(send) if progress else nullcontext():
+            code, outcome.message = child.run(command, progress.environment() if progress else None)
         # A command that was told to stop may exit with 0 and still have left its load half done.
         outcome.status = "cancelled" if child.stop_signal else "failed" if code else "succeeded"
         if dbt.is_dbt:
@@ -185,6 +214,18 @@ def run(remote: Remote, job: str, command: tuple[str, ...], dbt_results: Path | 
             outcome.extra = dbt_run.scope(ending)
         child.release_signals()
     raise SystemExit(code)
+
+
+def _progress_sender(client: Client, job: str, dbt: dbt_run.WatchedRun, fields: dict[str, Any]) -> Send:
+    # One short attempt: the next batch carries what this one could not deliver.
+    client = replace(client, attempts=1, timeout=_PROGRESS_TIMEOUT_SECONDS)
+    run = {key: fields[key] for key in ("run_id", "business_date", "part", "parts", "partial")}
+    run["started_at"] = datetime.now(UTC)
+
+    def send(tables: tuple[TableReport, ...]) -> None:
+        client.report(job, "started", **run | dbt.scope_so_far(tables))
+
+    return send
 
 
 class _Child:
@@ -208,14 +249,14 @@ class _Child:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def run(self, command: tuple[str, ...]) -> tuple[int, str]:
+    def run(self, command: tuple[str, ...], env: dict[str, str] | None = None) -> tuple[int, str]:
         """The exit status as a shell gives it, and a message. It omits the arguments, which may be secret."""
         program = Path(command[0]).name
         if self.stop_signal:
             return 128 + self.stop_signal, f"stopped before {program} began"
         try:
             # On Windows only `which` finds a .cmd or .bat file by its bare name.
-            self._process = subprocess.Popen([shutil.which(command[0]) or command[0], *command[1:]])
+            self._process = subprocess.Popen([shutil.which(command[0]) or command[0], *command[1:]], env=env)
         except OSError as error:
             message = f"could not start {program}: {error.strerror}"
             click.echo(f"Error: {message}", err=True)

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from orchestrator.core.history import digest
+from orchestrator.parsing.dbt import LOADING_COMMANDS
 
-LOADING_COMMANDS = ("run", "build", "seed", "snapshot")
 _COMMANDS = (*LOADING_COMMANDS, "retry", "test", "compile", "ls", "list", "show", "clone", "run-operation")
 
 # The options that narrow a run: the key in `args`, then its spellings on the command line.
@@ -26,9 +26,19 @@ _OPTIONS = {
     "state": ("--state",),
     "project_dir": ("--project-dir",),
     "target_path": ("--target-path",),
+    "log_path": ("--log-path",),
+    "sample": ("--sample",),
 }
 _KEYS = {spelling: key for key, spellings in _OPTIONS.items() for spelling in spellings}
-_FROM_ENVIRONMENT = ("resource_types", "exclude_resource_types", "state", "project_dir", "target_path")
+_FROM_ENVIRONMENT = (
+    "resource_types",
+    "exclude_resource_types",
+    "state",
+    "project_dir",
+    "target_path",
+    "log_path",
+    "sample",
+)
 _OLD_KEYS = {"select": "models", "selector": "selector_name"}
 _TAKES_A_NAME = re.compile(r"--.*-(path|dir)|--target|-t|--profile|--state")
 
@@ -55,8 +65,18 @@ def options_of(words: Sequence[str], env: Mapping[str, str]) -> dict[str, list[s
             found.setdefault(key, []).append(value)
             if key not in ("select", "exclude", "resource_types", "exclude_resource_types"):
                 key = None  # The other options take one value.
-    inherited = {key: [given] for key in _FROM_ENVIRONMENT if (given := env.get(f"DBT_{key.upper()}"))}
+    inherited = {key: [given] for key in _FROM_ENVIRONMENT if (given := _setting(env, key))}
     return inherited | found
+
+
+def _setting(env: Mapping[str, str], key: str) -> str:
+    return env.get(f"DBT_ENGINE_{key.upper()}") or env.get(f"DBT_{key.upper()}", "")
+
+
+def is_trial(words: Sequence[str], env: Mapping[str, str]) -> bool:
+    """Whether dbt is told to build empty tables, or a sample."""
+    is_empty = _setting(env, "empty").strip().lower() not in ("", "0", "false", "f", "no", "n", "off")
+    return is_empty or "--empty" in words or "sample" in options_of(words, env)
 
 
 def selection_of(command: str, args: Mapping[str, Any]) -> str:

@@ -32,6 +32,8 @@ def read_openlineage(payload: Fields) -> Found:
         raise UserError(f"`eventType`: {quoted(kind)} is not an OpenLineage event type")
     facets = run.child("facets")
     status, message = _outcome(_STATUSES[kind], facets)
+    # dbt-ol lists an output for a test too, which is a table that does not exist.
+    is_test = _at(payload.raw, "job", "facets", "jobType", "jobType") in ("TEST", "UNIT_TEST")
     run_id, part = _mapped_copy(facets) or (run.required("runId"), None)
     moment = payload.utc_time("eventTime")
     return Report(
@@ -43,7 +45,7 @@ def read_openlineage(payload: Fields) -> Found:
         message=message,
         part=part,
         # Other events list what the run means to write, which says nothing about what it wrote.
-        tables=_written(payload.get("outputs")) if status is JobStatus.SUCCEEDED else None,
+        tables=_written(payload.get("outputs")) if status is JobStatus.SUCCEEDED and not is_test else None,
     )
 
 
