@@ -3,6 +3,7 @@
 import csv
 import io
 
+from orchestrator.engine.views import UNPLANNED_SHOWN
 from orchestrator.storage.base import EVENTS_QUEUE
 from orchestrator.web.board import export
 from tests.support.board import Visitor
@@ -18,11 +19,14 @@ def test_every_page_that_can_be_reached_shows_them_as_text():
     world.pool(pool, 1, jobs=[job]).job(job, owners=[ODD])
     model = world.model(target, after=[job], tags=[ODD], owners=[ODD], description=ODD)
     model.schedule, model.owner = {"enabled": True, "times": [ODD]}, ODD
+    world.model("By table", after={"name": job, "tables": [ODD]}, reads={ODD: [ODD]})
     world.model("Shadowed", after=[target], shadow=True)
     world.sim.powerbi.add_model(f"New {ODD}", world.workspace)
     world.at("01:00").succeeded(job, message=ODD).at("02:00").failed(job, message=ODD).failed(
         f"Stranger {ODD}"
     )
+    for number in range(UNPLANNED_SHOWN):
+        world.send(f"Stranger {number}", "succeeded")
     world.app.operations.pause(by=ODD, target=target, note=ODD)
     world.storage.queue(EVENTS_QUEUE).send(ODD)
     ana = Visitor(world.tick(), ODD)

@@ -375,6 +375,15 @@ def test_a_run_is_not_given_up_because_the_clocks_are_hours_apart(sales):
     assert sales.succeeded("dwh", run_id="long", ended_at=sales.clock() - behind).times("Sales") == ["09:40"]
 
 
+def test_a_run_that_we_heard_during_a_refresh_spoils_it_whatever_its_own_times(world):
+    world.model("Sales", after="dwh", minutes=20, cadence="daily")
+    behind = timedelta(hours=2)
+    world.at("03:00").succeeded("dwh", run_id="1", ended_at=world.clock() - behind).at("03:05")
+    world.started("dwh", run_id="2", started_at=world.clock() - behind).at("03:10")
+    world.succeeded("dwh", run_id="2", ended_at=world.clock() - behind)
+    assert world.at("04:00").times("Sales") == ["03:00", "03:20"]
+
+
 def test_a_load_counts_when_its_senders_clock_has_fallen_behind(sales):
     sales.at("03:00").succeeded("dwh", run_id="1").at("04:00")
     behind = timedelta(hours=2)

@@ -28,7 +28,7 @@ def kept(runs: Iterable[JobRun]) -> tuple[JobRun, ...]:
 
 def overlaps(run: JobRun, began_at: datetime, ended_at: datetime) -> bool:
     """Whether the run may have changed data during this time."""
-    over = run.ended_at is not None and run.ended_at <= began_at
+    over = run.ended_at is not None and (run.heard_until or run.ended_at) <= began_at
     return not over and run.began_at < ended_at and run.status is not JobStatus.SKIPPED
 
 
@@ -96,7 +96,7 @@ def spoiler(state: State, node: Node, basis: Basis, began_at: datetime, ended_at
                 continue
             if run.id in done:
                 continue
-            if run.ended_at and seen_until and run.ended_at <= seen_until:
+            if run.ended_at and seen_until and (run.heard_until or run.ended_at) <= seen_until:
                 continue  # Late news of a run that was over before the success which the refresh saw.
             if run.ended_at is None or overlaps(run, began_at, ended_at):
                 return edge.name

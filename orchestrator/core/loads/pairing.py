@@ -167,13 +167,13 @@ def _repeats(run: JobRun, event: JobEvent, started_at: datetime | None, stated: 
     return abs(stated - run.ended_at) <= SAME_MOMENT if stated else _is_repeat_time(run, event)
 
 
-def has_slow_clock(job: JobState, run: JobRun, received_at: datetime) -> bool:
-    """Whether a run that says it ended before the job's latest one was in fact reported as it happened.
+def has_slow_clock(run: JobRun, received_at: datetime) -> bool:
+    """Whether a run's start and end, though their times are old, were reported as they happened.
 
-    Old news comes all at once. A sender whose clock is behind reports the start and the end equally late.
+    Old news comes all at once. A sender whose clock is behind ours reports both equally late.
     """
-    if not (job.latest and run.heard_at and run.ended_at and run.ended_at < job.latest.ended_at):
+    if not (run.heard_at and run.ended_at):
         return False
     late_start, late_end = run.heard_at - run.began_at, received_at - run.ended_at
-    live = received_at - run.heard_at >= _LIVE_RUN and run.heard_at >= job.latest.ended_at
-    return live and abs(late_start - late_end) < _LIVE_RUN
+    live = received_at - run.heard_at >= _LIVE_RUN
+    return live and late_end >= _LIVE_RUN and abs(late_start - late_end) < _LIVE_RUN

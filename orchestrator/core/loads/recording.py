@@ -54,7 +54,9 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     if misdated and run.ended_at:
         # Its true end is unknown, so no start that arrives later may be taken for its own.
         run = replace(run, started_at=run.began_at, start_stated=True)
-    if pairing.has_slow_clock(job, run, event.received_at):
+    if pairing.has_slow_clock(run, event.received_at):
+        run = replace(run, heard_until=event.received_at)
+    if run.heard_until and _seems_older(run, job.latest):
         warnings.append("the sender's clock is behind; the times received were used")
         run, ended_at = replace(run, started_at=run.heard_at, ended_at=event.received_at), None
 
@@ -70,6 +72,11 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
         record = replace(_record(name, run), traceparent=event.trace, message=message, by=by)
         draft.record(replace(record, day=run.ended_at and run.day, origin="marked" if by else "reported"))
     return warnings
+
+
+def _seems_older(run: JobRun, latest: Outcome | None) -> bool:
+    """Whether a run that we heard begin after the latest one had ended claims to have ended before it."""
+    return bool(latest and run.ended_at and run.heard_at and run.ended_at < latest.ended_at <= run.heard_at)
 
 
 def _as_meant(event: JobEvent, job: JobState) -> JobEvent:
