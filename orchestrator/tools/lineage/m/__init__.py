@@ -1,0 +1,1 @@
+"""Power Query M: read, never run."""

@@ -1,0 +1,64 @@
+"""From a definition to the lineage of each of its tables."""
+
+from collections.abc import Mapping
+
+from orchestrator.tools.lineage.dax import ClockUse
+from orchestrator.tools.lineage.dbt import Manifest
+from orchestrator.tools.lineage.definition import Definition, Partition, Table
+from orchestrator.tools.lineage.findings import CLOCK, NOTHING, Lineage, database_table, unknowable
+from orchestrator.tools.lineage.m.connectors import data_source
+from orchestrator.tools.lineage.m.evaluator import Evaluator
+from orchestrator.tools.lineage.m.values import Constant, Database, Origin, Value
+from orchestrator.tools.lineage.sql import read_sql
+
+
+def trace(
+    definition: Definition, manifest: Manifest | None = None, parameters: Mapping[str, str] | None = None
+) -> dict[str, Lineage]:
+    """By the name of each table. `parameters` take the place of the values in the definition."""
+    tracer = _Tracer(definition, parameters or {})
+    found = {name: tracer.table(table) for name, table in definition.tables.items()}
+    return {name: manifest.look_through(one) for name, one in found.items()} if manifest else found
+
+
+class _Tracer:
+    def __init__(self, definition: Definition, parameters: Mapping[str, str]) -> None:
+        queries = {
+            name: texts
+            for name, table in definition.tables.items()
+            if (texts := [partition.text for partition in table.partitions if partition.kind == "m"])
+        }
+        queries |= {name: [text] for name, text in definition.expressions.items()}
+        given: dict[str, Value] = {name: data_source(kind) for name, kind in definition.data_sources.items()}
+        given |= {
+            name: Constant(text, origin=Origin(from_parameter=True)) for name, text in parameters.items()
+        }
+        self._m = Evaluator(queries, given)
+        self._clock = ClockUse(definition.formulas)
+
+    def table(self, table: Table) -> Lineage:
+        found = CLOCK if any(map(self._clock.is_in, table.calculated_columns)) else NOTHING
+        # The partitions of a refresh policy hold no query. The policy does.
+        partitions = dict.fromkeys(one for one in table.partitions if one.kind != "policyrange")
+        for partition in partitions:
+            found |= self._partition(table.name, partition)
+        return found if partitions else found | unknowable("The definition gives no source for it.")
+
+    def _partition(self, table: str, partition: Partition) -> Lineage:
+        match partition.kind:
+            case "m":
+                return self._m.lineage(table, partition.text)
+            case "calculated":  # The engine recalculates it whenever a table that it uses is refreshed.
+                return CLOCK if self._clock.is_in(partition.text) else NOTHING
+            case "calculationgroup":
+                return NOTHING
+            case "query":
+                source = self._m.named(partition.source)
+                return read_sql(partition.text, source.dialect if isinstance(source, Database) else "")
+            case "entity" if partition.text:
+                source = self._m.named(partition.source)
+                if partition.direct_lake or isinstance(source, Database):
+                    return database_table(partition.schema, partition.text)
+                if not source.origin.lineage.complete:
+                    return source.origin.lineage
+        return unknowable("It has a partition whose kind or source is not known.")
