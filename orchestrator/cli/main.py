@@ -16,6 +16,7 @@ COMMANDS = {
     "serve": "serve:serve",
     "plan": "plan:plan",
     "discover": "discover:discover",
+    "lineage": "lineage:lineage",
     "report": "report:report",
     "run": "report:run",
     "watch-sql": "watch_sql:watch_sql",
