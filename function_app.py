@@ -59,52 +59,62 @@ def _delivery(message: func.QueueMessage) -> Delivery:
 
 
 @app.queue_trigger("message", EVENTS_QUEUE, STORAGE)
+@telemetry.invocation
 def on_job_event(message: func.QueueMessage) -> None:
     _engine().handlers.job_events([_delivery(message)])
 
 
 @app.queue_trigger("message", REFRESH_QUEUE, STORAGE)
+@telemetry.invocation
 def start_refresh(message: func.QueueMessage) -> None:
     _engine().handlers.refresh_request(_delivery(message))
 
 
 @app.timer_trigger("timer", "%ORCHESTRATOR_TIMER_SCHEDULE%", use_monitor=False)
+@telemetry.invocation
 def poll_refreshes(timer: func.TimerRequest) -> None:
     _engine().timer.tick()
 
 
 @app.queue_trigger("message", EVENTS_QUEUE + POISON_SUFFIX, STORAGE)
+@telemetry.invocation
 def on_poison_event(message: func.QueueMessage) -> None:
     _engine().handlers.poisoned(EVENTS_QUEUE, _delivery(message))
 
 
 @app.queue_trigger("message", REFRESH_QUEUE + POISON_SUFFIX, STORAGE)
+@telemetry.invocation
 def on_poison_refresh(message: func.QueueMessage) -> None:
     _engine().handlers.poisoned(REFRESH_QUEUE, _delivery(message))
 
 
 # These four have names of their own so that the portal counts them apart.
 @app.route("api/events", methods=["POST", "OPTIONS"])
+@telemetry.invocation
 def post_event(req: func.HttpRequest) -> func.HttpResponse:
     return _web()(req)
 
 
 @app.route("api/refresh", methods=["POST"])
+@telemetry.invocation
 def manual_refresh(req: func.HttpRequest) -> func.HttpResponse:
     return _web()(req)
 
 
 @app.route("api/targets", methods=["GET"])
+@telemetry.invocation
 def status(req: func.HttpRequest) -> func.HttpResponse:
     return _web()(req)
 
 
 @app.route("api/health", methods=["GET"])
+@telemetry.invocation
 def health(req: func.HttpRequest) -> func.HttpResponse:
     return _web()(req)
 
 
 # The host takes the first route that matches, by function name, so this name must sort after the others.
 @app.route("{*path}")
+@telemetry.invocation
 def web(req: func.HttpRequest) -> func.HttpResponse:
     return _web()(req)

@@ -50,10 +50,7 @@ param vaultSettings string = ''
 @description('Further settings that hold no secret. They override those of this template.')
 param extraSettings object = {}
 
-@description('True once the API keys exist, so that deploying again keeps them.')
-param keysCreated bool = false
-
-@description('The API keys are derived from this. Leave it to its random default.')
+@description('Keys that the vault lacks are derived from this. Leave it to its random default.')
 @secure()
 param keySeed string = newGuid()
 
@@ -100,7 +97,6 @@ module vault 'vault.bicep' = {
     appPrincipalId: identity.outputs.principalId
     deployerId: deployerId
     vaultSettings: names(vaultSettings)
-    keysCreated: keysCreated
     keySeed: keySeed
   }
 }
@@ -173,8 +169,19 @@ module app 'app.bicep' = {
   dependsOn: [network]
 }
 
-// azd keeps these in its environment, and passes KEYS_CREATED back at the next deployment.
-output KEYS_CREATED bool = true
+// The options, so that `azd env refresh` brings them to another machine.
+output SENDER_IDS string = senderIds
+output SIGN_IN_CLIENT_ID string = signInClientId
+output ORCHESTRATOR_CLOUD string = cloud
+output NETWORKING string = networking
+output ADDRESS_PREFIX string = addressPrefix
+output ALWAYS_READY string = alwaysReady
+output INSTANCE_MEMORY_MB string = string(instanceMemoryMB)
+output ORCHESTRATOR_TICK_SECONDS string = string(tickSeconds)
+output ORCHESTRATOR_PLAN_READ_ONLY string = planReadOnly ? 'true' : 'false'
+output ALERT_EMAILS string = alertEmails
+output VAULT_SETTINGS string = vaultSettings
+
 output AZURE_RESOURCE_GROUP string = group.name
 output AZURE_KEY_VAULT_NAME string = vault.outputs.name
 output ORCHESTRATOR_URL string = app.outputs.url

@@ -7,7 +7,6 @@ param isPrivate bool
 param appPrincipalId string
 param deployerId string
 param vaultSettings string[]
-param keysCreated bool
 @secure()
 param keySeed string
 
@@ -24,7 +23,9 @@ var keySettings = [
 var userRole = '4633458b-17de-408a-b874-0445c86b69e6' // Key Vault Secrets User
 var officerRole = 'b86a8fe4-44ce-4948-aee5-eccb2c155cd7' // Key Vault Secrets Officer
 
-resource vault 'Microsoft.KeyVault/vaults@2023-07-01' = {
+// Earlier API versions retire on 27 February 2027. Bicep 0.29 has no types for this one, and would warn.
+#disable-next-line BCP081
+resource vault 'Microsoft.KeyVault/vaults@2026-02-01' = {
   name: name
   location: location
   tags: tags
@@ -36,16 +37,24 @@ resource vault 'Microsoft.KeyVault/vaults@2023-07-01' = {
   }
 }
 
-// guid() is a one-way hash, so the holder of one key learns nothing about another.
-// One at a time: a vault can refuse changes that are made side by side (Azure/bicep#3113).
-@batchSize(1)
-resource keys 'Microsoft.KeyVault/vaults/secrets@2023-07-01' = [
-  for setting in keySettings: if (!keysCreated) {
-    parent: vault
-    name: nameInVault(setting)
-    properties: { value: guid(keySeed, setting) }
+// Creates only the keys that the vault lacks, so no deployment replaces one. The template is JSON, loaded
+// as data, because Bicep 0.29 knows `onlyIfNotExists` neither in its own files nor in a module.
+// Each key is a one-way hash of the seed, so the holder of one learns nothing about another.
+// They are made one at a time: a vault can refuse changes that are made side by side (Azure/bicep#3113).
+#disable-next-line no-deployments-resources
+resource keys 'Microsoft.Resources/deployments@2024-03-01' = {
+  name: 'keys'
+  properties: {
+    mode: 'Incremental'
+    expressionEvaluationOptions: { scope: 'inner' }
+    template: loadJsonContent('keys.json')
+    parameters: {
+      vaultName: { value: vault.name }
+      names: { value: map(keySettings, setting => nameInVault(setting)) }
+      seed: { value: keySeed }
+    }
   }
-]
+}
 
 resource appAccess 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
   scope: vault

@@ -22,8 +22,10 @@ from orchestrator.core.history import RunRecord
 from orchestrator.core.plan.graph import TWIN, is_exclusive
 from orchestrator.core.state import RunStatus, TargetState
 from orchestrator.engine.poison import PoisonMessage
+from orchestrator.telemetry.flushing import urgent
 
 SCOPE = "orchestrator"
+_TICK_SENT_EVERY = timedelta(minutes=5)  # The rule for a silent timer needs one tick in 15 minutes.
 _FAILURES = ("failed", "lost")
 _PROPAGATOR = TraceContextTextMapPropagator()
 
@@ -31,6 +33,7 @@ _PROPAGATOR = TraceContextTextMapPropagator()
 class Recorder:
     def __init__(self, app: App, tracers: trace.TracerProvider, meters: MeterProvider) -> None:
         self._ledger = app.ledger
+        self._tick_sent_at: datetime | None = None
         self._tracer = tracers.get_tracer(SCOPE)
         meter = meters.get_meter(SCOPE)
         self._ticks = meter.create_histogram("orchestrator.tick.duration", "s")
@@ -96,12 +99,18 @@ class Recorder:
 
     def _alerted(self, alert: Alert) -> None:
         self._alerts.add(1, {"event": alert.event.value, "subject": alert.subject})
+        urgent.set()
 
     def _poisoned(self, message: PoisonMessage) -> None:
         self._poison.add(1, {"queue": message.queue})
+        urgent.set()
 
     def _ticked(self, took: timedelta) -> None:
         self._ticks.record(took.total_seconds())
+        now = self._ledger.clock()
+        if self._tick_sent_at is None or abs(now - self._tick_sent_at) >= _TICK_SENT_EVERY:
+            self._tick_sent_at = now
+            urgent.set()
         with self._ledger.reading(catch_up=False) as cache:
             places = Places(cache.snapshot)
             for key, pool in cache.graph.pools.items():

@@ -128,7 +128,8 @@ class Keys:
         return f"{claim}:{self._signature(role, claim)}"
 
     def from_session(self, cookie: str, now: datetime) -> Caller | None:
-        claim, _, signature = cookie.rpartition(":")
+        # The Functions host percent-encodes a cookie that we set, colons included, and never decodes it.
+        claim, _, signature = (cookie if ":" in cookie else unquote(cookie)).rpartition(":")
         for role in self._keys:
             if claim.startswith(f"{role}:") and _same(
                 _bytes(self._signature(role, claim)), _bytes(signature)

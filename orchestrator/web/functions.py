@@ -4,16 +4,22 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 import azure.functions as func
+from flask import request
+from werkzeug.exceptions import LengthRequired
 from werkzeug.test import EnvironBuilder
 from werkzeug.wrappers import Response
 
 from orchestrator.app import App
 from orchestrator.web.app import create_app
 
+_BODY_DROPPED = "orchestrator.body_dropped"
+
 
 def responder(app: App) -> Callable[[func.HttpRequest], func.HttpResponse]:
     """Not the SDK's WsgiMiddleware, which raises on any 5xx: our 503 would become a bare 500."""
     flask = create_app(app)
+    # Before the check of the caller, since a signature over a dropped body would only read as wrong.
+    flask.before_request_funcs[None].insert(0, _refuse_dropped_body)
 
     def respond(req: func.HttpRequest) -> func.HttpResponse:
         url = urlsplit(req.url)
@@ -27,6 +33,8 @@ def responder(app: App) -> Callable[[func.HttpRequest], func.HttpResponse]:
             headers=headers,
             data=req.get_body() or b"",
         ).get_environ()
+        chunked = "chunked" in req.headers.get("transfer-encoding", "").lower()
+        environ[_BODY_DROPPED] = chunked and not req.get_body()
         made = Response.from_app(flask, environ, buffered=True)
         reply = func.HttpResponse(made.get_data(), status_code=made.status_code, mimetype=made.mimetype)
         for name, value in made.headers:
@@ -34,3 +42,11 @@ def responder(app: App) -> Callable[[func.HttpRequest], func.HttpResponse]:
         return reply
 
     return respond
+
+
+def _refuse_dropped_body() -> None:
+    if request.environ[_BODY_DROPPED]:
+        raise LengthRequired(
+            "the body was sent in chunks (Transfer-Encoding: chunked), and Azure Functions drops such a "
+            "body; send it again with a Content-Length header"
+        )

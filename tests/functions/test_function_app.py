@@ -1,97 +1,31 @@
-"""function_app.py's own handlers, on Azurite and the simulator over HTTP. `Host` stands in for Azure's."""
+"""function_app.py's own handlers, on Azurite and the simulator over HTTP."""
 
 import base64
 import json
-import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urlencode
 
-import azure.functions as func
 import pytest
-from azure.functions.http import HttpResponseConverter
-from azure.functions.queue import QueueMessage
 
 from orchestrator import telemetry
-from orchestrator.storage.azure import AzureStorage
-from orchestrator.tools.simulator.world import Simulator
+from tests.support.functions_host import ADMIN_KEY, ROOT
 from tests.support.serve import plan_text, until
 
-ROOT = Path(__file__).parents[2]
-ADMIN = {"x-api-key": "the-admin-key"}
+FORM = {"Content-Type": "application/x-www-form-urlencoded", "Origin": "https://bi.example"}
 
 
-class Host:
-    def __init__(self, storage):
-        self.storage = storage
-        functions = runpy.run_path(str(ROOT / "function_app.py"))["app"].get_functions()
-        functions.sort(key=lambda function: function.get_function_name())
-        self.triggers = {f.get_function_name(): f.get_trigger().get_dict_repr() for f in functions}
-        self.handlers = {f.get_function_name(): f.get_user_function() for f in functions}
+def run_until(host, **states):
+    def reached():
+        host.turn()
+        return states.items() <= {t["name"]: t["state"] for t in targets()}.items()
 
-    def match(self, method, path):
-        """The first by name whose route and methods fit."""
-        return next(
-            name
-            for name, trigger in self.triggers.items()
-            if trigger.get("route") in (path[1:], "{*path}")
-            if method in map(str, trigger.get("methods") or [method])
-        )
+    def targets():
+        return host.json("GET", "/api/targets")["targets"]
 
-    def http(self, method, address, body=b"", headers=ADMIN):
-        data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        request = func.HttpRequest(method, f"https://bi.example{address}", headers=headers, body=data)
-        return self.handlers[self.match(method, urlsplit(address).path)](req=request)
-
-    def json(self, *args, **options):
-        reply = self.http(*args, **options)
-        assert reply.status_code == 200, reply.get_body()
-        return json.loads(reply.get_body())
-
-    def turn(self):
-        """One tick, and each queue's messages side by side."""
-        self.handlers["poll_refreshes"](timer=None)
-        for name, trigger in self.triggers.items():
-            if "queueName" in trigger:
-                queue = self.storage.queue(trigger["queueName"])
-                found = queue.receive(16, timedelta(seconds=30))
-                given = [QueueMessage(id=m.id, body=m.body, insertion_time=m.inserted_at) for m in found]
-                with ThreadPoolExecutor(4) as threads:
-                    list(threads.map(self.handlers[name], given))
-                for message in found:
-                    queue.delete(message)
-
-    def run_until(self, **states):
-        def reached():
-            self.turn()
-            return states.items() <= {t["name"]: t["state"] for t in targets()}.items()
-
-        def targets():
-            return self.json("GET", "/api/targets")["targets"]
-
-        until(reached, targets)
-
-
-@pytest.fixture
-def sim():
-    return Simulator()
-
-
-@pytest.fixture
-def host(azurite, sim, monkeypatch):
-    with sim.serve() as server:
-        settings = {
-            **sim.env(server.url),
-            "AzureWebJobsStorage": azurite,
-            "ORCHESTRATOR_TICK_SECONDS": "0.02",
-            "ORCHESTRATOR_ADMIN_KEY": "the-admin-key",
-        }
-        for name, value in settings.items():
-            monkeypatch.setenv(name, value)
-        yield Host(AzureStorage.from_connection_string(azurite))
+    until(reached, targets)
 
 
 def test_a_night(host, sim):
@@ -122,10 +56,10 @@ def test_a_night(host, sim):
     )
     for body in (done, base64.b64encode(done.encode()).decode()):
         host.storage.queue("job-events").send(body)
-    host.run_until(Sales="fresh", Stock="fresh", Logística="fresh", Board="fresh", Ledger="waiting")
+    run_until(host, Sales="fresh", Stock="fresh", Logística="fresh", Board="fresh", Ledger="waiting")
     late = datetime.now(UTC)
     host.json("POST", "/api/events?job=ODS", {"status": "succeeded"})
-    host.run_until(Ledger="fresh")
+    run_until(host, Ledger="fresh")
 
     assert sorted(run.name for run in sim.log) == sorted([*after, "Stock"])
     assert (
@@ -139,9 +73,9 @@ def test_a_night(host, sim):
         "failed",
     ]
     assert host.json("POST", "/api/refresh", {"target": "logística"})["by"] == "admin key"
-    host.run_until(Logística="fresh")
+    run_until(host, Logística="fresh")
     assert len(host.json("GET", "/api/runs?name=Log%C3%ADstica")["runs"]) == len(sim.runs("Logística")) == 2
-    assert "Logística" in host.http("GET", "/").get_body().decode()
+    assert "Logística" in host.http("GET", "/").text
 
 
 def test_poison_is_tried_once_more_and_then_kept(host):
@@ -154,16 +88,29 @@ def test_poison_is_tried_once_more_and_then_kept(host):
     assert [run["name"] for run in host.json("GET", "/api/runs")["runs"]] == ["Load"]
 
 
-def test_refusals_and_cookies_reach_the_host_as_replies(host):
-    assert host.http("GET", "/api/targets", headers={"Host": "127.0.0.1"}).status_code == 401
-    assert host.http("GET", "/api/health").status_code == 503  # No tick yet.
-    form = {"Content-Type": "application/x-www-form-urlencoded", "Origin": "https://bi.example"}
-    reply = host.http("POST", "/sign-in", b"key=the-admin-key&name=I%C3%B1aki", form)
-    [cookie] = HttpResponseConverter.encode(reply, expected_type=None).value["cookies"]
-    session = cookie["orchestrator_session"]
+def test_refusals_reach_the_host_as_replies(host):
+    assert host.http("GET", "/api/targets", headers={"Host": "127.0.0.1"}).status == 401
+    assert host.http("GET", "/api/health").status == 503  # No tick yet.
+
+
+@pytest.mark.parametrize("name", ["", "Iñaki", "a:b 100%3A; c"])
+def test_a_browser_signs_in_with_a_key_and_out_again(host, name):
+    reply = host.http("POST", "/sign-in", urlencode({"key": ADMIN_KEY, "name": name}).encode(), FORM)
+    session, browser = reply.cookies["orchestrator_session"], reply.cookie_header | {"Accept": "text/html"}
     assert session["secure"] and session["httponly"]
-    signed_in = {"Cookie": f"{session.key}={session.value}"}
-    assert host.json("POST", "/api/pause", {"all": True}, signed_in)["by"] == "Iñaki (admin key)"
+    assert host.http("GET", reply.headers["location"], headers=browser).status == 200
+    by = host.json("POST", "/api/pause", {"all": True}, browser)["by"]
+    assert by == (f"{name} (admin key)" if name else "admin key")
+    altered = {"Cookie": browser["Cookie"].replace("admin%3A", "admin%3A9")}
+    assert host.http("GET", "/api/targets", headers=altered).status == 401
+    assert host.http("POST", "/sign-out", b"", browser | FORM).cookies[session.key]["max-age"] == "0"
+
+
+@pytest.mark.parametrize("address", ["/api/events", "/api/events?job=Load&status=ok", "/sign-in"])
+def test_a_chunked_post_is_told_why_its_body_did_not_arrive(host, address):
+    reply = host.http("POST", address, {"job": "Load", "status": "failed"}, chunked=True)
+    assert reply.status == 411 and "chunked" in reply.text and "Content-Length" in reply.text
+    assert host.deliver("on_job_event") == 0
 
 
 def test_the_catch_all_hides_no_named_function(host):
@@ -182,9 +129,7 @@ def test_a_burst_at_cold_start_builds_one_app(host, monkeypatch):
     built = []
     monkeypatch.setattr(telemetry, "attach", built.append)
     with ThreadPoolExecutor(8) as threads:
-        replies = list(
-            threads.map(lambda _: host.http("GET", "/api/pools", headers={}).status_code, range(8))
-        )
+        replies = list(threads.map(lambda _: host.http("GET", "/api/pools", headers={}).status, range(8)))
     assert len(built) == 1 and set(replies) == {401}
 
 

@@ -128,6 +128,14 @@ def test_the_templates_offer_the_clouds_and_roles_that_the_code_knows():
     assert {Role[role.upper()] for role in roles} == {Role.VIEWER, Role.OPERATOR, Role.ADMIN}
 
 
+def test_a_second_machine_can_fetch_every_option_and_replaces_no_key():
+    options = set(re.findall(r"\$\{(?!AZURE_)(\w+)", read("infra/main.parameters.json")))
+    assert options and options <= set(re.findall(r"^output (\w+)", read("infra/main.bicep"), re.MULTILINE))
+    [keys] = json.loads(read("infra/keys.json"))["resources"].values()
+    assert "onlyIfNotExists" in keys["@options"] and "vaults/secrets" not in BICEP
+    assert min(keys["apiVersion"], *re.findall(r"Microsoft.KeyVault/\S+@([\d-]+)", BICEP)) >= "2026-02-01"
+
+
 def test_no_instrumentation_that_records_urls_is_left_on():
     assert f"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS: '{','.join(telemetry.SILENCED)}'" in BICEP
 

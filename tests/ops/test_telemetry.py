@@ -25,6 +25,11 @@ INFRA = Path(__file__).resolve().parents[2] / "infra"
 TABLES = {"RemoteDependencyData": "dependencies", "RequestData": "requests"}
 
 
+@pytest.fixture(autouse=True)
+def own_log_filters(monkeypatch):
+    monkeypatch.setattr(telemetry.log, "filters", [])
+
+
 class Watched(World):
     """Every process reports to one collector, in memory."""
 

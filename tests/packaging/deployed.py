@@ -3,8 +3,8 @@
     python -m tests.packaging.deployed PYTHON_3_13
 
 The package is what .funcignore lets through, and its environment holds requirements.txt alone. Every
-invocation is a new process, since Azure gives each function its own instances. This script stands in for
-the host: it reads the queues and picks the function, so routing and retries are not tested.
+invocation is a new process, since Azure gives each function its own instances. Requests and messages
+pass through the tests' stand-in for the host.
 """
 
 import base64
@@ -23,10 +23,10 @@ from orchestrator.storage.azure import AzureStorage
 from orchestrator.tools.simulator.server import SimServer
 from orchestrator.tools.simulator.world import Simulator
 from tests.support.azurite import Azurite
+from tests.support.functions_host import ADMIN_KEY, Host, Reply
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = "azure-functions-runtime==1.3.0"
-KEY = "0" * 36
 HEAVY = {"flask", "yaml", "click", "rich", "openpyxl", "opentelemetry", "orchestrator.tools.simulator"}
 
 
@@ -49,8 +49,8 @@ def build(scratch, python):
         )
 
 
-class Host:
-    def __init__(self, scratch, settings, storage):
+class ColdWorker:
+    def __init__(self, scratch, settings):
         self._command = [
             scratch / "env/bin/python",
             "-I",
@@ -58,7 +58,6 @@ class Host:
             scratch / "app",
         ]
         self._options = {"cwd": scratch, "env": {"PATH": os.defpath, **settings}, "text": True}
-        self._storage = storage
         self.triggers = self._run(None)
         self.unused = set(self.triggers)
 
@@ -73,54 +72,47 @@ class Host:
         print(f"{function}: {outcome.get('status', 'done')}")
         return outcome
 
-    def http(self, function, method, path, body=None):
-        text = json.dumps(body) if body else ""
-        call = {
-            "method": method,
-            "url": f"https://127.0.0.1{path}",
-            "headers": {"x-api-key": KEY},
-            "body": text,
-        }
+    def http(self, function, method, url, headers, body):
+        call = {"method": method, "url": url, "headers": headers, "body": body.decode()}
         outcome = self.invoke(function, {"http": call})
-        assert outcome["status"] == 200, outcome["body"]
-        return outcome["body"]
+        return Reply(outcome["status"], outcome["body"])
 
-    def deliver(self, function, body=None):
-        """Hand a function the one message on the queue that its binding names."""
-        queue = self._storage.queue(self.triggers[function]["queueName"])
-        if body:
-            queue.send(body)
-        [message] = queue.receive(32, timedelta(minutes=10))
+    def message(self, function, message):
         self.invoke(
             function, {"string": message.body}, Id=message.id, InsertionTime=message.inserted_at.isoformat()
         )
-        queue.delete(message)
 
-    def tick(self):
-        self.invoke("poll_refreshes", {"json": json.dumps({"IsPastDue": False})})
+    def tick(self, function):
+        self.invoke(function, {"json": json.dumps({"IsPastDue": False})})
+
+
+def deliver(host, function, body=None):
+    if body:
+        host.storage.queue(host.triggers[function]["queueName"]).send(body)
+    assert host.deliver(function) == 1
 
 
 def play(host, simulator):
     workspace = simulator.powerbi.add_workspace("Reports")
     model = simulator.powerbi.add_model("Sales", workspace, duration=timedelta(milliseconds=100))
     plan = {"timezone": "Europe/Madrid", "targets": {"Sales": {**model.keys, "after": "load"}}}
-    host.http("web", "POST", "/api/plan", {"text": json.dumps(plan), "base_revision": 0})
-    host.http("post_event", "POST", "/api/events", {"job": "load", "status": "started"})
-    host.deliver("on_job_event")
-    host.deliver("on_job_event", base64.b64encode(b'{"job": "load", "status": "OK"}').decode())
-    host.deliver("start_refresh")
+    host.json("POST", "/api/plan", {"text": json.dumps(plan), "base_revision": 0})
+    host.json("POST", "/api/events", {"job": "load", "status": "started"})
+    deliver(host, "on_job_event")
+    deliver(host, "on_job_event", base64.b64encode(b'{"job": "load", "status": "OK"}').decode())
+    deliver(host, "start_refresh")
     host.tick()
-    [target] = json.loads(host.http("status", "GET", "/api/targets"))["targets"]
+    [target] = host.json("GET", "/api/targets")["targets"]
     assert (target["state"], len(model.runs)) == ("fresh", 1), target
-    host.http("health", "GET", "/api/health")
-    assert "Sales" in host.http("web", "GET", "/")
-    host.http("manual_refresh", "POST", "/api/refresh", {"target": "Sales"})
-    host.deliver("on_poison_event", "not json")
-    host.deliver("on_poison_refresh", "not json")
-    findings = json.loads(host.http("web", "POST", "/api/doctor"))["findings"]
+    host.json("GET", "/api/health")
+    assert "Sales" in host.http("GET", "/").text
+    host.json("POST", "/api/refresh", {"target": "Sales"})
+    deliver(host, "on_poison_event", "not json")
+    deliver(host, "on_poison_refresh", "not json")
+    findings = host.json("POST", "/api/doctor")["findings"]
     assert not [one for one in findings if one["result"] == "failed"], findings
     assert any(one["detail"].startswith("2 messages could not be handled") for one in findings), findings
-    assert not host.unused, f"never invoked: {host.unused}"
+    assert not host.worker.unused, f"never invoked: {host.worker.unused}"
 
 
 def main(python):
@@ -129,10 +121,14 @@ def main(python):
         build(Path(folder), python)
         connection = azurite.new_account()
         example = json.loads((ROOT / "local.settings.example.json").read_text())["Values"]
-        own = {"AzureWebJobsStorage": connection, "ORCHESTRATOR_ADMIN_KEY": KEY, **simulator.env(service.url)}
+        own = {
+            "AzureWebJobsStorage": connection,
+            "ORCHESTRATOR_ADMIN_KEY": ADMIN_KEY,
+            **simulator.env(service.url),
+        }
         own["ORCHESTRATOR_TICK_SECONDS"] = "0.05"  # So that the first tick polls.
         with closing(AzureStorage.from_connection_string(connection)) as storage:
-            play(Host(Path(folder), example | own, storage), simulator)
+            play(Host(ColdWorker(Path(folder), example | own), storage), simulator)
 
 
 if __name__ == "__main__":
