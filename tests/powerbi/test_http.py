@@ -15,7 +15,8 @@ from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.services.base import Context, ServiceError
 from orchestrator.services.powerbi.catalog import powerbi_api
-from orchestrator.services.powerbi.errors import error_parts, failure
+from orchestrator.services.powerbi.error_text import take_apart
+from orchestrator.services.powerbi.errors import failure
 from orchestrator.services.powerbi.semantic_model import SemanticModel
 from orchestrator.services.transport import http
 from orchestrator.services.transport.auth import EntraToken, azure_credential, entra, secret
@@ -193,7 +194,7 @@ def test_the_kinds_load_nothing_that_would_slow_a_cold_start():
 def test_a_password_in_a_service_s_error_is_masked():
     said = "Login failed for Server=dwh;Password=<pii>hunter2</pii>;Database=x at postgres://bi:hunter2@dwh/x"
 
-    problem = failure(*error_parts({"errorCode": "Source", "errorDescription": said}))
+    problem = failure(take_apart({"errorCode": "Source", "errorDescription": said}))
 
     assert "hunter2" not in problem.message
     assert "Server=dwh;Password=***;Database=x" in problem.message

@@ -168,6 +168,24 @@ def test_unlike_failures_do_not_pause_the_pool(world):
     assert world.succeeded("dwh").at("00:06").state("M3") == "fresh"
 
 
+def test_a_dead_gateway_pauses_its_own_pool_and_not_the_capacitys(world):
+    world.pool("capacity", 5)
+    world.pool("gateway", 4, jobs="dwh")
+    for name in "ABCD":
+        world.model(name, minutes=1, after="dwh", pools="capacity", outcome="gateway")
+    world.model("Sound", after="crm", pools="capacity")
+    assert world.succeeded("dwh").at("00:04").succeeded("crm").times("Sound") == ["00:04"]
+    assert world.alerts == [("pool_tripped", "gateway")]
+
+
+def test_an_overloaded_capacity_repeats_only_the_data_check(premium):
+    premium.model("Sales", after="dwh", check='EVALUATE ROW("n", 1)')
+    premium.succeeded("dwh").at("00:01").sim.powerbi.overloaded = True
+    assert premium.at("00:40").state("Sales") != "fresh"
+    premium.sim.powerbi.overloaded = False
+    assert (premium.at("01:00").state("Sales"), len(premium.starts)) == ("fresh", 1)
+
+
 def test_one_broken_model_does_not_pause_its_pool(world):
     world.pool("gateway", 1)
     world.model("Broken", minutes=1, after="dwh", pools="gateway", outcome="gateway", cooldown="1m")

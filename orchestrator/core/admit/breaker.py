@@ -1,5 +1,6 @@
 """Pause a pool whose targets fail with one error, so that a dead gateway does not use up their attempts."""
 
+import hashlib
 from dataclasses import replace
 from datetime import timedelta
 
@@ -11,11 +12,36 @@ PROBE_FIRST = timedelta(minutes=5)
 PROBE_LONGEST = timedelta(minutes=30)
 VICTIMS_KEPT = 12
 EXCUSES_MAX = 12  # The most failures of one target, in a day, that cost it no attempt.
+_OUTAGES = ("GatewayUnreachable", "GatewayFailed", "SourceUnreachable")  # Alike whatever the message says.
+_NEVER_SHARED = ("OutOfMemory", "Timeout", "TooLarge", "BadData")  # These belong to one target.
+
+
+def _signature(problem: Problem) -> str:
+    """What failures must have in common to be alike. Services give one code to unrelated errors."""
+    if problem.code in _OUTAGES:
+        return problem.code
+    return f"{problem.code} {hashlib.sha256(problem.message.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def _pools_to_blame(draft: Draft, run: Run) -> list[str]:
+    """The run's pools that have tripped, or else the narrowest one that can trip.
+
+    Between pools that only overlap, one with `jobs` comes first, since it stands for a source.
+    """
+    pools = draft.graph.pools
+    keys = [key for key in run.pools if key in pools and pools[key].pool.trip_after]
+    tripped = [key for key in keys if (state := draft.state.pools.get(key)) and state.trip]
+    if tripped or len(keys) < 2:
+        return tripped or keys
+    members = {key: {node.key for node in draft.graph.nodes.values() if key in node.pools} for key in keys}
+    keys = [key for key in keys if len(members[key]) >= min(pools[key].pool.trip_after, VICTIMS_KEPT)]
+    narrow = [key for key in keys if not any(members[other] < members[key] for other in keys)]
+    return sorted(narrow, key=lambda key: (not pools[key].jobs, len(members[key])))[:1]
 
 
 def is_own_fault(draft: Draft, run: Run, last: LastFailure | None, problem: Problem) -> bool:
     """Whether the target failed with the same error again, although its pool has since recovered."""
-    if last is None or last.day < run.basis.day or last.problem.code != problem.code:
+    if last is None or last.day < run.basis.day or _signature(last.problem) != _signature(problem):
         return False
     tripped = any(pool.trip for key in run.pools if (pool := draft.state.pools.get(key)))
     return last.own_fault or (last.excused and not tripped)
@@ -23,15 +49,13 @@ def is_own_fault(draft: Draft, run: Run, last: LastFailure | None, problem: Prob
 
 def note_failure(draft: Draft, key: str, run: Run, problem: Problem) -> bool:
     """Count a failure against the run's pools. True when a pool, not the target, is to blame."""
-    if problem.fault is not Fault.FAILED or not problem.code:
+    if problem.fault is not Fault.FAILED or not problem.code or problem.code in _NEVER_SHARED:
         return False
     blamed = False
-    for pool_key in run.pools:
-        node = draft.graph.pools.get(pool_key)
-        if node is None or not node.pool.trip_after:
-            continue
+    for pool_key in _pools_to_blame(draft, run):
+        node = draft.graph.pools[pool_key]
         pool = draft.state.pools.get(pool_key) or PoolState()
-        alike = pool.code == problem.code
+        alike = pool.code in (_signature(problem), problem.code)
         if pool.trip and not alike:
             continue
         victims = tuple(dict.fromkeys([*(pool.victims if alike else ()), key]))[:VICTIMS_KEPT]
@@ -43,7 +67,7 @@ def note_failure(draft: Draft, key: str, run: Run, problem: Problem) -> bool:
             trip = replace(trip, probe_at=draft.now + wait, probes=probes)
         elif len(victims) >= min(node.pool.trip_after, VICTIMS_KEPT):
             trip = Trip(at=draft.now, problem=problem, probe_at=draft.now + PROBE_FIRST)
-        draft.put("pools", pool_key, replace(pool, code=problem.code, victims=victims, trip=trip))
+        draft.put("pools", pool_key, replace(pool, code=_signature(problem), victims=victims, trip=trip))
     return blamed
 
 
@@ -62,7 +86,8 @@ def reset(draft: Draft, pool_key: str) -> None:
         state = draft.state.targets.get(key)
         last = state.setback if state else None
         # One excuse past the bound, so that a target that has spent its attempts on probes recovers too.
-        if state and last and last.problem.code == pool.code and last.excuses <= EXCUSES_MAX:
+        alike = last and pool.code in (_signature(last.problem), last.problem.code)
+        if state and last and alike and last.excuses <= EXCUSES_MAX:
             refund = not last.excused
             attempts = max(last.attempts - refund, 0)
             setback = replace(last, excused=True, attempts=attempts, excuses=last.excuses + refund)

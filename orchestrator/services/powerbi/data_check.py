@@ -11,7 +11,8 @@ from orchestrator.core.plan.types import Model, Scalar
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import ServiceError
 from orchestrator.services.powerbi.catalog import PowerBIItem
-from orchestrator.services.powerbi.errors import error_parts
+from orchestrator.services.powerbi.error_text import take_apart
+from orchestrator.services.powerbi.errors import classify
 from orchestrator.services.powerbi.placeholders import fill
 from orchestrator.services.powerbi.runs import entries
 from orchestrator.services.transport.http import Api, plain
@@ -78,7 +79,7 @@ class Check(Model):
             if problem.fault is not Fault.PERMANENT:
                 raise ServiceError(problem)
             if reply.status == 400:
-                return _unusable(error_parts(reply.json())[1] or problem.message)
+                return _unusable(take_apart(reply.json()).message or problem.message)
             return _unusable(problem.message, _ACCESS_ADVICE)
         return _judge(api.body(reply), memo.get("rows"))
 
@@ -96,7 +97,10 @@ def _judge(body: dict[str, Any], reported: Scalar | None) -> Problem | None:
     tables = [table for result in results for table in entries(result, "tables")]
     for part in (body, *results, *tables):  # A result that was cut short is a 200 with an error inside.
         if part.get("error"):
-            return _unusable(" ".join(error_parts(part["error"])))
+            error = take_apart(part["error"])
+            if (known := classify(error)) and known.fault in (Fault.CAPACITY_FULL, Fault.CAPACITY_PAUSED):
+                raise ServiceError(known)
+            return _unusable(f"{error.code} {error.message}")
     cells = [cell for table in tables for row in entries(table, "rows") for cell in row.values()]
     if not tables or len(cells) > 1:
         return _unusable(f"The query must give one value, not {len(cells)}.")

@@ -1,4 +1,4 @@
-"""Take an error of Power BI or Fabric apart: its codes, its message, its table and the service's own words."""
+"""Take an error of Power BI or Fabric apart: its codes, its message, its table and its own words."""
 
 import json
 import re

@@ -21,7 +21,8 @@ def classify(error: ErrorText, service: str = "Power BI") -> Problem | None:
         by_code = row.codes and any(re.fullmatch(row.codes, code, re.IGNORECASE) for code in error.codes)
         if by_code or (row.words and re.search(row.words, error.words, re.IGNORECASE)):
             cause, said = row.cause, error.said if error.message else f"{error.code} {error.said}".strip()
-            return Problem(cause.fault, f"{cause.meaning} {service} said: {said}", cause.code, cause.advice)
+            message = f"{cause.meaning} {service} said: {said}" if cause.meaning else said
+            return Problem(cause.fault, message, cause.code, cause.advice)
     return None
 
 
@@ -35,7 +36,9 @@ def failure(error: ErrorText) -> Problem:
     """The meaning of a refresh that ended badly."""
     reason = f" ({error.code})." if error.code else "; Power BI gave no reason."
     message = error.said if error.message else f"The refresh failed{reason} {error.said}".strip()
-    return classify(error) or Problem(Fault.FAILED, message, error.code, "See the refresh history in Power BI.")
+    return classify(error) or Problem(
+        Fault.FAILED, message, error.code, "See the refresh history in Power BI."
+    )
 
 
 def for_capacity(problem: Problem, dedicated: bool | None) -> Problem:

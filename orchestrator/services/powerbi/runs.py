@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.core.remote import Problem, RemoteRun, RemoteStatus
-from orchestrator.services.powerbi.errors import error_parts, failure
+from orchestrator.services.powerbi.error_text import take_apart
+from orchestrator.services.powerbi.errors import failure
 from orchestrator.services.transport.http import plain, service_time
 from orchestrator.services.transport.values import as_object
 
@@ -67,13 +68,9 @@ def entries(row: Row, key: str) -> list[dict[str, Any]]:
 def _problem(row: Row) -> Problem:
     errors = [entry for entry in entries(row, "messages") if word(entry, "type") != "warning"]
     attempts = [attempt.get("serviceExceptionJson") for attempt in reversed(entries(row, "refreshAttempts"))]
-    parts = [error_parts(error) for error in (*errors[:5], row.get("serviceExceptionJson"), *attempts[:5])]
-    # The first is the cause; the others mostly say that the rest of the transaction was cancelled.
-    code = next((code for code, _ in parts if code), "")
-    text = next((text for _, text in parts if text), "")
+    causes = [*errors[:1], row.get("serviceExceptionJson"), *attempts[:1], *errors[1:5], *attempts[1:5]]
     states = word(row, "extendedStatus"), word(row, "status")
-    if "timedout" in states:
-        return failure("TimedOut", text)
-    if not (code or text) and states[1] not in ("failed", "failure"):
-        text = f"The refresh ended with the status {plain(row.get('status'), 50)}."
-    return failure(code, text)
+    error = take_apart(*causes, {"code": "TimedOut"} if "timedout" in states else None)
+    if not (error.code or error.message) and states[1] not in ("failed", "failure"):
+        error = take_apart(f"The refresh ended with the status {plain(row.get('status'), 50)}.")
+    return failure(error)

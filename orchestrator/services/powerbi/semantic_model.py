@@ -8,7 +8,7 @@ from orchestrator.core.plan.names import key_of
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Context, Handle, Kind, NothingToDo, Order, ServiceError, Work
 from orchestrator.services.powerbi.catalog import PowerBIItem
-from orchestrator.services.powerbi.errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE
+from orchestrator.services.powerbi.errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE, for_capacity
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Locator
 from orchestrator.services.powerbi.model_spec import ModelSpec, Objects
 from orchestrator.services.powerbi.objects import select
@@ -85,6 +85,13 @@ class SemanticModel(Kind[ModelSpec]):
         return Accepted(found.strip().lower() if found else None)
 
     def poll(self, spec: ModelSpec, handle: Handle) -> RemoteRun | None:
+        run = self._read_run(spec, handle)
+        if run is None or run.problem is None:
+            return run
+        dedicated = self._locator.dedicated(self._locator.item(spec, handle).workspace_id)
+        return replace(run, problem=for_capacity(run.problem, dedicated))
+
+    def _read_run(self, spec: ModelSpec, handle: Handle) -> RemoteRun | None:
         model = self._locator.item(spec, handle)
         if handle.memo.get("enhanced") and (details := self._details(model, handle.id)):
             run = _from_details(spec, handle, details)

@@ -25,6 +25,18 @@ FAILURES = {
         "ModelRefresh_ShortMessage_ProcessingError",
         "You've exceeded the capacity limit for semantic model refreshes. Try again when fewer are running.",
     ),
+    "capacity_overloaded": (
+        "CapacityLimitExceeded",
+        "Your organization's Fabric compute capacity has exceeded its limits. Try again later.",
+    ),
+    "no_credentials": (
+        "ModelRefresh_ShortMessage_ProcessingError",
+        '{{"error":{{"code":"DMTS_DatasourceHasNoCredentialError"}}}}',
+    ),
+    "duplicate": (
+        "ModelRefresh_ShortMessage_ProcessingError",
+        "Column 'State' in Table 'Line Capacity' contains a duplicate value 'Paused'.",
+    ),
     "capacity_paused": ("CapacityNotActive", "The capacity is paused."),
     "unknown_object": (
         "ModelRefresh_ShortMessage_ProcessingError",

@@ -129,6 +129,8 @@ class Refreshable(Scriptable):
         return self.workspace.capacity is None and counted >= DAILY_QUOTA
 
     def _check_capacity(self) -> None:
+        if self.service.overloaded:
+            raise errors.refusal(400, *errors.FAILURES["capacity_overloaded"])
         if self.workspace.capacity and self.workspace.capacity.paused:
             raise errors.refusal(400, *errors.FAILURES["capacity_paused"])
 

@@ -35,6 +35,7 @@ class PowerBI(Service):
         self.cancel_delay = timedelta()  # How long a cancelled refresh takes to stop.
         self.busy_reply = "message"  # Or "code", or "conflict".
         self.quota_status = 400  # Or 429.
+        self.overloaded: bool = False  # The capacity refuses starts and queries.
         self.odd_words = False  # Values outside the specification, in other letter cases.
         self.null_ids = False  # Scheduled refreshes have no `requestId`.
         self.cascade_transactions = True  # Whether a cascade shows in the linked dataflow's history.
@@ -163,6 +164,11 @@ class PowerBI(Service):
 
     def _query(self, request: Request, workspace: str, model_id: str) -> Response:
         model, queries = self._model(workspace, model_id), (request.json or {}).get("queries", [])
+        if self.overloaded:
+            said = {"code": "DetailsMessage", "detail": {"value": errors.FAILURES["capacity_overloaded"][1]}}
+            raise Refusal(
+                400, {"error": {"code": "DatasetExecuteQueriesError", "pbi.error": {"details": [said]}}}
+            )
         if model.row_level_security:
             raise errors.refusal(401, "PowerBINotAuthorizedException")
         if len(queries) != 1 or "EVALUATE" not in queries[0].get("query", "").upper():
