@@ -1,5 +1,7 @@
 """Inputs by table, `early`, and refreshing by `reads`."""
 
+from datetime import timedelta
+
 import pytest
 
 from orchestrator.core.loads.events import JobEvent, TableReport
@@ -9,6 +11,7 @@ from tests.support.world import World
 SALES, RETURNS, CUSTOMER = "marts.fct_sales", "marts.fct_returns", "marts.dim_customer"
 ALL = [SALES, RETURNS, CUSTOMER]
 READS = {"Orders": SALES, "Customer": [CUSTOMER]}
+TAKEN_BACK = {"tables": [CUSTOMER, {"name": SALES, "status": "failed"}]}
 
 
 def failed(name, status="failed"):
@@ -272,3 +275,19 @@ def test_plan_check_warns_that_a_pools_jobs_hold_an_early_reader():
 def test_keys_that_do_not_go_together_are_refused(rule):
     with pytest.raises(PlanError, match="`tables`"):
         checked(f"after: {{name: dbt, {rule}}}")
+
+
+def test_a_table_is_taken_back_by_a_sender_whose_clock_is_behind(early):
+    early.at("01:11").failed("dbt", run_id="1", ended_at=early.clock() - timedelta(seconds=70), **TAKEN_BACK)
+    assert early.at("02:00").state("Sales") == "waiting"
+
+
+def test_a_report_that_arrives_after_its_runs_failure_mends_nothing(early):
+    early.at("01:11").failed("dbt", run_id="1", **TAKEN_BACK).at("01:12")
+    assert early.started("dbt", run_id="1", tables=[SALES]).at("02:00").state("Sales") == "waiting"
+
+
+def test_a_report_that_arrives_after_its_runs_plain_success_is_no_new_load(shop):
+    shop.started("dbt", run_id="1").started("dbt", run_id="1", tables=[SALES]).at("01:00")
+    shop.succeeded("dbt", run_id="1").at("01:01").started("dbt", run_id="1", tables=[CUSTOMER])
+    assert shop.at("02:00").times("Sales") == ["01:00"]

@@ -42,6 +42,8 @@ def with_tables(job: JobState, event: JobEvent, new: Build, failures: tuple[Fail
     if not changed:
         return job
     builds = builds_of(job)
+    if new.early and any(not one.tables and one.run == new.run for one in builds):
+        return job  # Its run's end has overtaken this report, and counted every table as changed.
     known = {name: one for one in builds if one.correction is new.correction for name in one.tables}
     index, failed = TableIndex(known), TableIndex(name for one in failures for name in one.tables)
     crashed = any(one.unnamed and not one.resumable for one in failures)
@@ -96,6 +98,9 @@ def with_end(job: JobState, run: JobRun, ending: Build) -> JobState:
         else one
         for one in job.builds
     )
+    if run.ended_at and not run.superseded:
+        # They were stamped by our clock, and the end perhaps by the sender's. None can follow that end.
+        dated = (replace(one, at=min(one.at, run.ended_at)) if one.run == run.id else one for one in dated)
     return replace(job, builds=tuple(dated))
 
 

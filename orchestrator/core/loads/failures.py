@@ -48,7 +48,9 @@ def still_broken(failures: tuple[Failure, ...]) -> str:
 def take(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetime) -> JobState:
     """Bring the failures up to date with one event of this run."""
     failures = failures_of(job)
-    if built := _named(event, TableStatus.SUCCEEDED):
+    # A report that its run's end has overtaken came before that end, whatever the clocks say.
+    overtaken = event.status is JobStatus.STARTED and run.status in BAD and event.part is None
+    if not overtaken and (built := _named(event, TableStatus.SUCCEEDED)):
         clear = _unambiguous(built, failures)
         failures = tuple(
             _without(one, clear) if _follows(run, one, at) and day >= one.day else one for one in failures
