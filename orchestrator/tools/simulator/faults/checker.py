@@ -42,7 +42,7 @@ def check(evidence: Evidence) -> list[str]:
         for one in breaches(facts)
     ]
     broken += [f"silently stuck: the event of {event} was lost" for event in evidence.unrecorded]
-    return broken + [f"silently stuck: {why}" for why in stuck(facts, evidence.shown_fresh[-1])]
+    return broken + [f"silently stuck: {why}" for why in stuck(facts, facts.evidence.shown_fresh[-1])]
 
 
 def breaches(facts: Facts) -> Iterator[Breach]:

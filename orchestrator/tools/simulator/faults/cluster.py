@@ -178,6 +178,8 @@ class Cluster:
     def _heard(self, message: Post) -> None:
         for load in message.starts:
             load.start_known = load.start_known or self.step
+        for report in message.streamed:
+            report.known = report.known or self.step
         for load in message.ends:
             if not self.unheard[load]:
                 load.end_known = load.end_known or self.step

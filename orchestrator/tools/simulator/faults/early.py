@@ -67,6 +67,9 @@ def _passed_the_queue(facts: Facts, start: Start, day: date) -> Iterator[str]:
         for entry, loads in successes
     ]
     news = [step for steps in ends for step in steps if step > since]
+    # A run that builds other tables spoils a refresh too, which is then done again after its end.
+    others = (load for entry, _ in successes if "job" in entry for load in facts.loads[entry["name"]])
+    news += [load.end_known for load in others if load.end_known and load.end_known > since]
     ready = max([*(min(steps, default=0) for steps in ends), min(news, default=0) if all(ends) else 0])
     if start.plan["targets"][name].get("schedule") or start.plan is not facts.evidence.plans[0][2]:
         ready = max((min(steps, default=0) for steps in ends), default=0)
@@ -131,6 +134,8 @@ def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
             return False
         load, outcome = found
         meets = outcome in _MEETS[when]
+        if not load.for_day and not facts.has_tables(plan, rule, start.step, day, start.at):
+            return False
         return meets and facts.recent_enough(plan, rule, load, day, start.at)
     upstream, evidence = plan["targets"][name], facts.evidence
     unseen = (name in evidence.may_pass and when != "failure") or (

@@ -10,6 +10,14 @@ Document = dict[str, Any]  # A plan, as a user writes it.
 ALL_TABLES = "*"  # Stands for the tables of a job whose runs name none.
 
 
+@dataclass(slots=True)
+class Streamed:
+    """A table that a run reported as built while it went on."""
+
+    at: datetime
+    known: int | None = None  # The step at which the report was stored.
+
+
 @dataclass(slots=True, eq=False)
 class SimLoad:
     """One run of a job, as it really went."""
@@ -27,6 +35,11 @@ class SimLoad:
     partial: bool = False
     for_day: date | None = None  # Set when it loads an earlier day's data.
     marked: bool = False  # It is no run: a person vouched for the job.
+    skipped: tuple[str, ...] = ()  # The broken tables that it never reached, and so left as they were.
+    crashed: bool = False  # Its end names no table, so only `streamed` tells what it built.
+    unchanged: tuple[str, ...] = ()  # The built tables in which it found nothing to change.
+    streamed: dict[str, Streamed] = field(default_factory=dict)  # By table.
+    run_ended_at: datetime | None = None  # Set when this is only the part of a run that is read `early`.
 
 
 @dataclass(slots=True)

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from orchestrator.tools.simulator.base import SimRun
 from orchestrator.tools.simulator.faults import times
 from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, SimLoad, Start
+from orchestrator.tools.simulator.faults.table_inputs import with_table_inputs
 from orchestrator.tools.simulator.faults.times import DAY
 from orchestrator.tools.simulator.faults.warehouse import Tables, tables_after
 
@@ -32,7 +33,9 @@ def _pools_by_target(plan: Document) -> dict[str, set[str]]:
         for job in pool["jobs"]:
             implied[job].add(key)
     for name, target in plan["targets"].items():
-        pools[name].update(target.get("pools", ()), *(implied[one["name"]] for one in inputs(target)))
+        pools[name].update(
+            target.get("pools", ()), *(implied[one.get("job", one["name"])] for one in inputs(target))
+        )
         for other in target.get("exclusive_with", ()):
             pools[name].add(f"only {other}")
             pools[other].add(f"only {other}")
@@ -44,7 +47,7 @@ def ancestors(plan: Document, name: str) -> set[str]:
     found, todo = {name}, [name]
     while todo:
         if target := plan["targets"].get(todo.pop()):
-            new = {member["name"] for member in inputs(target)} - found
+            new = {member.get("job", member["name"]) for member in inputs(target)} - found
             found |= new
             todo += new
     return found
@@ -52,7 +55,7 @@ def ancestors(plan: Document, name: str) -> set[str]:
 
 class Facts:
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+        self.evidence = evidence = with_table_inputs(evidence)
         self.zone = ZoneInfo(evidence.plans[0][2]["timezone"])
         self.slack = evidence.slack
         self.flaws: dict[tuple[SimRun, int, datetime, bool], str | None] = {}  # The checker's cache.
@@ -178,7 +181,15 @@ class Facts:
         if "max_age" in rule:
             return at - load.ended_at < times.duration(rule["max_age"]) + self.slack
         day = times.last_working_day(plan["jobs"].get(load.job, {}), day)
-        return (load.for_day or self.day(load.ended_at + self.slack, load.job)) >= day
+        return (load.for_day or self.day((load.run_ended_at or load.ended_at) + self.slack, load.job)) >= day
+
+    def has_tables(self, plan: Document, rule: Document, step: int, day: date, at: datetime) -> bool:
+        """Whether each table that an input names has been built recently enough."""
+        built_by = self.tables(rule["name"], step).built_by
+        return all(
+            name in built_by and self.recent_enough(plan, rule, built_by[name], day, at)
+            for name in rule.get("tables", ())
+        )
 
     def actions(self, verb: str, name: str, after: int = -1, before: int = 2**62) -> list[Action]:
         """Those that may have taken effect between two steps."""

@@ -1,6 +1,7 @@
 """Check that every target shown as fresh really was."""
 
 from orchestrator.tools.simulator.base import SimRun
+from orchestrator.tools.simulator.faults.contents import stale_table
 from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
 from orchestrator.tools.simulator.faults.facts import Facts, inputs, members, strict
 
@@ -40,8 +41,14 @@ def _find_flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str 
             if not (deep or other in read):
                 continue  # Added to the plan since: it makes the target stale, but undoes no success.
             success = facts.latest(other, step, "succeeded")
-            if member.get("when", "success") == "success" and success and success.ended_at > run.started_at:
-                return f"it began before the load of {other} that ended at {facts.clock(success.ended_at)}"
+            if member.get("when", "success") == "success" and success:
+                if target.get("reads"):
+                    if flaw := stale_table(facts, shown, run.name, success):
+                        return flaw
+                elif success.ended_at > run.started_at:
+                    return (
+                        f"it began before the load of {other} that ended at {facts.clock(success.ended_at)}"
+                    )
             if strict(entry) and success is None:
                 return f"{other} had never succeeded"
             if target.get("overlap") == "allow" or other not in read:

@@ -111,6 +111,10 @@ def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
     """Whether it reads only jobs, each of which has succeeded today, and no job is left running."""
     if any(facts.perhaps_running(job, end.step) for job in list(facts.loads)) or "not_before" in target:
         return False
+    if not all(
+        facts.has_tables(end.plan, one, end.step, facts.day(end.at), end.at) for one in inputs(target)
+    ):
+        return False
     found = [facts.outcome(entry["name"], end.step) if strict(entry) else None for entry in target["after"]]
     return all(
         one and one[1] == "succeeded" and facts.day(one[0].ended_at - facts.slack) == facts.day(end.at)

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from random import Random
 
 from orchestrator.tools.simulator.faults import dialects
-from orchestrator.tools.simulator.faults.evidence import Document, SimLoad
+from orchestrator.tools.simulator.faults.evidence import Document, SimLoad, Streamed
 
 MINUTE = timedelta(minutes=1)
 TABLES = ("dim_customer", "fct_sales", "fct_returns")
@@ -21,6 +21,7 @@ class Post:
     starts: tuple[SimLoad, ...] = ()  # The runs that it shows to have begun.
     ends: tuple[SimLoad, ...] = ()  # A run's end is known once every message that lists it here is.
     chance_lost: float = 0.04
+    streamed: tuple[Streamed, ...] = ()
 
 
 @dataclass

@@ -84,6 +84,8 @@ class _Night:
         # Faults have their own generator, so a change to the engine leaves a seed's plan and loads alone.
         self.rates = FaultRates(Random(f"weather {seed} {fault_seed}"))
         scenario.build(self.sim)
+        if seed % 4 == 3:
+            scenario.add_marts(self.sim, Random(f"tables {seed}"))
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM

@@ -7,6 +7,7 @@ from random import Random
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from orchestrator.tools.simulator.faults import marts
 from orchestrator.tools.simulator.faults.evidence import Document
 from orchestrator.tools.simulator.faults.loads import KINDS, MINUTE, SimJob, for_earlier_days
 from orchestrator.tools.simulator.faults.names import renamed
@@ -83,7 +84,10 @@ class Scenario:
         power_bi.busy_reply = rng.choice(["message", "code", "conflict"])
         power_bi.odd_words, power_bi.null_ids = rng.random() < 0.2, rng.random() < 0.2
         capacity = power_bi.add_capacity(parallel=rng.choice([None, None, 2]))
-        workspaces = [power_bi.add_workspace("Pro"), power_bi.add_workspace("Premium", capacity=capacity)]
+        self._workspaces = [
+            power_bi.add_workspace("Pro"),
+            power_bi.add_workspace("Premium", capacity=capacity),
+        ]
         sim.webhook.add_hook(ALERTS_HOOK, id=ALERTS_HOOK)
         secrets = {"url": "ORCHESTRATOR_SECRET_ALERTS_URL", "secret": "ORCHESTRATOR_SECRET_ALERTS_KEY"}
         self.plan = {
@@ -96,7 +100,7 @@ class Scenario:
         }
         for number in range(rng.randint(3, 8)):
             name = f"Target {number}"
-            thing = self._thing(sim, name, rng.choice(workspaces))
+            thing = self._thing(sim, name, rng.choice(self._workspaces))
             kind = {"kind": "dataflow"} if isinstance(thing, Dataflow) else {}
             self.plan["targets"][name] = kind | thing.keys | self._rules() | {"owners": [f"team {number}"]}
             self.things[name] = thing
@@ -105,6 +109,24 @@ class Scenario:
             for pool in self.plan["pools"].values():
                 pool["limit_during"] = {f"{opens:%H:%M}-{opens + timedelta(hours=22):%H:%M}": 0}
         self._surprise()
+
+    def add_marts(self, sim: Simulator, rng: Random) -> None:
+        """Add a job that reports its tables, and its readers. With their own generator, the rest stays."""
+        others, shared, self.rng = list(self.senders), self.rng, rng
+        job = SimJob(marts.JOB, rng, self.start, self.start + STORM, others[0].today, self.skew())
+        marts.table_by_table(job)
+        self.jobs.append(job.name)
+        self.senders.append(job)
+        self.loads += job.loads
+        self.plan["jobs"][job.name] = job.rules
+        for number in range(rng.randint(2, 4)):
+            name, keys = f"Reader {number}", marts.reader(rng, others)
+            model = self._thing(sim, name, rng.choices(self._workspaces, [1, 4])[0], "model")
+            model.tables = {table: [table] for table in keys.get("reads", ["Date"])}
+            keys["pools"] = rng.sample(list(self.plan["pools"]), rng.choice([0, 0, 1]))
+            self.plan["targets"][name] = model.keys | keys | {"owners": [f"readers {number}"]}
+            self.things[name] = model
+        self.rng = shared
 
     def _surprise(self) -> None:
         rng = self.rng
@@ -131,8 +153,8 @@ class Scenario:
             pool["limit_during"] = {f"{opens:%H:%M}-{opens + 30 * MINUTE:%H:%M}": rng.randint(0, 4)}
         return pool
 
-    def _thing(self, sim: Simulator, name: str, workspace: Any) -> Any:
-        rng, kind = self.rng, self.rng.choice(_KINDS)
+    def _thing(self, sim: Simulator, name: str, workspace: Any, kind: str = "") -> Any:
+        rng, kind = self.rng, kind or self.rng.choice(_KINDS)
         usual, shaky = rng.uniform(1, 9), rng.choice([0, 0, 0.1, 0.5])
         failures = ["failed", "failed", "cancelled"]
         if kind == "model":

@@ -11,6 +11,10 @@ _ADDRESS_KEYS = ("workspace", "id", "url", "organization", "project", "pipeline"
 
 def _did(load: SimLoad) -> str:
     facts = {"id": load.run_id, "built": load.built, "broke": load.broke, "for": load.for_day}
+    facts["unchanged"] = load.unchanged
+    facts["streamed"] = tuple(
+        f"{name} at {one.at:%H:%M:%S}, step {one.known}" for name, one in load.streamed.items()
+    )
     details = [f"{key} {value}" for key, value in facts.items() if value]
     return ", ".join(["marked" if load.marked else load.status, *details])
 
@@ -43,6 +47,8 @@ def story(evidence: Evidence) -> list[str]:
     for run in evidence.log:
         by = f"claimed at step {claims[run]}" if run in claims else f"by {run.by}"
         if run.name != ALERTS_HOOK:
+            if run.service == "powerbi" and (objects := (run.request or {}).get("objects")):
+                by += f", only {', '.join(one['table'] for one in objects)}"
             events.append(
                 (run.started_at, f"to {run.ended_at:%H:%M:%S} {run.name} {run.error or run.outcome}, {by}")
             )

@@ -12,6 +12,7 @@ class Tables:
     """The tables of one job."""
 
     broken_by: dict[str, SimLoad] = field(default_factory=dict)
+    built_by: dict[str, SimLoad] = field(default_factory=dict)
     # Each ended run, oldest first, with how it left the job. With a table broken, that is `failed`.
     outcomes: list[tuple[SimLoad, str]] = field(default_factory=list)
 
@@ -22,6 +23,8 @@ class Tables:
         for name in mendable:
             if (whole or name in load.built) and not load.for_day:
                 del self.broken_by[name]
+        if not load.for_day:
+            self.built_by |= dict.fromkeys(load.built, load)
         if load.status in ("failed", "cancelled"):
             self.broken_by |= dict.fromkeys(load.broke or [ALL_TABLES], load)
         spoiled = load.status == "succeeded" and self.broken_by
