@@ -12,6 +12,7 @@ from orchestrator.engine.events import Events
 from orchestrator.engine.poison import Poison
 from orchestrator.engine.services import Services
 from orchestrator.engine.store.ledger import Ledger
+from orchestrator.engine.workers.artifacts import WebhookTables
 from orchestrator.engine.workers.backlog import Backlogs
 from orchestrator.engine.workers.handlers import Handlers
 from orchestrator.engine.workers.starter import Starter
@@ -60,7 +61,9 @@ class App:
         self.starter = Starter(self.ledger, self.services, self.backlogs)
         self.starts = Starts(self.ledger, self.starter, self.settings)
         self.poison = Poison(self.ledger)
-        self.handlers = Handlers(self.events, self.starts, self.poison, self.backlogs)
+        self.handlers = Handlers(
+            self.events, self.starts, self.poison, self.backlogs, WebhookTables(self.ledger, self.services)
+        )
 
     # The rest is imported at first use: in Azure each function starts cold by itself, and needs few of them.
 

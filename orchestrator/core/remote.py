@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from orchestrator.core.loads.events import TableReport
 from orchestrator.core.plan.types import Scalar
 
 
@@ -48,6 +49,7 @@ class RemoteRun:
     could_be_ours: bool = True  # False when it was started in a way that we never use.
     tag: str | None = None  # Our run id, where the service carries it.
     refreshed: tuple[str, ...] = ()  # Every table of the model, when a whole refresh lists them.
+    tables: tuple[TableReport, ...] | None = None  # What a poll shows it to have built, once it has ended.
     cascaded: bool = False  # The service ran it as a part of an input's run, which it so overlaps.
     uses_quota: bool = True
     result: dict[str, Scalar] = field(default_factory=dict)  # Passed on to the target's dependants.

@@ -52,6 +52,7 @@ class Built:
 
     tables: tuple[TableReport, ...] | None  # None when a table has no name.
     other_failure: bool
+    retry: bool = False  # The run did only what a failed one left undone.
 
 
 def read_manifest(payload: Fields) -> Manifest:

@@ -16,6 +16,8 @@ from orchestrator.core.remote import Look as Look  # The released name, for user
 if TYPE_CHECKING:
     import httpx
 
+    from orchestrator.parsing.dbt import Built
+
 
 class ServiceError(Exception):
     """The only error that a kind's methods raise."""
@@ -153,6 +155,10 @@ class Kind(ABC, Generic[S]):
     @abstractmethod
     def cancel(self, spec: S, handle: Handle) -> bool:
         """Ask the service to stop the run. False if it has no way to."""
+
+    def built(self, spec: S, run_id: str) -> "Built | None":
+        """The tables of a run that has ended. None speaks for all of them."""
+        return None
 
     def verify(self, spec: S, handle: Handle) -> Problem | None:
         """Check the data after a success, before the target is called fresh."""

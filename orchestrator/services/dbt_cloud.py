@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -13,7 +14,11 @@ from pydantic import Field, PositiveInt
 
 from orchestrator.core.plan.types import Address, Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
+from orchestrator.errors import UserError
+from orchestrator.parsing.dbt import Built
+from orchestrator.parsing.fields import Fields
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
+from orchestrator.services.dbt_artifacts import built_by
 from orchestrator.services.transport.auth import SecretName, secret
 from orchestrator.services.transport.clouds import service_url
 from orchestrator.services.transport.http import Api, Reply, plain, segment, service_time
@@ -23,6 +28,7 @@ DEFAULT_URL = "https://cloud.getdbt.com"
 RUNS_LISTED = 50
 LOCKOUT = timedelta(minutes=5)
 CAUSE_LENGTH_MAX = 255
+ARTIFACT_SECONDS = 10.0  # A run's end waits no longer for any one file.
 STEPS = "steps_override"
 _OVERRIDES = (
     "git_branch",
@@ -112,7 +118,32 @@ class DbtCloudJob(Kind[DbtCloudSpec]):
     def poll(self, spec: DbtCloudSpec, handle: Handle) -> RemoteRun | None:
         if (row := self._read(spec, handle.id)) is None:
             return None
-        return replace(_run(row), whole=True) if handle.memo else _run(row)
+        run = replace(_run(row), whole=True) if handle.memo else _run(row)
+        if run.status in (RemoteStatus.SUCCEEDED, RemoteStatus.FAILED):
+            with suppress(ServiceError):
+                if (done := self.built(spec, run.id)) and not done.other_failure:
+                    return replace(run, tables=done.tables or None)
+        return run
+
+    def built(self, spec: DbtCloudSpec, run_id: str) -> Built | None:
+        def get(path: str, **query: str) -> Any:
+            url = f"/runs/{segment(run_id)}/{path}"
+            reply = self._send(spec, "GET", url, params=query, timeout=ARTIFACT_SECONDS)
+            if not reply.ok:
+                raise ServiceError(self._api.problem(reply))
+            return self._api.body(reply)
+
+        row = as_object(get("", include_related='["trigger","run_steps"]').get("data"))
+        if "id" not in row or _run(row).status not in (RemoteStatus.SUCCEEDED, RemoteStatus.FAILED):
+            return None
+        try:
+            return built_by(
+                Fields(row), lambda name, step: get(f"artifacts/{name}", step=step), retry=_is_retry(row)
+            )
+        except UserError as error:
+            raise ServiceError.permanent(
+                f"An artifact is not as dbt writes it: {plain(error)}", "BadReply"
+            ) from None
 
     def cancel(self, spec: DbtCloudSpec, handle: Handle) -> bool:
         self._data(self._send(spec, "POST", f"/runs/{segment(handle.id)}/cancel/"))

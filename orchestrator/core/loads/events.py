@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from enum import StrEnum
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, PositiveInt
 
 from orchestrator.core.history import digest
 from orchestrator.core.plan.names import Name
@@ -77,6 +77,9 @@ class JobEvent(Model):
     )
     retry: bool = Field(False, description="The run does only what the failed run before it left undone.")
     other_failure: bool = Field(False, description="Something failed besides the tables named as failed.")
+    dbt_cloud: tuple[PositiveInt, PositiveInt] | None = Field(
+        None, description="The account and the job in dbt Cloud, which keeps the run's tables."
+    )
 
     @property
     def trace(self) -> str:

@@ -7,6 +7,7 @@ from datetime import datetime
 from orchestrator.core.loads.events import JobEvent
 from orchestrator.engine.events import Events
 from orchestrator.engine.poison import Poison
+from orchestrator.engine.workers.artifacts import WebhookTables
 from orchestrator.engine.workers.backlog import Backlogs
 from orchestrator.engine.workers.starts import Starts
 from orchestrator.errors import UserError
@@ -23,7 +24,10 @@ class Delivery:
 class Handlers:
     """A handler that raises leaves its message on the queue. One that no retry can mend is kept at once."""
 
-    def __init__(self, events: Events, starts: Starts, poison: Poison, backlogs: Backlogs) -> None:
+    def __init__(
+        self, events: Events, starts: Starts, poison: Poison, backlogs: Backlogs, tables: WebhookTables
+    ) -> None:
+        self._tables = tables
         self._events = events
         self._starts = starts
         self._poison = poison
@@ -33,7 +37,7 @@ class Handlers:
         events: list[JobEvent] = []
         for message in messages:
             try:
-                events += _read(message)
+                events += map(self._tables.add, _read(message))
             except UserError as error:
                 self._poison.keep(EVENTS_QUEUE, message.body, message.id, message.inserted_at, str(error))
         handled = {message.id for message in messages}
@@ -63,7 +67,7 @@ class Handlers:
 
     def _handle(self, queue: str, message: Delivery) -> None:
         if queue == EVENTS_QUEUE:
-            self._events.record(_read(message))
+            self._events.record([self._tables.add(event) for event in _read(message)])
         else:
             self._starts.handle(message.body)
 

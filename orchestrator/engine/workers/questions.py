@@ -13,6 +13,7 @@ from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, R
 from orchestrator.core.runs import outside, retry, starting, throttling
 from orchestrator.core.state import JobState, Run, RunStatus, TargetState
 from orchestrator.engine.services import Services, attempt
+from orchestrator.engine.workers.artifacts import with_tables
 from orchestrator.engine.workers.watched import news_of
 from orchestrator.services.base import Handle
 
@@ -86,7 +87,8 @@ def _read(services: Services, question: Question, now: datetime) -> Answer:
     history = attempt(lambda: services.at(address).history())
     if isinstance(question, WatchJob):
         if not isinstance(history, Problem):
-            return Answer(question, news_of(question.node, question.job, history, now))
+            news = news_of(question.node, question.job, history, now)
+            return Answer(question, [with_tables(services, address, one, question.job) for one in news])
         log.warning("the runs of %s could not be read: %s", question.node.name, history.message)
     return Answer(question, history)
 

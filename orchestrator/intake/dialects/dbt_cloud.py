@@ -1,5 +1,7 @@
 """dbt Cloud's webhooks."""
 
+import re
+
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.errors import UserError
 from orchestrator.intake.report import Found, Ignored, Report
@@ -36,6 +38,9 @@ def read_dbt_cloud(payload: Fields) -> Found:
     else:
         return Ignored(f"dbt Cloud's {quoted(kind)} is not the start or end of a run")
     run_id, message = data.required("runId"), str(data.get("runStatusMessage"))
+    ids = re.fullmatch(
+        r"([1-9][0-9]{0,17}) ([1-9][0-9]{0,17})", f"{payload.get('accountId')} {data.get('jobId')}"
+    )
     return Report(
         job=data.text("jobName"),
         status=status,
@@ -46,4 +51,5 @@ def read_dbt_cloud(payload: Fields) -> Found:
         or data.utc_time("runErroredAt")
         or payload.utc_time("timestamp"),
         message="" if message == "None" else message,
+        dbt_cloud=(int(ids[1]), int(ids[2])) if ids and status is not JobStatus.STARTED else None,
     )

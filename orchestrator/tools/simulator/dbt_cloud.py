@@ -14,6 +14,7 @@ TOKEN = "simulated-dbt-token"
 LOCKOUT = timedelta(minutes=5)
 STARTING_FOR = timedelta(seconds=5)
 _STATUSES = {"succeeded": 10, "failed": 20, "cancelled": 30}
+_SETUP = ("Clone git repository", "Create profile from connection", "Invoke dbt with `dbt deps`")
 _CATEGORIES = {API: "api", "scheduled": "scheduled"}
 
 
@@ -26,6 +27,9 @@ class DbtJob(Workload):
         super().__init__(*args, **script)
         self.created: dict[str, datetime] = {}  # By run id. A run's `started_at` is when it left the queue.
         self.resumed: dict[str, SimRun] = {}  # The failed run that each retry took up.
+        # Each command of a run, with its files by name; None for one that never ran.
+        self.steps: list[tuple[str, dict[str, Any] | None]] = []
+        self.steps_run: dict[str, list[tuple[str, dict[str, Any] | None]]] = {}
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -38,6 +42,7 @@ class DbtJob(Workload):
         run = self.begin(str(self.world.number()), by, request, wait=free_at - now)
         run.whole = not (request or {}).get("steps_override")
         self.created[run.id] = now
+        self.steps_run[run.id] = list(self.steps)
         return run
 
     def retry(self, by: str = "portal") -> SimRun:
@@ -70,6 +75,7 @@ class DbtCloud(Service):
         self.route("POST", account + "/jobs/{job}/rerun/", self._rerun)
         self.route("GET", account + "/runs/", self._list)
         self.route("GET", account + "/runs/{run}/", self._get)
+        self.route("GET", account + "/runs/{run}/artifacts/{name}", self._artifact)
         self.route("POST", account + "/runs/{run}/retry/", self._retry)
         self.route("POST", account + "/runs/{run}/cancel/", self._cancel)
 
@@ -140,6 +146,23 @@ class DbtCloud(Service):
     def _get(self, request: Request, account: str, run_id: str) -> Response:
         return _reply(self._show(request, *self._run(account, run_id)))
 
+    def _artifact(self, request: Request, account: str, run_id: str, name: str) -> Response:
+        job, run = self._run(account, run_id)
+        steps = dict(enumerate(job.steps_run.get(run.id, ()), len(_SETUP) + 1))
+        _, files = steps.get(int(request.query.get("step", max(steps, default=0))), ("", None))
+        if run.running(request.at) or not files or name not in files:
+            raise _error(404, "The requested resource was not found.")
+        return Response(200, files[name])
+
+    def _steps(self, job: DbtJob, run: SimRun, status: int) -> list[dict[str, Any]]:
+        commands = job.steps_run.get(run.id, [])
+        names = [*_SETUP, *(f"Invoke dbt with `{command}`" for command, _ in commands)]
+        last = len(_SETUP) + sum(files is not None for _, files in commands)
+        return [
+            {"index": index, "name": name, "status": 10 if index < last else status if index == last else 30}
+            for index, name in enumerate(names, 1)
+        ]
+
     def _cancel(self, request: Request, account: str, run_id: str) -> Response:
         job, run = self._run(account, run_id)
         run.started_at = min(run.started_at, request.at)
@@ -153,7 +176,8 @@ class DbtCloud(Service):
         trigger = {"cause": f"Kicked off by {run.by}", "cause_category": _CATEGORIES.get(run.by, "ui")}
         if run.id in job.resumed:
             trigger["cause_category"] = "rerun"
-        related = "trigger" in request.query.get("include_related", "")
+        asked = request.query.get("include_related", "")
+        related = "trigger" in asked
         reason = job.why_not_retry(run)
         return {
             "id": int(run.id),
@@ -164,6 +188,7 @@ class DbtCloud(Service):
             "started_at": self._time(run.started_at) if status > 1 else None,
             "finished_at": self._time(run.ended_at) if status >= 10 else None,
             "trigger": {**trigger, **(run.request or {})} if related else None,
+            "run_steps": self._steps(job, run, status) if "run_steps" in asked else [],
             "can_retry": reason is None,
             "retry_not_supported_reason": reason,
         }
