@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator.errors import UserError
 from orchestrator.parsing.sheets import SUFFIXES, header_key, read_table
 from orchestrator.planning.document import NODE_SIZE, Node, check_expanded_size, typed_scalar
-from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
+from orchestrator.planning.problems import Findings, KeyPath, PlanError, did_you_mean
 from orchestrator.planning.writing import spell
 
 ENTRIES_MAX = 25_000
@@ -94,6 +94,8 @@ class Expander:
     def _items(self, node: Node, path: KeyPath) -> list[Node]:
         try:
             items = node.value if isinstance(node.value, list) else self._table(node)
+        except PlanError:
+            raise
         except UserError as error:
             self._findings.error(node.line, path, str(error))
             return []

@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator.app import App
 from orchestrator.core.loads.events import JobEvent
+from orchestrator.diagnostics.doctor import installation
 from orchestrator.engine.store import rows, sweeper
 from orchestrator.storage.base import StorageError
 from orchestrator.tools.backup import backup, restore
@@ -106,5 +107,6 @@ def test_every_instance_knows_of_a_refused_commit_until_the_next_one_is_taken(wo
         with pytest.raises(StorageError):
             world.app.ledger.transact(lambda draft: draft.log("pause", "Sales"))
     assert not other.ledger.is_writable()
+    assert "refused the last commit" in next(installation.store(other, serving=False)).detail
     world.succeeded("dwh")
     assert other.ledger.is_writable()

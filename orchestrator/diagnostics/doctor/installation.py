@@ -49,7 +49,10 @@ def store(app: App, *, serving: bool) -> Iterator[Finding]:
         probe = f"doctor.{uuid.uuid4().hex}"
         app.storage.side.commit([Write(probe, rows.versioned("null"))])
         app.storage.side.commit([Write(probe, None)])
-        yield Finding("storage", "tables", Result.OK, "Read and written.")
+        if app.ledger.is_writable():
+            yield Finding("storage", "tables", Result.OK, "Read and written.")
+        else:
+            yield storage_failure("tables", StorageError("The state table refused the last commit."))
         yield _timer(app, serving=serving)
         yield from _backlog(app)
     except StorageError as error:
