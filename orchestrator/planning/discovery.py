@@ -69,9 +69,6 @@ class _Visit:
         links = self._read("its lineage", catalog.model_lineage, workspace.id) if models else None
         found = []
         for item in _by_name(dataflows) + _by_name(models):
-            if not item.refreshable:
-                self._notes.append(f'Left out "{item.name}" in "{workspace.name}": it cannot be refreshed.')
-                continue
             its = links
             if item.kind == "dataflow":
                 its = self._read(f'the lineage of "{item.name}"', catalog.dataflow_lineage, item)

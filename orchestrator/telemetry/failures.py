@@ -12,12 +12,12 @@ class RedactedError(Exception):
 
 
 def redacted(error: BaseException, causes: int = _CAUSES_MAX) -> BaseException:
-    """A copy with the same type name, stack and causes. It keeps only text that we wrote ourselves."""
+    """A copy with the same type name, stack and causes. It keeps only our own text, and an import's."""
     if isinstance(error, RedactedError):
         return error
     kind = type(error)
-    ours = isinstance(error, UserError | ServiceError | StorageError)
-    text = str(error) if ours else "its text is left out, as it may hold a secret"
+    safe = isinstance(error, UserError | ServiceError | StorageError | ImportError)
+    text = str(error) if safe else "its text is left out, as it may hold a secret"
     copy: RedactedError = type(kind.__name__, (RedactedError,), {"__module__": kind.__module__})(text)
     cause = error.__cause__ if error.__suppress_context__ else error.__context__
     copy.__cause__ = redacted(cause, causes - 1) if cause and causes else None

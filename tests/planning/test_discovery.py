@@ -45,13 +45,14 @@ def test_the_starter_plan_is_valid_and_follows_lineage_and_sources(world):
     targets, gateway = loaded.plan.targets, f"gateway {GATEWAY}"
     assert {name: ([one.name for one in t.after], t.manual, t.pools) for name, t in targets.items()} == {
         "$ {HOME}: { {item}} x": ([], True, (gateway,)),
+        "Live": ([], True, ()),
         "Orders (Board)": (["Orders (dataflow)"], False, (gateway, "sql1/dwh")),
         "Orders (dataflow)": (["Raw"], False, ()),
         "Raw": ([], True, (gateway, "sql1/dwh")),
         "Orders (Sales)": (["Orders (dataflow)"], False, ()),
     }
     assert all(target.shadow for target in targets.values()) and loaded.warnings == ()
-    assert made.notes[0] == 'Left out "Live" in "Board": it cannot be refreshed.'
+    assert made.notes[0].startswith('"Live": Power BI does not list it as refreshable.')
     assert made.notes[1].startswith('"Orders (Sales)": its own refresh schedule is still on (06:00')
     assert "WARNING: its own refresh schedule" in made.text and "hunter2" not in made.text
     assert {call.method for call in world.calls} == {"GET"}
@@ -68,8 +69,8 @@ def test_one_workspace_says_which_dataflows_lie_outside_it(world):
 def test_a_failed_read_is_noted_and_throttling_stops_the_survey(world):
     world.inject("error_before", path="/datasources", times=99)
     made = starter(world)
-    assert len(load_plan(made.text, env={}).plan.targets) == 5
-    assert sum("could not read the data sources" in note for note in made.notes) == 5
+    assert len(load_plan(made.text, env={}).plan.targets) == 6
+    assert sum("could not read the data sources" in note for note in made.notes) == 6
     world.inject("throttled", path="/refreshSchedule", times=99)
     with pytest.raises(UserError, match="--workspace"):
         starter(world)
@@ -80,4 +81,4 @@ def test_discover_prints_a_plan_that_passes_check(world):
         found = CliRunner().invoke(main, ["discover", "--timezone", "Asia/Tokyo"], env=world.env(server.url))
     assert "Sales (dedicated capacity, 3 items)\n  dataflow        Orders\n" in found.stderr
     checked = CliRunner().invoke(main, ["plan", "check", "--strict", "-"], input=found.stdout)
-    assert checked.output == "The plan is valid: 5 targets, 0 jobs, 2 pools.\n"
+    assert checked.output == "The plan is valid: 6 targets, 0 jobs, 2 pools.\n"

@@ -15,6 +15,7 @@ from orchestrator.cli.remote import Remote, connection_options, remote_options
 from orchestrator.core.formatting import counted
 from orchestrator.core.loads.events import PastRun
 from orchestrator.core.plan.names import key_of
+from orchestrator.diagnostics.doctor.reach import shared_dbt_host
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.parsing.dates import DATE_ORDERS, DateOrder
 from orchestrator.planning.checks import input_names
@@ -42,8 +43,12 @@ def plan() -> None:
 def check(file: Path, strict: bool) -> None:
     """List every problem in a plan, with its line. Needs no server."""
     loaded = _load(file)
-    if strict and loaded.warnings:
-        raise UserError(f"{counted(len(loaded.warnings), 'warning')}, and --strict allows none")
+    warnings = len(loaded.warnings)
+    if shared := shared_dbt_host(loaded.plan, os.environ):
+        _warn([f"{shared.detail} {shared.fix}"])
+        warnings += 1
+    if strict and warnings:
+        raise UserError(f"{counted(warnings, 'warning')}, and --strict allows none")
     click.echo(f"The plan is valid: {_summary(loaded)}.")
 
 

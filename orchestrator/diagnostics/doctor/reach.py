@@ -6,7 +6,7 @@ A fault is reported once, where it lies. What stands behind it is counted as not
 import base64
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -16,7 +16,8 @@ from orchestrator.core.remote import Fault, Problem, RemoteHistory
 from orchestrator.diagnostics.doctor.finding import Finding, Result, Step, failure
 from orchestrator.engine.services import Services, attempt, spec_of
 from orchestrator.services.base import Context
-from orchestrator.services.powerbi.catalog import PowerBIItem, Workspace
+from orchestrator.services.dbt_cloud import DEFAULT_URL as SHARED_DBT_URL
+from orchestrator.services.powerbi.catalog import UNFLAGGED, UNFLAGGED_ADVICE, PowerBIItem, Workspace
 from orchestrator.services.powerbi.errors import NOT_DEDICATED_ADVICE
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Located, Locator, ref_of
 from orchestrator.services.powerbi.model_spec import ModelSpec
@@ -39,6 +40,15 @@ def addresses(plan: Plan) -> list[tuple[str, Address]]:
     return [(name, target.address) for name, target in plan.targets.items()] + watched
 
 
+def shared_dbt_host(plan: Plan, env: Mapping[str, str]) -> Finding | None:
+    url = env.get("ORCHESTRATOR_DBT_URL", "").strip().lower() or SHARED_DBT_URL
+    if not (url.startswith(SHARED_DBT_URL) and any(one.kind == "dbt_cloud" for _, one in addresses(plan))):
+        return None
+    detail = "dbt Cloud's shared address, cloud.getdbt.com, is past its deprecation date."
+    fix = "Set ORCHESTRATOR_DBT_URL to the account's own, such as https://ab123.us1.dbt.com."
+    return Finding("setting", "ORCHESTRATOR_DBT_URL", Result.WARNING, detail, fix)
+
+
 def steps(context: Context, plan: Plan) -> list[Step]:
     reach = _Reach(context, plan)
     in_workspace: dict[str, list[tuple[str, Address]]] = defaultdict(list)
@@ -54,6 +64,8 @@ def steps(context: Context, plan: Plan) -> list[Step]:
     for members in in_workspace.values():
         found.append(partial(reach.workspace, members[0][1], len(members)))
         found += [partial(reach.item, name, address) for name, address in members]
+    if shared := shared_dbt_host(plan, context.env):
+        found.append(lambda: [shared])
     return found + others
 
 
@@ -187,21 +199,26 @@ class _Reach:
         look = self._look(address)
         if workspace and isinstance(spec, ModelSpec) and (unfit := self._unfit(name, spec, workspace)):
             yield Finding("target", name, Result.FAILED, *unfit)
-        else:
-            yield _from_history(name, look)
+            return
+        finding = _from_history(name, look)
+        model = self._as_listed(spec, workspace) if workspace and isinstance(spec, ModelSpec) else None
+        if model and not model.refreshable and finding.result is Result.OK:
+            finding = Finding("target", name, Result.WARNING, UNFLAGGED, UNFLAGGED_ADVICE)
+        yield finding
+
+    def _as_listed(self, spec: ModelSpec, workspace: Workspace) -> PowerBIItem | None:
+        listed = self._items(spec.item_kind, workspace.id)
+        wanted = attempt(lambda: self._locator.item(spec))
+        if isinstance(listed, Problem) or isinstance(wanted, Problem):
+            return None
+        return next((one for one in listed if one.id == wanted.id), None)
 
     def _unfit(self, name: str, spec: ModelSpec, workspace: Workspace) -> tuple[str, str] | None:
         """What would go wrong at the first start, though the model is in reach."""
         if spec.needs_enhanced and not workspace.dedicated:
             keys = ", ".join(f"`{key}`" for key in spec.enhanced_keys) or "`refresh: enhanced`"
             return f"Shared capacity has no enhanced refresh for {keys}.", NOT_DEDICATED_ADVICE
-        listed = self._items(spec.item_kind, workspace.id)
-        wanted = attempt(lambda: self._locator.item(spec))
-        if isinstance(listed, Problem) or isinstance(wanted, Problem):
-            return None
-        model = next((one for one in listed if one.id == wanted.id), None)
-        if model and not model.refreshable:
-            return "The model holds no imported data to refresh.", "Take it out of the plan."
+        model = self._as_listed(spec, workspace)
         if model and model.row_level_security and spec.check:
             return "A service principal cannot query a model with row-level security.", "Remove its `check`."
         if model and (twin := next((one for one in self._targets_of(workspace, model) if one != name), None)):

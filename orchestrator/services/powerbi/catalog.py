@@ -14,6 +14,11 @@ from orchestrator.services.transport.http import Api, segment
 ItemKind = Literal["semantic_model", "dataflow"]
 COLLECTIONS: dict[ItemKind, str] = {"semantic_model": "datasets", "dataflow": "dataflows"}
 PAGE_SIZE = 1000
+UNFLAGGED = (
+    "Power BI does not list it as refreshable. That is so for DirectQuery and live connections, but also "
+    "for an import model with no schedule and no recent refresh."
+)
+UNFLAGGED_ADVICE = "Take it out of the plan if it holds no imported data."
 _LAKE_HOSTS = (".datawarehouse.fabric.microsoft.com", ".datawarehouse.pbidedicated.windows.net", "onelake.")
 
 

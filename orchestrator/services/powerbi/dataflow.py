@@ -112,8 +112,8 @@ class _Gen1(Kind[DataflowSpec]):
         self._cascaded: dict[str, Mapping[str, bool]] = {}  # By dataflow, then by ended transaction.
 
     def look(self, spec: DataflowSpec) -> RemoteHistory:
-        dataflow = self.locator.item(spec)
-        runs = self._marked(dataflow, self._transactions(dataflow))
+        dataflow, transactions = self.locator.read(spec, self._transactions)
+        runs = self._marked(dataflow, transactions)
         return RemoteHistory(
             tuple(runs), None if self.locator.dedicated(dataflow.workspace_id) else SHARED_DAILY_QUOTA
         )
@@ -130,7 +130,11 @@ class _Gen1(Kind[DataflowSpec]):
 
     def start(self, spec: DataflowSpec, order: Order) -> Accepted:
         body = {"notifyOption": "NoNotification"}
-        self._catalog.api.request("POST", f"{order.request.path}/refreshes", json=body, start=True)
+        try:
+            self._catalog.api.request("POST", f"{order.request.path}/refreshes", json=body, start=True)
+        except ServiceError as error:
+            self.locator.check_republished(spec, order.request, error)
+            raise
         return Accepted()  # The reply's RequestId header does not name the transaction.
 
     def poll(self, spec: DataflowSpec, handle: Handle) -> RemoteRun | None:

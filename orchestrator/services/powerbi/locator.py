@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, model_validator
 from orchestrator.clock import Clock
 from orchestrator.core.plan.names import Name, key_of, near_miss
 from orchestrator.core.plan.types import Address, Scalar
-from orchestrator.core.remote import Fault
+from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import Context, Handle, ServiceError, Spec
 from orchestrator.services.powerbi.catalog import COLLECTIONS, Catalog, ItemKind, PowerBIItem, Workspace
 from orchestrator.services.powerbi.errors import ACCESS_ADVICE
@@ -123,6 +123,9 @@ class Cache(Generic[V]):
         self._entries[key] = self._clock(), value
         return value
 
+    def forget(self, key: Hashable) -> None:
+        self._entries.pop(key, None)
+
 
 class Locator:
     def __init__(self, context: Context) -> None:
@@ -145,6 +148,31 @@ class Locator:
             (kind, workspace), name, spec.noun(), lambda: self.catalog.items(kind, workspace)
         )
         return PowerBIItem(kind, workspace, item_id, name)
+
+    def successor(self, spec: Located, item: PowerBIItem, error: ServiceError) -> PowerBIItem | None:
+        """After a call was refused: the other item that the name means by now, as when it was republished."""
+        if spec.has_ids or error.problem.fault is not Fault.PERMANENT:
+            return None
+        self._listings.forget(None)
+        self._listings.forget((item.kind, item.workspace_id))
+        found = self.item(spec)
+        return found if found.id != item.id else None
+
+    def read(self, spec: Located, call: Callable[[PowerBIItem], V]) -> tuple[PowerBIItem, V]:
+        """The item and what the call gives for it, following a name that has moved."""
+        item = self.item(spec)
+        try:
+            return item, call(item)
+        except ServiceError as error:
+            if successor := self.successor(spec, item, error):
+                return successor, call(successor)
+            raise
+
+    def check_republished(self, spec: Located, item: PowerBIItem, error: ServiceError) -> None:
+        """After a refused start: raise an error that costs no attempt if the name has moved."""
+        if self.successor(spec, item, error):
+            message = f"The {spec.noun()} was published anew; the next try goes to the new one."
+            raise ServiceError(Problem(Fault.UNAVAILABLE, message, "Republished")) from None
 
     def link(self, spec: Located, env: Mapping[str, str]) -> str | None:
         item = self.item(spec)

@@ -2,11 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Context, Handle, Kind, NothingToDo, Order, ServiceError, Work
+from orchestrator.services.powerbi import replicas
 from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE, for_capacity
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Locator
@@ -23,6 +26,8 @@ from orchestrator.services.powerbi.runs import (
 )
 from orchestrator.services.transport.http import segment
 
+_LONGEST_REFRESH = timedelta(hours=25)  # Power BI stops a refresh within 24 hours, retries included.
+_NO_END = Problem(Fault.FAILED, "The refresh is over, but Power BI never recorded how it ended.")
 _STANDARD_TYPES = ("scheduled", "ondemand", "viaapi")  # The kinds of refresh that load the whole model.
 _HIDDEN_CALENDARS = ("LocalDateTable_", "DateTableTemplate_")  # Power BI makes and recalculates these itself.
 _DEDICATED_TYPES = (*ENHANCED_TYPES, "viaxmlaendpoint", "directlakeframing")
@@ -38,10 +43,9 @@ class SemanticModel(Kind[ModelSpec]):
         self._extents: dict[str, tuple[str, tuple[str, str]]] = {}  # By model: a success, and what it did.
 
     def look(self, spec: ModelSpec) -> RemoteHistory:
-        model = self._locator.item(spec)
-        rows = self._history(model)
+        model, rows = self._locator.read(spec, self._history)
         dedicated = self._locator.dedicated(model.workspace_id)
-        runs = [_from_history(spec, row) for row in rows]
+        runs = _without_stale([_from_history(spec, row) for row in rows], self.context.clock())
         successes = [n for n, run in enumerate(runs) if run.status is RemoteStatus.SUCCEEDED]
         if dated := [(began, n) for n in successes if (began := runs[n].started_at)]:
             _, newest = max(dated)
@@ -78,6 +82,7 @@ class SemanticModel(Kind[ModelSpec]):
                 self._locator.found_shared(model.workspace_id)
                 message = "The workspace has left dedicated capacity; the next try is a standard refresh."
                 raise ServiceError(Problem(Fault.UNAVAILABLE, message, NOT_DEDICATED)) from None
+            self._locator.check_republished(spec, model, error)
             raise
         located = re.search(r"/refreshes/([\w-]+)/?(?:\?|$)", reply.headers.get("location", ""))
         ids = [located and located[1], reply.headers.get("x-ms-request-id"), reply.headers.get("requestid")]
@@ -93,15 +98,30 @@ class SemanticModel(Kind[ModelSpec]):
 
     def _read_run(self, spec: ModelSpec, handle: Handle) -> RemoteRun | None:
         model = self._locator.item(spec, handle)
+        run = self._read(spec, model, handle)
+        ours = run and handle.memo and (run.could_be_ours or not handle.found)
+        if run and ours and run.status is RemoteStatus.SUCCEEDED and self._may_scale_out(model):
+            return replicas.synced(self._api, model, run, self.context.clock())
+        return run
+
+    def _may_scale_out(self, model: PowerBIItem) -> bool:
+        return self._locator.dedicated(model.workspace_id) is not False
+
+    def _read(self, spec: ModelSpec, model: PowerBIItem, handle: Handle) -> RemoteRun | None:
         if handle.memo.get("enhanced") and (details := self._details(model, handle.id)):
             run = _from_details(spec, handle, details)
             if handle.found and run.status is RemoteStatus.SUCCEEDED and not run.whole and run.could_be_ours:
                 return replace(run, could_be_ours=self._covers(model, handle, details))
             return run
-        row = next((row for row in self._history(model) if refresh_id(row) == handle.id), None)
+        rows = self._history(model)
+        row = next((row for row in rows if refresh_id(row) == handle.id), None)
         if row is None:
             return None
         run = _from_history(spec, row)
+        if run.status is RemoteStatus.RUNNING:
+            # Age alone never ends a run of ours: a clock that jumped would then start it twice.
+            now = None if handle.memo else self.context.clock()
+            run = _without_stale([_from_history(spec, one) for one in rows], now)[rows.index(row)]
         if handle.memo.get("enhanced") is False and word(row, "refreshType") == "viaapi":
             return replace(run, whole=True)
         return self._with_extent(spec, model, row, run)
@@ -119,9 +139,11 @@ class SemanticModel(Kind[ModelSpec]):
         raise ServiceError(problem)
 
     def verify(self, spec: ModelSpec, handle: Handle) -> Problem | None:
-        if spec.check is None:
-            return None
-        return spec.check.run(self._api, self._locator.item(spec, handle), handle.memo)
+        model = self._locator.item(spec, handle)
+        # We sync only our own refreshes: someone else may be holding theirs back on purpose.
+        if not handle.memo and self._may_scale_out(model) and replicas.lagging(self._api, model) is not None:
+            return replicas.NOT_SYNCED
+        return spec.check.run(self._api, model, handle.memo) if spec.check else None
 
     def _covers(self, model: PowerBIItem, handle: Handle, details: Row) -> bool:
         """Whether a run that we only found may have done the tables that we asked for.
@@ -207,6 +229,23 @@ def _from_history(spec: ModelSpec, row: Row) -> RemoteRun:
         could_be_ours=could_be_ours,
         uses_quota=how != "ondemand",
     )
+
+
+def _without_stale(runs: Sequence[RemoteRun], now: datetime | None) -> list[RemoteRun]:
+    """`Unknown` also marks a lost end. A model runs one refresh at a time, and none for over a day."""
+    bounds = [now - _LONGEST_REFRESH] if now else []
+    bounds += [run.started_at for run in runs if run.started_at and _surely_ran(run)]
+    return [
+        replace(run, status=RemoteStatus.FAILED, ended_at=run.started_at, problem=_NO_END)
+        if run.status is RemoteStatus.RUNNING and run.started_at and bounds and run.started_at < max(bounds)
+        else run
+        for run in runs
+    ]
+
+
+def _surely_ran(run: RemoteRun) -> bool:
+    """Whether it has ended, and was not merely turned away because another refresh was running."""
+    return run.status is not RemoteStatus.RUNNING and not (run.problem and run.problem.fault is Fault.BUSY)
 
 
 def _from_details(spec: ModelSpec, handle: Handle, details: Row) -> RemoteRun:

@@ -10,7 +10,7 @@ from orchestrator.core.plan.names import key_of
 from orchestrator.planning.discovery import Found, Survey
 from orchestrator.planning.writing import comment, entry_lines, section_lines, spell, spell_key
 from orchestrator.services.kinds import DEFAULT_KIND
-from orchestrator.services.powerbi.catalog import DataSource
+from orchestrator.services.powerbi.catalog import UNFLAGGED, UNFLAGGED_ADVICE, DataSource
 
 POOL_LIMIT = 4
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)")
@@ -82,6 +82,8 @@ def _warnings(found: Found, names: dict[str, str]) -> list[str]:
         for dataflow in found.upstream
         if dataflow not in names
     ]
+    if not found.item.refreshable:
+        warnings.append(f"{UNFLAGGED} {UNFLAGGED_ADVICE}")
     if found.schedule and found.schedule.enabled:
         when = " ".join([", ".join(found.schedule.times), found.schedule.zone]).strip()
         when = f" ({when})" if when else ""

@@ -58,6 +58,7 @@ class Fabric(Service):
         self.items: dict[str, FabricWorkload] = {}
         self.page_size = 50
         self.location_has_id = True
+        self.unknown_for = timedelta()  # How long a new notebook run reads as failed.
         jobs = "/v1/workspaces/{workspace}/items/{item}/jobs"
         self.route("POST", jobs + "/{job_type}/instances", self._start)
         self.route("GET", jobs + "/instances", self._list)
@@ -133,6 +134,9 @@ class Fabric(Service):
         else:
             status = "Deduped" if run.id in item.deduped else _STATUSES[run.outcome]
         reason = {"errorCode": run.error, "message": f"The job failed: {run.error}."}
+        if item.type == "notebook" and now < run.started_at + self.unknown_for:
+            said = f"No notebook execution state found in database for the runId - {run.id}"
+            status, reason = "Failed", {"errorCode": "NotFound", "message": said}
         return {
             "id": run.id,
             "itemId": item.id,

@@ -29,6 +29,7 @@ REFRESH_TYPES = {
 class SimRefresh(SimRun):
     refresh_type: str = ""
     enhanced: bool = False
+    end_lost: bool = False  # Its history row stays `Unknown` for good.
     detail: str = ""  # Fills the gap in the error's text.
 
 
@@ -152,6 +153,9 @@ class Refreshable(Scriptable):
 class Model(Refreshable):
     tables: Mapping[str, Sequence[str]] | None = None  # Partitions by table. None accepts any name.
     refreshable: bool = True  # False for DirectQuery.
+    flagged_refreshable: bool = True  # False for an import model with no schedule and no recent refresh.
+    manual_sync: timedelta | None = None  # With scale-out and automatic sync off: how long a sync takes.
+    syncs: list[tuple[datetime, int]] = field(default_factory=list)  # When each began, and of what version.
     row_level_security: bool = False
     answer: Scripted[Any] = None  # The result of any DAX query; by default, the rows last loaded.
     _loads: list[tuple[datetime, int]] = field(default_factory=list)
@@ -159,6 +163,16 @@ class Model(Refreshable):
     def load(self, rows: int, lag: timedelta = timedelta()) -> None:
         """Its source now holds so many rows, but shows them to a refresh only after `lag`."""
         self._loads.append((self.service.world.now() + lag, rows))
+
+    def versions(self) -> tuple[int, int]:
+        """How many refreshes the model holds, and how many of them its readers see."""
+        now = self.service.world.now()
+        done = [run for run in self.runs if run.outcome == "succeeded" and not run.running(now)]
+        if self.manual_sync is None:
+            return len(done), len(done)
+        read = [number for number, run in enumerate(done, 1) if run.by in ("scheduled", "portal")]
+        read += [version for began, version in self.syncs if began + self.manual_sync <= now]
+        return len(done), max(read, default=0)
 
     def query(self) -> Any:
         if self.answer is not None:

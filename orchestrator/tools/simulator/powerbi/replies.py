@@ -28,6 +28,8 @@ def _extended_status(run: SimRefresh, now: datetime) -> str:
 
 
 def history_row(service: "PowerBI", run: SimRefresh, now: datetime) -> dict[str, Any]:
+    if run.end_lost:
+        now = run.started_at
     row = _times(service, run, now, "Z")
     row["requestId"] = None if service.null_ids and run.by == "scheduled" else run.id
     row["refreshType"] = run.refresh_type

@@ -47,6 +47,8 @@ class PowerBI(Service):
         self.route("POST", model + "/refreshes", self._start)
         self.route("DELETE", model + "/refreshes/{refresh}", self._cancel)
         self.route("POST", model + "/executeQueries", self._query)
+        self.route("GET", model + "/queryScaleOut/syncStatus", self._sync)
+        self.route("POST", model + "/queryScaleOut/sync", self._sync)
         self.route("GET", dataflow + "/transactions", self._transactions)
         self.route("POST", dataflow + "/refreshes", self._start_dataflow)
         self.route("POST", group + "/dataflows/transactions/{id}/cancel", self._cancel_transaction)
@@ -182,6 +184,16 @@ class PowerBI(Service):
             200, {"results": [answer if isinstance(answer, dict) else {"tables": [{"rows": [row]}]}]}
         )
 
+    def _sync(self, request: Request, workspace: str, model_id: str) -> Response:
+        model = self._model(workspace, model_id)
+        if request.method == "POST":
+            model.syncs.append((request.at, model.versions()[0]))
+        committed, read = model.versions()
+        body = {"scaleOutStatus": "Enabled", "commitVersion": committed, "minActiveReadVersion": read}
+        for began, version in model.syncs[-1:]:
+            body |= {"syncStartTime": self.world.shown(began).isoformat(), "targetSyncVersion": version}
+        return Response(200, body)
+
     def _transactions(self, request: Request, workspace: str, dataflow_id: str) -> Response:
         runs = self._visible(self._dataflow(workspace, dataflow_id), request.at)
         return _listing(replies.transaction(self, run, request.at) for run in runs)
@@ -273,10 +285,15 @@ def _owner(item: Refreshable) -> dict[str, Any]:
 
 
 def _dataset(model: Model) -> dict[str, Any]:
-    return _owner(model) | {
-        "id": model.id,
-        "name": model.name,
-        "isRefreshable": model.refreshable,
-        "isEffectiveIdentityRolesRequired": model.row_level_security,
-        "targetStorageMode": "PremiumFiles" if model.workspace.capacity else "Abf",
-    }
+    scale_out = {"queryScaleOutSettings": {"autoSyncReadOnlyReplicas": False, "maxReadOnlyReplicas": -1}}
+    return (
+        (scale_out if model.manual_sync is not None else {})
+        | _owner(model)
+        | {
+            "id": model.id,
+            "name": model.name,
+            "isRefreshable": model.refreshable and model.flagged_refreshable,
+            "isEffectiveIdentityRolesRequired": model.row_level_security,
+            "targetStorageMode": "PremiumFiles" if model.workspace.capacity else "Abf",
+        }
+    )
