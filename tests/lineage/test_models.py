@@ -45,6 +45,12 @@ def test_every_form_reads_alike(tmp_path, path, tmdl):
     assert tables(tmp_path / path) == {"It's": {"reads": ["marts.sales"], "complete": True}}
 
 
+@pytest.mark.parametrize("lines", ["source\n\t\t\tquery = {}", "query = {}"])
+def test_a_partition_of_bare_sql_is_read(lines):
+    tmdl = "table A\n\tpartition p = query\n\t\t" + lines.format("select * from [s].[a]")
+    assert trace(read_parts({"definition/a.tmdl": tmdl.encode()}, "A"))["A"].reads == {"s.a"}
+
+
 def test_parts_in_memory_are_read():
     assert trace(read_parts({"definition/tables/x.tmdl": TMDL.encode()}, "A"))["It's"].reads == {
         "marts.sales"

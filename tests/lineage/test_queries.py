@@ -81,6 +81,7 @@ UNKNOWABLE = [
     'Table.AddColumn(Get("a"), "x", each Table.RowCount([Orders]))',
     'Expression.Evaluate("Date", #shared)',
     'Record.Field(#shared, "Date")',
+    'Table.ExpandRecordColumn(Table.AddColumn(Get("a"), "x", each [Customer]), "x", {"Name"})',
     "Acme.Contents()",
     'let f = (n) => if n = "" then Get("a") else Get(n) & @f(n & "x") in f("b")',
     "let a = in a",

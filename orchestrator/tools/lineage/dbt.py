@@ -122,7 +122,7 @@ class Manifest:
             return NOTHING
         found = read_sql(code, self._dialect)
         found = replace(found, reads=found.reads - {_DECLARED})
-        if found.complete:
+        if found.complete or view.compiled_code:
             return found
         note = f"Not all the SQL of {view.table} is understood, so its `ref` and `source` calls are trusted."
         return Lineage(found.reads, uses_clock=found.uses_clock) | remark(note)

@@ -48,10 +48,12 @@ def _protocol(details: _Node) -> str:
 def _add_table(table: Table, node: _Node) -> None:
     for partition in node.all("partition"):
         source = partition.first("source")
+        if not source.value and not source.children:
+            source = partition  # Early TMDL has the source's properties on the partition itself.
         table.partitions.append(
             Partition(
                 (partition.value or partition.first("sourcetype").value).strip().lower(),
-                source.value or source.first("query").value or source.first("entityname").value,
+                partition.first("source").value or _text(source),
                 source.first("schemaname").value,
                 _unquoted(source.first("expressionsource").value or source.first("datasource").value, "'"),
                 partition.first("mode").value.lower() == "directlake",
@@ -62,6 +64,10 @@ def _add_table(table: Table, node: _Node) -> None:
     if node.all("calculationgroup"):
         table.partitions.append(Partition("calculationgroup"))
     table.calculated_columns += (column.value for column in node.all("column") if column.value)
+
+
+def _text(source: _Node) -> str:
+    return source.first("query").value or source.first("expression").value or source.first("entityname").value
 
 
 def _outline(text: str, place: str) -> _Node:

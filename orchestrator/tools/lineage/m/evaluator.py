@@ -302,6 +302,8 @@ class Evaluator:
                 return List(tuple([self._call(function, [item]) for item in items]), origin=source.origin)
             case "Function.Invoke", [Function() as function, List(items) as source]:
                 return self._call(function, list(items)).also(source.origin)
+            case "Table.AddColumn", [table, column, Function(call) as function, *rest]:
+                arguments = [table, column, call(None).also(function.origin), *rest]
             case _, [first, *_] if name in _KEEPING:
                 return first
         origin = self._consume(arguments)

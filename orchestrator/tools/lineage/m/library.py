@@ -110,7 +110,9 @@ def joined(pieces: list[str], separator: str = "") -> Constant:
 def with_columns(name: str, arguments: list[Value], origin: Origin) -> Origin:
     """Notes the columns that a step adds, and whether it opens one that leads to another table."""
     first = arguments[0] if arguments else None
-    if name in _ADDING and len(arguments) > _ADDING[name]:
+    # A copy of a column may be a copy of a foreign key.
+    copies = any(isinstance(one, Unknown) and one.column is not None for one in arguments[2:])
+    if name in _ADDING and not copies and len(arguments) > _ADDING[name]:
         origin |= Origin(added=frozenset(filter(is_known, _column_names(arguments[_ADDING[name]]))))
     elif name == "Table.RenameColumns" and len(arguments) > 1 and isinstance(arguments[1], List):
         pairs = [
