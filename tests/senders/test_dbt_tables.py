@@ -5,12 +5,14 @@ import json
 import pytest
 
 from orchestrator.cli.dbt_progress import Progress
+from orchestrator.cli.dbt_run import WatchedRun
 from orchestrator.client import ClientError
 from orchestrator.core.loads.failures import broken_tables, failures_of
 from orchestrator.intake.dialects.dbt import read_run_results
 from orchestrator.intake.reading import read_request
 from orchestrator.parsing.dbt import read_manifest
 from orchestrator.parsing.fields import Fields
+from tests.intake.helpers import one
 from tests.support.run_results import node, results
 from tests.support.world import World
 
@@ -63,6 +65,28 @@ def test_a_table_is_reported_once_tested_across_a_lost_report_and_a_full_log(tmp
     log.rename(tmp_path / "dbt.log.1")
     progress.report(sent.append)
     assert list(map(said, sent)) == [{S: "succeeded"}, {A: "succeeded"}]
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "follows"),
+    [
+        ([], {}, True),
+        (["--empty"], {}, False),
+        (["--sample=3 days"], {}, False),
+        ([], {"DBT_EMPTY": "1"}, False),
+    ],
+)
+def test_a_trial_run_reports_no_tables_as_it_goes(monkeypatch, words, env, follows):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    assert (WatchedRun(["dbt", "build", *words], None).progress() is not None) == follows
+
+
+@pytest.mark.parametrize(("job_type", "count"), [("MODEL", 1), ("TEST", 0)])
+def test_a_dbt_tests_output_in_openlineage_is_no_table(job_type, count):
+    job = {"name": "a", "facets": {"jobType": {"jobType": job_type}}}
+    event = {"eventType": "COMPLETE", "eventTime": "2026-03-02T03:00:00Z", "job": job, "run": {"runId": "r"}}
+    assert len(one({**event, "outputs": [{"name": "wh.marts.a"}]}).tables or ()) == count
 
 
 @pytest.mark.parametrize("watched", [True, False])
