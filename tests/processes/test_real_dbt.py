@@ -103,8 +103,12 @@ def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
         good_sql = shop.returns.read_text()
 
         shop.returns.write_text("select no_such_column")
+        check = shop.folder / "tests/prices.sql"  # It fails a table that the retry does not build again.
+        check.parent.mkdir(exist_ok=True)
+        check.write_text("select * from {{ ref('price_history') }}")
         code, run = shop.dbt("build")
-        assert (code, run["status"]) == (1, "failed") and "model.shop.fct_returns" in run["message"]
+        assert (code, run["status"]) == (1, "failed") and "1 error, 1 fail" in run["message"]
+        assert re.search(r"model.shop.fct_returns|test.shop.prices", run["message"])
         assert shop.refreshes("waiting") == [0, 0]
 
         # A partial run mends nothing else. It writes elsewhere, since `dbt retry` needs the last file.
@@ -113,8 +117,9 @@ def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
         assert shop.refreshes("waiting") == [0, 0]
 
         shop.returns.write_text(good_sql)
+        check.write_text(check.read_text() + " where false")
         code, run = shop.dbt("retry")
-        assert (code, run["status"], run["message"]) == (0, "succeeded", "2 success")
+        assert (code, run["status"], run["message"]) == (0, "succeeded", "1 pass, 2 success")
         assert shop.refreshes("fresh") == [1, 1]
 
         shop.returns.write_text(GATE + good_sql)
