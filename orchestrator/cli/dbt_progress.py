@@ -29,7 +29,9 @@ class _Tail:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._inode, self._offset = (path.stat().st_ino, path.stat().st_size) if path.is_file() else (None, 0)
+        before = path.stat() if path.is_file() else None
+        self._inode: int | None = before.st_ino if before else None
+        self._offset = before.st_size if before else 0
 
     def lines(self) -> Iterator[bytes]:
         rolled = self._path.with_name(f"{self._path.name}.1")  # dbt renames a log that is full.
