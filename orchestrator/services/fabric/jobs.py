@@ -1,7 +1,7 @@
 """Fabric's job scheduler, which runs pipelines, notebooks, Spark jobs and Gen2 dataflows alike."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -94,12 +94,13 @@ class FabricJobs:
             "POST", f"{item.path}/{item.job_type.start}/instances", json=body, start=True
         )
         found = re.search(r"/instances/([0-9a-fA-F-]{36})(?:$|[/?])", reply.headers.get("location", ""))
-        return Accepted(found[1].lower() if found else None)
+        return Accepted(found[1].lower() if found else None, retry_after=self._api.retry_after(reply))
 
     def poll(self, item: FabricItemRef, run_id: str) -> RemoteRun | None:
         reply = self._api.send("GET", f"{item.path}/instances/{segment(run_id)}")
         if reply.ok:
-            return _run(item, {**self._api.body(reply), "id": run_id})
+            run = _run(item, {**self._api.body(reply), "id": run_id})
+            return replace(run, retry_after=self._api.retry_after(reply))
         if reply.status == 404 and not self._explain(reply):
             return None
         raise ServiceError(self._api.problem(reply))

@@ -87,7 +87,8 @@ class Webhook(Kind[WebhookSpec]):
         if spec.finish == "callback":
             return Accepted(call.run_id)
         if spec.finish == "poll":
-            return Accepted(_seal(self.context.env, call.run_id, _poll_url(spec, call.url, reply)))
+            sealed = _seal(self.context.env, call.run_id, _poll_url(spec, call.url, reply))
+            return Accepted(sealed, retry_after=self._api.retry_after(reply))
         if status is RemoteStatus.RUNNING or (reply.status == 202 and _poll_address(reply)):
             advice = "Set `finish: poll` or `finish: callback`."
             raise ServiceError.permanent(
@@ -132,7 +133,8 @@ class Webhook(Kind[WebhookSpec]):
         if status is RemoteStatus.SUCCEEDED and body is None and reply.text.lstrip().startswith("<"):
             message = "The webhook's polling address gave a web page, perhaps to sign in."
             raise ServiceError(Problem(Fault.UNAVAILABLE, message, "BadReply"))
-        return remote_run(handle.id, status, body, self._secrets(spec, url.query.decode()))
+        run = remote_run(handle.id, status, body, self._secrets(spec, url.query.decode()))
+        return replace(run, retry_after=self._api.retry_after(reply))
 
     def cancel(self, spec: WebhookSpec, handle: Handle) -> bool:
         return False
@@ -153,16 +155,19 @@ class Webhook(Kind[WebhookSpec]):
         names = (spec.secret_url or "", *spec.secret_headers.values())
         return Secrets([*(self.context.env.get(name, "").strip() for name in names), *more])
 
+    @property
+    def _api(self) -> Api:
+        return Api(self.context, "The webhook")
+
     def _send(
         self, spec: WebhookSpec, method: str, url: httpx.URL, *, start: bool = False, **options: Any
     ) -> Reply:
-        api = Api(self.context, "The webhook")
-        reply = api.send(method, str(url), start=start, **options)
+        reply = self._api.send(method, str(url), start=start, **options)
         if reply.ok:
             return reply
         # Hidden before the message is cut to length, which could leave half a secret.
         secrets = self._secrets(spec, url.query.decode() if spec.secret_url or not start else "")
-        problem = api.problem(replace(reply, content=secrets.hide(reply.text).encode()), start=start)
+        problem = self._api.problem(replace(reply, content=secrets.hide(reply.text).encode()), start=start)
         # And again, since JSON may have escaped some of a secret's characters.
         problem = replace(problem, message=secrets.hide(problem.message), code=secrets.hide(problem.code))
         if reply.status in (401, 403, 404, 410):
