@@ -61,7 +61,9 @@ def _delivery(message: func.QueueMessage) -> Delivery:
 @app.queue_trigger("message", EVENTS_QUEUE, STORAGE)
 @telemetry.invocation
 def on_job_event(message: func.QueueMessage) -> None:
-    _engine().handlers.job_events([_delivery(message)])
+    delivery = _delivery(message)
+    with _engine().starts.handing_over([delivery.id]):
+        _engine().handlers.job_events([delivery])
 
 
 @app.queue_trigger("message", REFRESH_QUEUE, STORAGE)
@@ -73,7 +75,8 @@ def start_refresh(message: func.QueueMessage) -> None:
 @app.timer_trigger("timer", "%ORCHESTRATOR_TIMER_SCHEDULE%", use_monitor=False)
 @telemetry.invocation
 def poll_refreshes(timer: func.TimerRequest) -> None:
-    _engine().timer.tick()
+    with _engine().starts.handing_over():
+        _engine().timer.tick()
 
 
 @app.queue_trigger("message", EVENTS_QUEUE + POISON_SUFFIX, STORAGE)
@@ -98,7 +101,8 @@ def post_event(req: func.HttpRequest) -> func.HttpResponse:
 @app.route("api/refresh", methods=["POST"])
 @telemetry.invocation
 def manual_refresh(req: func.HttpRequest) -> func.HttpResponse:
-    return _web()(req)
+    with _engine().starts.handing_over():
+        return _web()(req)
 
 
 @app.route("api/targets", methods=["GET"])
@@ -117,4 +121,5 @@ def health(req: func.HttpRequest) -> func.HttpResponse:
 @app.route("{*path}")
 @telemetry.invocation
 def web(req: func.HttpRequest) -> func.HttpResponse:
-    return _web()(req)
+    with _engine().starts.handing_over():
+        return _web()(req)
