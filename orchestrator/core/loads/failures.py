@@ -87,7 +87,7 @@ def _failure(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetim
         run_id=run.run_id,
         at_stated=at != event.received_at,
         # A run that died before it could say what it selected is taken to have been the job's usual one.
-        selection=job.selection if run.selection is None else run.selection,
+        selection=_usual_selection(job, at) if run.selection is None else run.selection,
         tables=failed,
         skipped=skipped,
         # A piece of a large event may hold only skipped tables, and another piece the one that failed.
@@ -95,6 +95,12 @@ def _failure(job: JobState, run: JobRun, event: JobEvent, day: date, at: datetim
         resumable=event.tables is not None and not cut_short,
         doubts_all=event.other_failure,
     )
+
+
+def _usual_selection(job: JobState, at: datetime) -> str | None:
+    """A failure can arrive late. What only the runs after it have selected was not usual by then."""
+    ends = [run.ended_at for run in job.recent if run.ended_at and run.selection == job.selection]
+    return None if ends and min(ends) > at else job.selection
 
 
 def _is_same_run(run: JobRun, failure: Failure) -> bool:
