@@ -23,7 +23,8 @@ def test_no_promise_is_broken(first):
     results = [play(seed) for seed in range(first, first + SLICE)]
     assert [f"refreshctl simulate --seed {one.seed}: {one.broken[0]}" for one in results if one.broken] == []
     assert all(
-        sum(one.counts[what] for one in results) for what in ("starts", "crash", "lost_reply", "alerts")
+        sum(one.counts[what] for one in results)
+        for what in ("starts", "crash", "lost_reply", "hang", "alerts")
     )
 
 

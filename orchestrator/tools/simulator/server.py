@@ -1,5 +1,6 @@
 """The simulator over HTTP, on the loopback address."""
 
+import select
 import socket
 import sys
 import threading
@@ -8,7 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from orchestrator.tools.simulator.base import Response
-from orchestrator.tools.simulator.world import Simulator
+from orchestrator.tools.simulator.world import Glitch, Simulator
+
+_DRIP_SECONDS = 0.05
 
 
 class SimServer(ThreadingHTTPServer):
@@ -59,6 +62,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.world.answer(self.command, self.server.url, self.path, headers, content)
+        if reply in (Glitch.HANG, Glitch.DRIP):
+            self._hang(drip=reply is Glitch.DRIP)
         if not isinstance(reply, Response):
             self.close_connection = True
             return
@@ -68,6 +73,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
+
+    def _hang(self, *, drip: bool) -> None:
+        """Until the client gives up, or the server closes."""
+        with suppress(OSError):
+            self.connection.sendall(b"HTTP/1.1 200 OK\r\nX-Slow: " * drip)
+            while not select.select([self.connection], [], [], _DRIP_SECONDS)[0]:
+                self.connection.sendall(b"." * drip)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _answer
 

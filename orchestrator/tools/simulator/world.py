@@ -43,6 +43,12 @@ class Glitch(StrEnum):
     LOST_REPLY = "lost_reply"  # No reply, though it took effect.
     NO_CONNECTION = "no_connection"  # Over HTTP, where we are already connected, a lost request.
     EXPIRED_TOKEN = "expired_token"
+    HANG = "hang"  # The connection stays open and silent, and nothing happened.
+    DRIP = "drip"  # The reply's headers come a byte at a time and never end, though it took effect.
+
+
+class Hung(httpx.ReadTimeout):
+    """In process, a call that hangs fails at once. Whoever owns the clock lets its time-out pass."""
 
 
 @dataclass(slots=True)
@@ -192,7 +198,7 @@ class Simulator:
         self, service: Service, request: Request, fault: Glitch | Response | None
     ) -> Response | Glitch:
         match fault:
-            case Response() | Glitch.LOST_REQUEST | Glitch.NO_CONNECTION:
+            case Response() | Glitch.LOST_REQUEST | Glitch.NO_CONNECTION | Glitch.HANG:
                 return fault
             case Glitch.THROTTLED:
                 message = f"You have exceeded the amount of requests. Retry in {self.retry_after} seconds."
@@ -221,6 +227,8 @@ class _InProcess(httpx.BaseTransport):
         reply = self._world.answer(request.method, origin, url.raw_path.decode(), headers, request.read())
         if reply is Glitch.NO_CONNECTION:
             raise httpx.ConnectError("simulated")
+        if reply in (Glitch.HANG, Glitch.DRIP):
+            raise Hung("simulated")
         if isinstance(reply, Glitch):
             raise httpx.ReadTimeout("simulated")
         reply_headers, content = reply.encoded()

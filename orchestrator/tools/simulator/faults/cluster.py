@@ -141,7 +141,12 @@ class Cluster:
 
     def _invoke(self, message: base.Message) -> None:
         delivery = Delivery(message.id, message.body, message.inserted_at)
-        while not self.run(lambda app: app.handlers.job_events([delivery])):
+
+        def work(app: App) -> None:
+            with app.starts.handing_over([message.id]):
+                app.handlers.job_events([delivery])
+
+        while not self.run(work):
             self.scheduler.sleep(self.rng.uniform(6, 90))
         self.storage.queue(EVENTS_QUEUE).delete(message)
 

@@ -22,7 +22,7 @@ from orchestrator.storage.base import (
     WriteConflictError,
 )
 from orchestrator.tools.simulator.faults.scheduler import Scheduler
-from orchestrator.tools.simulator.world import Simulator
+from orchestrator.tools.simulator.world import Hung, Simulator
 
 T = TypeVar("T")
 
@@ -179,9 +179,15 @@ class _Transport(httpx.BaseTransport):
         instance, crash = self._instance, 0.05 if request.method == "GET" else 3
         # The promise assumes that a request does not take minutes to reach the service.
         instance.pause(25, crash)
-        known = len(instance.sim.log)
+        known, hung = len(instance.sim.log), False
         try:
             return self._inner.handle_request(request)
+        except Hung:
+            instance.rates.struck["hang"] += 1
+            hung = True
+            raise
         finally:
             instance.observer.called(instance, known)
+            if hung:  # For the time that the call was given, rounded so that a night can be replayed.
+                instance.scheduler.sleep(round(request.extensions["timeout"]["read"], -1))
             instance.pause(25 if request.method == "POST" else 100, crash)
