@@ -5,8 +5,10 @@ import json
 import pytest
 
 from orchestrator.core.remote import Fault
+from orchestrator.services.fabric.jobs import PIPELINE, FabricItemRef, FabricJobs
 from orchestrator.services.powerbi.error_text import take_apart
 from orchestrator.services.powerbi.errors import failure
+from orchestrator.tools.simulator.base import Response
 from tests.support.powerbi import model, problem_of
 
 CATCH_ALL = "ModelRefresh_ShortMessage_ProcessingError"
@@ -106,3 +108,21 @@ def test_an_overloaded_capacity_puts_a_start_off(sim):
     sales = model(sim, True)
     sim.powerbi.overloaded = True
     assert problem_of(sales.start).fault is Fault.CAPACITY_FULL
+
+
+@pytest.mark.parametrize(
+    ("message", "fault"),
+    [
+        ("Operation on target CapacityNotActive failed: no table 'CapacityNotActive'", Fault.FAILED),
+        ("The capacity is paused, says the row CapacityNotActive", Fault.FAILED),
+        (
+            "'Failed to create Livy session. Error: [TooManyRequestsForCapacity] No room.'",
+            Fault.CAPACITY_FULL,
+        ),
+        ("Failure reason: { requestId: 1, errorCode: SPNBasedRefreshNotAllowed }", Fault.PERMANENT),
+    ],
+)
+def test_only_codes_steer_a_fabric_run(sim, message, fault):
+    reason = {"errorCode": "Failed", "message": message}
+    sim.inject(Response(200, {"status": "Failed", "failureReason": reason}))
+    assert FabricJobs(sim.context()).poll(FabricItemRef("w", "i", PIPELINE), "r").problem.fault is fault

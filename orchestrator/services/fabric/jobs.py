@@ -7,6 +7,8 @@ from urllib.parse import unquote
 
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Context, ServiceError
+from orchestrator.services.powerbi.error_text import ErrorText, take_apart
+from orchestrator.services.powerbi.errors import classify
 from orchestrator.services.transport.auth import entra
 from orchestrator.services.transport.clouds import cloud_of, service_url
 from orchestrator.services.transport.http import RETRY_AFTER_DEFAULT, Api, Reply, plain, segment, service_time
@@ -17,11 +19,6 @@ PAGES_MAX = 20
 _ACCESS_ADVICE = (
     "Make the app's identity a Contributor of the workspace, and let service principals call Fabric's "
     "public APIs in the tenant settings."
-)
-_PRINCIPAL_CODES = ("SPNBasedRefreshNotAllowed", "PrincipalTypeNotSupported")
-_PRINCIPAL_ADVICE = (
-    "A Gen2 dataflow runs only for a user, even inside a pipeline. Schedule it in Fabric and watch it as "
-    "a job, or use a Gen1 dataflow."
 )
 # Fabric may add statuses. One that we do not know is not an end.
 _ENDS = {
@@ -122,20 +119,15 @@ class FabricJobs:
         if code == "InvalidJobType":
             advice = "Check that the plan names the right type of item."
             return Problem(Fault.PERMANENT, "Fabric cannot run this item in this way.", code, advice)
-        return _known_cause(f"{code} {detail}")
+        return _known_cause(take_apart(reply.json()))
 
 
-def _known_cause(said: str) -> Problem | None:
-    """Causes that may refuse a start or fail a run. A pipeline gives them only inside its message."""
-    for code in _PRINCIPAL_CODES:
-        if code in said:
-            message = "Fabric does not let a service principal or a managed identity run this item."
-            return Problem(Fault.PERMANENT, message, code, _PRINCIPAL_ADVICE)
-    if "CapacityNotActive" in said:
-        return Problem(Fault.CAPACITY_PAUSED, "The capacity is paused.", "CapacityNotActive", "Resume it.")
-    if "TooManyRequestsForCapacity" in said:
-        return Problem(Fault.CAPACITY_FULL, "The capacity is full.", "TooManyRequestsForCapacity")
-    return None
+def _known_cause(error: ErrorText) -> Problem | None:
+    """Only codes count, since a notebook or a pipeline may put any words in its message."""
+    problem = classify(replace(error, words=""), "Fabric")
+    if problem is None or problem.fault in (Fault.FAILED, Fault.BUSY, Fault.QUOTA):
+        return None
+    return replace(problem, code=error.code)
 
 
 def _run(item: FabricItemRef, row: dict[str, Any]) -> RemoteRun:
@@ -146,9 +138,9 @@ def _run(item: FabricItemRef, row: dict[str, Any]) -> RemoteRun:
         problem = Problem(Fault.BUSY, "Fabric skipped the run, as another was under way.", "Deduped")
     elif status is RemoteStatus.FAILED:
         reason = as_object(row.get("failureReason"))
-        code, said = plain(reason.get("errorCode") or "", 100), str(reason.get("message") or "")
-        problem = _known_cause(f"{code} {said}") or Problem(
-            Fault.FAILED, plain(said) or "Fabric gave no reason for the failure.", code
+        code, error = plain(reason.get("errorCode") or "", 100), take_apart(reason)
+        problem = _known_cause(error) or Problem(
+            Fault.FAILED, error.said or "Fabric gave no reason for the failure.", code
         )
     return RemoteRun(
         str(row["id"]).lower(),
