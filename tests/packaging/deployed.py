@@ -127,6 +127,7 @@ def main(python):
             **simulator.env(service.url),
         }
         own["ORCHESTRATOR_TICK_SECONDS"] = "0.05"  # So that the first tick polls.
+        own["ORCHESTRATOR_POLL_THREADS"] = "0"  # And has its answer before its process ends.
         with closing(AzureStorage.from_connection_string(connection)) as storage:
             play(Host(ColdWorker(Path(folder), example | own), storage), simulator)
 

@@ -11,6 +11,7 @@ from orchestrator.core.remote import Fault
 from orchestrator.diagnostics.doctor import reach
 from orchestrator.planning.loader import load_plan
 from orchestrator.services.base import Handle
+from orchestrator.tools.simulator.base import Response
 from orchestrator.tools.simulator.world import Simulator
 from tests.support.powerbi import Driver, problem_of
 from tests.support.world import World
@@ -81,6 +82,20 @@ def test_a_watched_job_goes_on_past_a_run_whose_end_was_lost():
     assert world.starts == []
     source.refresh()
     assert world.at("02:30").state("Sales") == "fresh"
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_notebook_run_that_fabric_does_not_know_yet_is_polled_on(bare):
+    world = World()
+    notebook = world.sim.fabric.add_item("Clean", "notebook")
+    world.target("Clean", **notebook.keys, after="load", attempts=1)
+    if bare:
+        reason = {"errorCode": "NotFound", "message": "No notebook execution state found in database"}
+        world.sim.inject(Response(200, {"status": "Failed", "failureReason": reason}), path="/instances/")
+    else:
+        world.sim.fabric.unknown_for = 4 * MINUTE
+    world.at("01:00").succeeded("load").at("01:30")
+    assert (world.state("Clean"), len(notebook.runs)) == ("fresh", 1)
 
 
 def test_a_model_that_is_not_flagged_refreshable_is_only_a_warning():

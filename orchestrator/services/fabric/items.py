@@ -3,18 +3,21 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal
 from uuid import UUID
 
 from orchestrator.core.plan.types import Address, Scalar
-from orchestrator.core.remote import RemoteHistory, RemoteRun
+from orchestrator.core.remote import RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Handle, Kind, Order, Spec, Work
 from orchestrator.services.fabric.jobs import NOTEBOOK, PIPELINE, SPARK_JOB, FabricItemRef, FabricJobs
 from orchestrator.services.transport.values import as_text, bad_parameter
 
 _JOB_TYPES = {"pipeline": PIPELINE, "notebook": NOTEBOOK, "spark_job": SPARK_JOB}
 _PAGES = {"pipeline": "pipelines", "notebook": "synapsenotebooks", "spark_job": "sparkjobdefinitions"}
+_UNKNOWN_RUN = "No notebook execution state found"
+_UNKNOWN_FOR = timedelta(hours=1)  # How long Fabric may take to learn of a notebook's run.
 _NOTEBOOK_TYPES = {str: "string", int: "int", float: "float", bool: "bool"}
 
 
@@ -48,7 +51,8 @@ class FabricItem(Kind[FabricSpec]):
         return FabricJobs(self.context)
 
     def look(self, spec: FabricSpec) -> RemoteHistory:
-        return RemoteHistory(self._jobs.runs(spec.item))
+        runs = map(self._corrected, self._jobs.runs(spec.item))
+        return RemoteHistory(tuple(run for run in runs if run.started_at or not _not_yet_known(run)))
 
     def prepare(self, spec: FabricSpec, work: Work) -> Order:
         try:
@@ -63,10 +67,21 @@ class FabricItem(Kind[FabricSpec]):
 
     def poll(self, spec: FabricSpec, handle: Handle) -> RemoteRun | None:
         run = self._jobs.poll(spec.item, handle.id)
-        return run and replace(run, whole=bool(handle.memo))
+        run = run and self._corrected(run)
+        return None if run is None or _not_yet_known(run) else replace(run, whole=bool(handle.memo))
 
     def cancel(self, spec: FabricSpec, handle: Handle) -> bool:
         return self._jobs.cancel(spec.item, handle.id)
+
+    def _corrected(self, run: RemoteRun) -> RemoteRun:
+        """A notebook's run reads as failed until Fabric has learned of it."""
+        if _not_yet_known(run) and run.started_at and self.context.clock() - run.started_at < _UNKNOWN_FOR:
+            return replace(run, status=RemoteStatus.RUNNING, ended_at=None, problem=None)
+        return run
+
+
+def _not_yet_known(run: RemoteRun) -> bool:
+    return run.problem is not None and run.problem.message.startswith(_UNKNOWN_RUN)
 
 
 def _execution_data(spec: FabricSpec, parameters: Mapping[str, Scalar]) -> dict[str, Any]:
