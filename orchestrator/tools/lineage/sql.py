@@ -26,7 +26,9 @@ _CLOCK = re.compile(
 # Built-in functions that sqlglot has no class for, in some dialect, and that read no table.
 _BUILT_IN = re.compile(
     r"""string_split|split_to_table|openjson|flatten|unnest|generator|generate_series|jsonb?_\w+|regexp_\w+
-    |value|nodes|query|exist|now|age|get(?:utc)?date|sysdate|cur(?:date|time)|trunc|to_\w+|make_\w+|date\w*
+    |value|nodes|query|exist|now|age|get(?:utc)?date|sysdate|cur(?:date|time)|trunc
+    |to_(?:char|varchar|n?clob|number|numeric|decimal|double|boolean|variant|hex|jsonb?|days|date|time\w*)
+    |make_(?:date|time\w*|interval)|date(?:_?(?:add|sub|diff|part|name|trunc|format|bin|from_?parts))?
     |nvl|decode|isnull|btrim|weekday|yearweek|field|convert_tz|unix_timestamp|from_unixtime|st_\w+""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -70,6 +72,10 @@ def _statement(statement: exp.Expr, dialect: str) -> Lineage:
     found = NOTHING
     for table in statement.find_all(exp.Table):
         found |= _table(table, dialect)
+    if any(
+        isinstance(one.this, exp.Literal | exp.Parameter) for one in statement.find_all(exp.TableFromRows)
+    ):
+        found |= unknowable("Its SQL names a table in a text or a variable.")
     for call in statement.find_all(exp.Anonymous):
         # In T-SQL, a user's scalar function must be written with its schema.
         is_system = dialect == "tsql" and not isinstance(call.parent, exp.Dot | exp.Table | exp.Lateral)
@@ -89,14 +95,15 @@ def _table(table: exp.Table, dialect: str) -> Lineage:
         return NOTHING
     if not isinstance(table.this, exp.Identifier | exp.Dot):
         return unknowable("Its SQL reads from a function or a variable.")
-    parts = [part.name for part in table.parts][-2:]
+    # `database..table` leaves out the schema.
+    parts = [table.name] if table.catalog and not table.db else [part.name for part in table.parts][-2:]
     name = ".".join(parts).lower()
     if _TEXT in table.name.lower() or _NUMBER in table.name:
         return _BUILT
     if _TEXT in name or _NUMBER in name:
         return database_table(table.name) | _BUILT
-    if "*" in name or "@" in name or name.startswith("##"):
-        return unknowable("Its SQL reads a wildcard, a linked database or a shared temporary table.")
+    if "*" in name or "@" in name or "/" in name or name.startswith("##"):
+        return unknowable("Its SQL reads a wildcard, a path, a linked database or a shared temporary table.")
     if len(table.parts) == 1 and (name == "dual" or _is_common_table(table, dialect)):
         return NOTHING
     return database_table(*name.split("."))

@@ -33,6 +33,7 @@ from orchestrator.tools.lineage.m.values import (
     text_of,
     unknown,
 )
+from orchestrator.tools.lineage.sql import SOME_TEXT
 
 DEPTH_MAX = 120
 STEPS_MAX = 500_000  # For one table.
@@ -88,9 +89,11 @@ class Evaluator:
         self._calls: list[syntax.Lambda] = []
 
     def lineage(self, name: str, text: str) -> Lineage:
-        return self._guarded(
-            lambda: Unknown(origin=self._consume([self._query(name, [text])]))
-        ).origin.lineage
+        def load() -> Value:
+            result = self._query(name, [text])
+            return Unknown(origin=self._consume([result]) | Origin(opened=library.cells(result)))
+
+        return library.check_links(self._guarded(load).origin).lineage
 
     def named(self, name: str) -> Value:
         return self._guarded(lambda: self._evaluate(syntax.Name(name), self._model))
@@ -246,8 +249,10 @@ class Evaluator:
                 return target
             case Unknown(is_row=True):
                 return Unknown(column=name, origin=target.origin)
-            case Unknown(column=str(column)):
+            case Unknown(column=str(column)) | Unknown(taken_from=str(column)):
                 return Unknown(origin=target.origin | Origin(opened=frozenset({column})))
+            case Unknown() if target.origin.has_links and name != "Data":
+                return Unknown(taken_from=name, origin=target.origin)
         return Unknown(origin=self._consume([target]))
 
     def _item(self, values: list[Value]) -> Value:
@@ -261,6 +266,10 @@ class Evaluator:
                 return either(items).also(target.origin | self._consume([key]))
             case [Unknown(column=str(column)), _]:
                 return Unknown(origin=self._consume(values) | Origin(opened=frozenset({column})))
+            case [Unknown(taken_from=str(column)), _]:
+                return Unknown(column=column, origin=self._consume(values))
+            case [Unknown() as table, _] if table.origin.has_links:
+                return Unknown(is_row=True, origin=self._consume(values))
         return Unknown(origin=self._consume(values))
 
     def _call(self, function: Value, arguments: list[Value]) -> Value:
@@ -300,6 +309,16 @@ class Evaluator:
                 return either(results).also(self._consume(arguments))
             case "List.Transform", [List(items) as source, Function() as function]:
                 return List(tuple([self._call(function, [item]) for item in items]), origin=source.origin)
+            case "List.Transform", [Unknown(taken_from=str(column)) as source, function]:
+                return self._apply_to_cell(function, column).also(source.origin)
+            case (
+                ("Record.Field" | "Record.FieldOrDefault" | "Table.Column"),
+                [Unknown() as row, key, *rest],
+            ):
+                return self._field(row, text_of(key)).also(self._consume([key, *rest]))
+            case "Table.TransformColumns", [table, List() as changes, *rest]:
+                for_other_columns = [List((Constant(SOME_TEXT), function)) for function in rest[:1]]
+                return self._transform_columns(table, changes, for_other_columns).also(self._consume(rest))
             case "Function.Invoke", [Function() as function, List(items) as source]:
                 return self._call(function, list(items)).also(source.origin)
             case "Table.AddColumn", [table, column, Function(call) as function, *rest]:
@@ -311,6 +330,24 @@ class Evaluator:
             origin |= Origin(own)
         result = library.result_of(name, arguments)
         return replace(result, origin=library.with_columns(name, arguments, origin))
+
+    def _apply_to_cell(self, function: Value, column: str) -> Unknown:
+        """The result has `taken_from` if the function may hand the cell back as it is."""
+        cell = Unknown(column=column)
+        result = either(self._call(one, [cell]) for one in options(function))
+        return Unknown(taken_from=column if library.cells(result) else None, origin=self._consume([result]))
+
+    def _transform_columns(self, table: Value, changes: List, more: list[List]) -> Value:
+        """`changes` is `{"a", f}` or `{{"a", f}, {"b", g}}`. Each function is given a cell of its column."""
+        origin, replaced = self._consume([table, changes]), set()
+        for change in (changes, *changes.items, *more):
+            match change:
+                case List([Constant(str(column)), function, *_]):
+                    result = self._apply_to_cell(function, column)
+                    origin |= result.origin
+                    if result.taken_from is None and is_known(column):
+                        replaced.add(column)
+        return Unknown(origin=library.check_links(origin) | Origin(added=frozenset(replaced)))
 
     def _native_query(self, values: list[Value]) -> Value:
         target, query = values

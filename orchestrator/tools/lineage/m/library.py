@@ -13,6 +13,7 @@ from orchestrator.tools.lineage.m.values import (
     Unknown,
     Value,
     is_known,
+    options,
     text_of,
 )
 from orchestrator.tools.lineage.sql import SOME_NUMBER, SOME_TEXT
@@ -48,10 +49,11 @@ _ELSEWHERE = {
 }
 _SOURCE_OF = {family: source for source, families in _ELSEWHERE.items() for family in families}
 _EXPANDING = {"Table.ExpandRecordColumn", "Table.ExpandTableColumn", "Table.AggregateTableColumn"}
+_FROM_LISTS = ("Table.FromList", "Table.FromColumns", "Table.FromValue", "Record.FromList")
+_PICKING = {"List.First", "List.Last", "List.Single", "List.Distinct", "List.RemoveNulls", "List.Select"}
 # Which argument names the columns that the function fills.
 _ADDING = {
     "Table.AddColumn": 1,
-    "Table.TransformColumns": 1,
     "Table.Group": 2,
     "Table.FuzzyGroup": 2,
     "Table.CombineColumnsToRecord": 1,
@@ -81,6 +83,8 @@ def result_of(name: str, arguments: list[Value]) -> Value:
         if isinstance(first.value, float):
             return Constant(str(int(first.value)) if first.value.is_integer() else SOME_NUMBER)
         return Constant(text_of(first))
+    if name in _PICKING and isinstance(first, Unknown):
+        return Unknown(taken_from=first.taken_from)
     if _NUMBER.fullmatch(name):
         return Constant(SOME_NUMBER) if name.endswith(".ToText") else Unknown(is_number=True)
     if name == "Text.From" and isinstance(first, Unknown) and first.is_number:
@@ -111,7 +115,7 @@ def with_columns(name: str, arguments: list[Value], origin: Origin) -> Origin:
     """Notes the columns that a step adds, and whether it opens one that leads to another table."""
     first = arguments[0] if arguments else None
     # A copy of a column may be a copy of a foreign key.
-    copies = any(isinstance(one, Unknown) and one.column is not None for one in arguments[2:])
+    copies = any(map(cells, arguments[2:]))
     if name in _ADDING and not copies and len(arguments) > _ADDING[name]:
         origin |= Origin(added=frozenset(filter(is_known, _column_names(arguments[_ADDING[name]]))))
     elif name == "Table.RenameColumns" and len(arguments) > 1 and isinstance(arguments[1], List):
@@ -121,11 +125,26 @@ def with_columns(name: str, arguments: list[Value], origin: Origin) -> Origin:
         origin |= Origin(added=frozenset(text_of(p[-1]) for p in pairs if text_of(p[0]) in origin.added))
     elif name in _EXPANDING and len(arguments) > 1:
         origin |= Origin(opened=frozenset({text_of(arguments[1])}))
+    elif name == "Table.Combine" and isinstance(first, List):
+        origin |= Origin(opened=cells(*first.items))
     if not name.startswith(("Table.", "Record.")):
         return origin
     if isinstance(first, Unknown) and first.column is not None:
         return origin | Origin(opened=frozenset({first.column}))
-    if not origin.opened or (isinstance(first, Unknown) and first.is_row):
+    if isinstance(first, Unknown) and first.taken_from is not None and not name.startswith(_FROM_LISTS):
+        origin |= Origin(opened=frozenset({first.taken_from}))
+    return origin if isinstance(first, Unknown) and first.is_row else check_links(origin)
+
+
+def cells(*values: Value) -> frozenset[str]:
+    """The columns of which these values may be cells."""
+    each = [one for value in values for one in options(value) if isinstance(one, Unknown)]
+    return frozenset(one.column for one in each if one.column is not None)
+
+
+def check_links(origin: Origin) -> Origin:
+    """A column that was opened, and that the query did not make, may lead to another table."""
+    if not origin.opened:
         return origin
     links = NOWHERE
     for column in origin.opened - origin.added if origin.has_links else ():

@@ -49,8 +49,9 @@ class Unknown(Value):
     """Data, of which only the origin is known."""
 
     is_number: bool = False  # Or a date. As text it cannot add a table to SQL.
-    is_row: bool = False  # The argument that a library function gives to `each`.
+    is_row: bool = False  # `T{0}`, or the argument that a library function gives to `each`.
     column: str | None = None  # The field of such a row.
+    taken_from: str | None = None  # The column that this list, or this item of it, was taken from.
 
 
 @dataclass(frozen=True, eq=False)
