@@ -8,7 +8,7 @@ from orchestrator.core.admit import blockers
 from orchestrator.core.alerting import incidents
 from orchestrator.core.assess import cache, inputs, readiness
 from orchestrator.core.assess.verdict import QUEUE
-from orchestrator.core.loads import failures, open_runs, outcomes, recording
+from orchestrator.core.loads import builds, by_table, failures, open_runs, outcomes, recording
 from orchestrator.core.plan import timings
 from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.runs import endings, retry, starting
@@ -146,3 +146,35 @@ def never_spend_an_attempt(patch):
 
 def take_a_renamed_target_for_a_new_one(patch):
     patch.setattr(timings, "lineage_after", lambda old, plan, states: Inheritance())
+
+
+def leave_out_a_changed_table(patch):
+    patch.setattr(by_table.JobTables, "changed_since", lambda *args: False)
+
+
+def believe_unchanged_after_a_failure(patch):
+    with_tables = builds.with_tables
+    patch.setattr(builds, "with_tables", lambda job, event, new, failed: with_tables(job, event, new, ()))
+
+
+def read_early_beside_any_run(patch):
+    patch.setattr(by_table.JobTables, "has_reported", lambda *args: True)
+
+
+def take_the_runs_end_for_a_new_load(patch):
+    patch.setattr(builds, "_is_news", lambda *args, changed: True)
+
+
+def never_take_a_table_back(patch):
+    failure = failures._failure
+
+    def unless_reported(job, run, *rest):
+        found = failure(job, run, *rest)
+        reported = {name for build in job.builds if build.run == run.id for name in build.tables}
+        return None if found and reported & set(found.tables) else found
+
+    patch.setattr(failures, "_failure", unless_reported)
+
+
+def wait_for_the_whole_job(patch):
+    patch.setattr(by_table.JobTables, "as_seen_by", lambda self, edge: self.job)

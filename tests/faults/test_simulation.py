@@ -66,6 +66,12 @@ def test_the_command_tells_one_night_in_full():
         (sabotage.take_all_pools_for_one_cause, 43, "silently stuck: .* no alert has reached .* Pool"),
         (sabotage.forget_the_run_of_a_removed_target, 56, "silently stuck: the lost run"),
         (sabotage.restart_a_schedule_when_its_deadline_is_edited, 315, "silently stuck: .* Scheduled"),
+        (sabotage.leave_out_a_changed_table, 19, "falsely fresh: .* its table"),
+        (sabotage.believe_unchanged_after_a_failure, 27, "falsely fresh: .* its table"),
+        (sabotage.read_early_beside_any_run, 3, r"early: .*; early\) was running"),
+        (sabotage.take_the_runs_end_for_a_new_load, 3, "twice: Reader .* nothing had changed"),
+        (sabotage.never_take_a_table_back, 31, r"falsely fresh: .*; early\) ran meanwhile"),
+        (sabotage.wait_for_the_whole_job, 3, "falsely fresh: .* its table"),
     ],
 )
 def test_the_checker_catches_a_broken_engine(fault, seed, finding):
@@ -91,6 +97,8 @@ def test_the_checker_shares_no_code_with_the_engine():
         "warehouse.py",
         "from_log.py",
         "times.py",
+        "table_inputs.py",
+        "contents.py",
     ):
         nodes = ast.walk(ast.parse((folder / name).read_text(encoding="utf-8")))
         modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

@@ -63,6 +63,8 @@ def _as_read(load: SimLoad, rule: Document) -> Iterator[SimLoad]:
     if load.crashed and run.status == "succeeded" and load.end_known:
         run = replace(run, end_known=max([load.end_known, *steps]))
     if not rule.get("early") or len(steps) < len(tables) or (load.end_known or math.inf) < max(steps):
+        if load.end_known is None and steps:
+            yield _as_reported(run, tables)
         yield run
         return
     at, known = max(one.at for one in reports), max(steps)
@@ -78,6 +80,20 @@ def _as_read(load: SimLoad, rule: Document) -> Iterator[SimLoad]:
     )
     if run.broke and load.end_known is not None:
         yield replace(run, started_at=at, start_known=load.end_known, start_queued=None, built=())
+
+
+def _as_reported(run: SimLoad, tables: tuple[str, ...]) -> SimLoad:
+    """What a run reported is good even if its end never arrives. The run itself still holds its readers."""
+    heard = {name: one for name, one in run.streamed.items() if name in tables and one.known}
+    return replace(
+        run,
+        status="succeeded",
+        ended_at=max(one.at for one in heard.values()),
+        end_known=max(one.known or 0 for one in heard.values()),
+        built=tuple(heard),
+        broke=(),
+        partial=len(heard) < len(tables),
+    )
 
 
 def _narrowed(load: SimLoad, tables: tuple[str, ...]) -> SimLoad:
