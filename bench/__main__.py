@@ -15,7 +15,7 @@ from typing import Any
 import click
 import httpx
 
-from bench import chart, cold_start, scale, served, tables
+from bench import by_table, chart, cold_start, scale, served, tables
 from bench.nights import measure as nights
 from bench.peers import play as peers
 from bench.peers.processes import PeerError
@@ -32,6 +32,7 @@ LOCAL: dict[str, Callable[[], dict[str, Any]]] = {
     "more-nights": partial(nights.generated, nights.MORE_SEEDS),
     "forecast": nights.forecast_speed,
     "scale": scale.measure,
+    "large-event": by_table.large_event,
     "cold-start": cold_start.measure,
     "latency": served.latency,
     "burst": served.burst,
@@ -41,9 +42,9 @@ PEERS = {name: partial(peers.measure, name) for name in peers.DRIVERS}
 GROUPS = {"local": [*LOCAL], "peers": [*PEERS], "docs": []}
 
 
-@click.command(epilog=f"Parts: recorded, {', '.join([*LOCAL, *PEERS])}. Groups: {', '.join(GROUPS)}.")
+@click.command(epilog=f"Parts: recorded, estate, {', '.join([*LOCAL, *PEERS])}. Groups: {', '.join(GROUPS)}.")
 @click.argument(
-    "parts", nargs=-1, metavar="[PART]...", type=click.Choice(["recorded", *LOCAL, *PEERS, *GROUPS])
+    "parts", nargs=-1, metavar="[PART]...", type=click.Choice(["recorded", "estate", *LOCAL, *PEERS, *GROUPS])
 )
 @click.option(
     "--tables",
@@ -54,14 +55,22 @@ GROUPS = {"local": [*LOCAL], "peers": [*PEERS], "docs": []}
 @click.option(
     "--limit", "limits", multiple=True, metavar="JOB=N", help="A cap for --tables. May be repeated."
 )
-def main(parts: tuple[str, ...], folder: Path | None, limits: tuple[str, ...]) -> None:
+@click.option(
+    "--estate",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Also play this file of models, tables and nights, as the part `estate`.",
+)
+def main(parts: tuple[str, ...], folder: Path | None, limits: tuple[str, ...], estate: Path | None) -> None:
     """Run these parts, or all of them, and keep the last results of the others. `docs` only writes."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that servers and peers are stopped too.
     if folder is None and (limits or "recorded" in parts):
         raise click.UsageError("`recorded` and --limit need --tables FOLDER")
+    if estate is None and "estate" in parts:
+        raise click.UsageError("`estate` needs --estate FILE")
     names = [name for part in parts or ("local", "peers") for name in GROUPS.get(part, [part])]
     work = {"recorded": lambda: nights.recorded(folder, parse_limits(limits))} if folder else {}
-    work |= {name: (LOCAL | PEERS)[name] for name in names if name != "recorded"}
+    work |= {"estate": lambda: by_table.estate(estate)} if estate else {}
+    work |= {name: (LOCAL | PEERS)[name] for name in names if name not in ("recorded", "estate")}
     failed = []
     for name, measure in work.items():
         click.echo(f"Measuring {name}", err=True)

@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from statistics import fmean
 
-from bench.targets import MORE_NIGHTS, NIGHTS, OURS, RIVALS, Results, Row, forecast_row, night_rows, rows
+from bench.targets import (
+    MORE_NIGHTS,
+    NIGHTS,
+    OURS,
+    RIVALS,
+    Results,
+    Row,
+    forecast_row,
+    night_rows,
+    rows,
+    saving_rows,
+)
 
 PLAYERS = {"loop": "The loop", "ours": OURS, "limit": "The limit"}
 _COSTS = {
@@ -31,6 +42,10 @@ def _verdicts(wanted: Iterable[Row], results: Results) -> str:
 
 def targets(results: Results) -> str:
     return _verdicts(rows(), results)
+
+
+def by_table(results: Results) -> str:
+    return _verdicts(saving_rows(whole_nights=False), results)
 
 
 def more_nights(results: Results) -> str:
@@ -112,5 +127,5 @@ def runs(results: Results) -> str:
 
 
 SECTIONS: dict[str, Callable[[Results], str]] = {
-    table.__name__: table for table in (targets, nights, more_nights, forecast, peers, scale, runs)
+    table.__name__: table for table in (targets, nights, more_nights, by_table, forecast, peers, scale, runs)
 }

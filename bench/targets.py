@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from bench.night import Night
@@ -72,6 +73,57 @@ def rows() -> Iterator[Row]:
     for name, label in _COLD_STARTS.items():
         yield Row(f"Cold start, {label}", "at most 1.5 times the imports", partial(_cold_start, name))
     yield Row("Today page at 1,000 targets", "median below 300 ms", _page)
+    yield from saving_rows(whole_nights=True)
+    yield Row("Reports fresh on failing nights", "all that read no broken table", _failing_nights)
+    yield Row("One event of 5,000 tables, 1,000 targets", "within 2 s of CPU", _large_event)
+    for small in (500, 5_000):
+        measure = f"One event, from {small:,} to {10 * small:,} tables"
+        yield Row(measure, "at most 12 times the CPU", partial(_ten_times_the_tables, small))
+
+
+def saving_rows(*, whole_nights: bool) -> Iterator[Row]:
+    """`whole_nights` counts the nights on which every refresh by `reads` is whole."""
+    nights = "" if whole_nights else ", between whole refreshes"
+    for measure, way, key, least in (
+        ("Mean staleness, changed tables only", "changed", "staleness_minutes", 0.25),
+        ("Mean staleness with `early` too", "early", "staleness_minutes", 0.85),
+        ("Refresh work, changed tables only", "changed", "work_minutes", 0.23),
+    ):
+        find = partial(_saving, way, key, least, whole_nights)
+        yield Row(measure + nights, f"{least:.0%} less than by whole job", find)
+
+
+def _saving(way: str, key: str, least: float, whole_nights: bool, results: Results) -> Finding:
+    estate = results["estate"]
+    nights = [night for night, whole in enumerate(estate[way]["all_whole"]) if whole_nights or not whole]
+    if not nights:
+        raise NoSampleError
+    ours, before = (fmean(estate[one][key][night] for night in nights) for one in (way, "whole"))
+    saved = 1 - ours / before
+    return (
+        f"{saved:.1%} less ({ours:.1f} min against {before:.1f}, over {len(nights)} nights)",
+        saved >= least,
+    )
+
+
+def _failing_nights(results: Results) -> Finding:
+    estate = results["estate"]
+    whole, changed, early = (estate[way]["fresh_on_failing_nights"] for way in ("whole", "changed", "early"))
+    if not whole:
+        raise NoSampleError
+    by_table, with_early, by_job = (" and ".join(map(str, one)) for one in (changed, early, whole))
+    text = f"{by_table} ({with_early} with `early`; {by_job} by whole job)"
+    return text, changed == early == estate["unharmed"]
+
+
+def _large_event(results: Results) -> Finding:
+    seconds = results["large-event"]["5000"]
+    return f"{seconds:.2f} s", seconds <= 2
+
+
+def _ten_times_the_tables(small: int, results: Results) -> Finding:
+    less, more = (results["large-event"][str(size)] for size in (small, 10 * small))
+    return f"{more / less:.1f} times ({more:.2f} s against {less:.2f})", more <= 12 * less
 
 
 def _waits(part: str, other: str, results: Results) -> tuple[float, str]:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from orchestrator.core.plan.names import key_of
 
 _NO_QUOTES = str.maketrans("", "", "\"`'[]")
 
 
+@lru_cache(maxsize=4096)  # Each verdict asks again for the plan's names.
 def table_key(name: str) -> str:
     """The form in which a table's name is stored and compared: `"WH"."Marts"."Sales"` is `wh.marts.sales`."""
     parts = (part.strip() for part in key_of(name).translate(_NO_QUOTES).split("."))
@@ -16,7 +18,11 @@ def table_key(name: str) -> str:
 
 def _endings(key: str) -> list[str]:
     """`a.b.c` gives `b.c` and `c`."""
-    return [key[place + 1 :] for place, character in enumerate(key) if character == "."]
+    endings = []
+    while "." in key:
+        key = key.partition(".")[2]
+        endings.append(key)
+    return endings
 
 
 class TableIndex:
