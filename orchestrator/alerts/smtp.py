@@ -17,7 +17,7 @@ from orchestrator.alerts.message import Message
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import ServiceError
 from orchestrator.services.transport.auth import is_loopback
-from orchestrator.services.transport.http import plain
+from orchestrator.services.transport.error_text import plain
 
 _PORTS = {"smtp": 587, "smtps": 465}
 

@@ -20,13 +20,22 @@ class Fault(StrEnum):
     UNCERTAIN = "uncertain"  # A start may have taken effect: 5xx, or the reply was lost.
 
 
+class Scope(StrEnum):
+    """Whom a failure affects. It decides whether the failure may pause a pool."""
+
+    UNKNOWN = "unknown"  # Shared by the targets that fail with the same code and message.
+    TARGET = "target"  # Never shared.
+    SOURCE = "source"  # An outage, shared by the targets that fail with its code, whatever the message.
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     fault: Fault
     message: str  # Plain words, with no secret.
-    code: str = ""  # The service's error code. Several failures with one code pause a pool.
+    code: str = ""  # Our name for a known cause, or else the service's error code.
     advice: str = ""  # What a person should do about it.
     retry_after: timedelta | None = None
+    scope: Scope = Scope.UNKNOWN
 
 
 class RemoteStatus(StrEnum):

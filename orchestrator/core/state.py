@@ -349,8 +349,8 @@ class Trip:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PoolState:
     pause: Pause | None = None
-    code: str = ""
-    victims: tuple[str, ...] = ()  # Keys of the targets that failed with `code` since the last success.
+    code: str = ""  # The failure's signature: its code, with a hash of its message unless it is an outage.
+    victims: tuple[str, ...] = ()  # Keys of the targets that failed in that way since the last success.
     trip: Trip | None = None
 
 

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -26,6 +27,9 @@ def _spec(kind: str, spec: str) -> Spec:
 
 def spec_of(address: Address) -> Spec:
     return _spec(address.kind, json.dumps(address.spec))
+
+
+CHECK_HOURS = 6  # The run keeps its places in its pools for as long as its data check is put off.
 
 
 def attempt(call: Callable[[], T], unexpected: Fault = Fault.UNAVAILABLE) -> T | Problem:
@@ -70,10 +74,22 @@ class Service:
         remote = self.kind.poll(self.spec, handle)
         if remote is None or remote.status is not RemoteStatus.SUCCEEDED or not (ours or remote.whole):
             return remote
-        problem = self.kind.verify(self.spec, handle)
+        problem = self._verify(handle, remote)
         if problem and ours:
             return replace(remote, status=RemoteStatus.FAILED, problem=problem)
         return replace(remote, whole=False) if problem else remote
+
+    def _verify(self, handle: Handle, remote: RemoteRun) -> Problem | None:
+        """A check that the service puts off is repeated at each poll, for up to `CHECK_HOURS`."""
+        try:
+            return self.kind.verify(self.spec, handle)
+        except ServiceError as error:
+            ended_at = remote.ended_at or remote.started_at
+            if ended_at is None or self.kind.context.clock() < ended_at + timedelta(hours=CHECK_HOURS):
+                raise
+            said = f"The refresh completed, but its data could not be checked for {CHECK_HOURS} hours."
+            advice = f"{error.problem.advice} A new load or a request starts it again.".strip()
+            return Problem(Fault.PERMANENT, f"{said} {error.problem.message}", "CheckPutOff", advice)
 
 
 class Services:

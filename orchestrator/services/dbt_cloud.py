@@ -21,7 +21,8 @@ from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceErr
 from orchestrator.services.dbt_artifacts import built_by
 from orchestrator.services.transport.auth import SecretName, secret
 from orchestrator.services.transport.clouds import service_url
-from orchestrator.services.transport.http import Api, Reply, plain, segment, service_time
+from orchestrator.services.transport.error_text import plain, without_json
+from orchestrator.services.transport.http import Api, Reply, segment, service_time
 from orchestrator.services.transport.values import as_object, as_text, bad_parameter, listed_runs
 
 DEFAULT_URL = "https://cloud.getdbt.com"
@@ -168,7 +169,7 @@ class DbtCloudJob(Kind[DbtCloudSpec]):
         if not reply.ok:
             problem = self._api.problem(reply, start=start)
             if said := as_object(as_object(reply.json()).get("status")).get("user_message"):
-                problem = replace(problem, message=f"{problem.message} {plain(said)}")
+                problem = replace(problem, message=f"{problem.message} {plain(without_json(said))}")
             raise ServiceError(problem)
         return self._api.body(reply, start=start).get("data")
 
@@ -223,7 +224,8 @@ def _run(row: dict[str, Any]) -> RemoteRun:
     tagged = None if is_retry else re.match(rf"{_CAUSE}(\S+)", str(trigger.get("cause")))
     problem = None
     if status is RemoteStatus.FAILED:
-        problem = Problem(Fault.FAILED, plain(row.get("status_message") or "The dbt run ended in an error."))
+        said = plain(without_json(row.get("status_message")))
+        problem = Problem(Fault.FAILED, said or "The dbt run ended in an error.")
     return RemoteRun(
         str(row["id"]),
         status,

@@ -19,7 +19,8 @@ from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, R
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
 from orchestrator.services.transport.auth import SecretName, entra, secret
 from orchestrator.services.transport.clouds import service_url
-from orchestrator.services.transport.http import Api, Reply, plain, segment, service_time
+from orchestrator.services.transport.error_text import plain
+from orchestrator.services.transport.http import Api, Reply, segment, service_time
 from orchestrator.services.transport.values import as_object, as_text, listed_runs
 
 DEFAULT_URL = "https://dev.azure.com"

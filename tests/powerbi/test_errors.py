@@ -6,8 +6,8 @@ import pytest
 
 from orchestrator.core.remote import Fault
 from orchestrator.services.fabric.jobs import PIPELINE, FabricItemRef, FabricJobs
-from orchestrator.services.powerbi.error_text import take_apart
 from orchestrator.services.powerbi.errors import failure
+from orchestrator.services.transport.error_text import take_apart
 from orchestrator.tools.simulator.base import Response
 from tests.support.powerbi import model, problem_of
 

@@ -15,12 +15,12 @@ from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.services.base import Context, ServiceError
 from orchestrator.services.powerbi.catalog import powerbi_api
-from orchestrator.services.powerbi.error_text import take_apart
 from orchestrator.services.powerbi.errors import failure
 from orchestrator.services.powerbi.semantic_model import SemanticModel
 from orchestrator.services.transport import http
 from orchestrator.services.transport.auth import EntraToken, azure_credential, entra, secret
 from orchestrator.services.transport.clouds import cloud_of
+from orchestrator.services.transport.error_text import take_apart
 from orchestrator.services.transport.http import Api, service_time
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.world import Glitch

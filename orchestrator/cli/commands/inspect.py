@@ -40,6 +40,8 @@ def status(remote: Remote, state: tuple[str, ...], tag: str | None) -> None:
 
 def _show_status(reply: Reply, *, filtered: bool) -> None:
     targets, time = sorted(reply["targets"], key=lambda t: STATES.index(t["state"])), _clock(reply)
+    if reply.get("simulated"):
+        _say("SIMULATED: this server refreshes nothing real.", "")
     if not targets:
         _say("No target matches." if filtered else "The plan has no targets.")
         return

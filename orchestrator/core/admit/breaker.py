@@ -5,20 +5,18 @@ from dataclasses import replace
 from datetime import timedelta
 
 from orchestrator.core.draft import Draft
-from orchestrator.core.remote import Fault, Problem
+from orchestrator.core.remote import Fault, Problem, Scope
 from orchestrator.core.state import LastFailure, PoolState, Run, Trip
 
 PROBE_FIRST = timedelta(minutes=5)
 PROBE_LONGEST = timedelta(minutes=30)
 VICTIMS_KEPT = 12
 EXCUSES_MAX = 12  # The most failures of one target, in a day, that cost it no attempt.
-_OUTAGES = ("GatewayUnreachable", "GatewayFailed", "SourceUnreachable")  # Alike whatever the message says.
-_NEVER_SHARED = ("OutOfMemory", "Timeout", "TooLarge", "BadData")  # These belong to one target.
 
 
 def _signature(problem: Problem) -> str:
     """What failures must have in common to be alike. Services give one code to unrelated errors."""
-    if problem.code in _OUTAGES:
+    if problem.scope is Scope.SOURCE:
         return problem.code
     return f"{problem.code} {hashlib.sha256(problem.message.encode(errors='replace')).hexdigest()[:12]}"
 
@@ -49,7 +47,7 @@ def is_own_fault(draft: Draft, run: Run, last: LastFailure | None, problem: Prob
 
 def note_failure(draft: Draft, key: str, run: Run, problem: Problem) -> bool:
     """Count a failure against the run's pools. True when a pool, not the target, is to blame."""
-    if problem.fault is not Fault.FAILED or not problem.code or problem.code in _NEVER_SHARED:
+    if problem.fault is not Fault.FAILED or not problem.code or problem.scope is Scope.TARGET:
         return False
     blamed = False
     for pool_key in _pools_to_blame(draft, run):

@@ -7,11 +7,11 @@ from urllib.parse import unquote
 
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Context, ServiceError
-from orchestrator.services.powerbi.error_text import ErrorText, take_apart
 from orchestrator.services.powerbi.errors import classify
 from orchestrator.services.transport.auth import entra
 from orchestrator.services.transport.clouds import cloud_of, service_url
-from orchestrator.services.transport.http import RETRY_AFTER_DEFAULT, Api, Reply, plain, segment, service_time
+from orchestrator.services.transport.error_text import ErrorText, plain, take_apart
+from orchestrator.services.transport.http import RETRY_AFTER_DEFAULT, Api, Reply, segment, service_time
 from orchestrator.services.transport.values import as_object, listed_runs
 
 SCOPE = "https://api.fabric.microsoft.com/.default"

@@ -11,11 +11,11 @@ from orchestrator.core.plan.types import Model, Scalar
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import ServiceError
 from orchestrator.services.powerbi.catalog import PowerBIItem
-from orchestrator.services.powerbi.error_text import take_apart
 from orchestrator.services.powerbi.errors import classify
 from orchestrator.services.powerbi.placeholders import fill
 from orchestrator.services.powerbi.runs import entries
-from orchestrator.services.transport.http import Api, plain
+from orchestrator.services.transport.error_text import plain, take_apart
+from orchestrator.services.transport.http import Api
 from orchestrator.services.transport.values import as_text, bad_parameter
 
 QUERY_LENGTH_MAX = 8000  # It is stored with the run.

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
+from datetime import timedelta
 
-from orchestrator.core.remote import Fault, Problem
-from orchestrator.services.powerbi.error_text import ErrorText, take_apart
+from orchestrator.core.remote import Fault, Problem, Scope
 from orchestrator.services.powerbi.known_errors import CAPACITY_ADVICE, KNOWN_ERRORS
+from orchestrator.services.transport.error_text import ErrorText, take_apart
 from orchestrator.services.transport.http import Reply
 
 ACCESS_ADVICE = (
@@ -14,6 +15,11 @@ ACCESS_ADVICE = (
 )
 NOT_DEDICATED = "NeedsDedicatedCapacity"
 NOT_DEDICATED_ADVICE = next(row.cause.advice for row in KNOWN_ERRORS if row.cause.code == NOT_DEDICATED)
+_TOKEN_LIFE = timedelta(hours=1)
+_TOKEN_ADVICE = (
+    "It had loaded for over an hour, so the source's OAuth token may have expired on the way. "
+    "Shorten the refresh. If it then fails at once, enter the credentials again."
+)
 
 
 def classify(error: ErrorText, service: str = "Power BI") -> Problem | None:
@@ -22,7 +28,7 @@ def classify(error: ErrorText, service: str = "Power BI") -> Problem | None:
         if by_code or (row.words and re.search(row.words, error.words, re.IGNORECASE)):
             cause, said = row.cause, error.said if error.message else f"{error.code} {error.said}".strip()
             message = f"{cause.meaning} {service} said: {said}" if cause.meaning else said
-            return Problem(cause.fault, message, cause.code, cause.advice)
+            return Problem(cause.fault, message, cause.code, cause.advice, scope=cause.scope)
     return None
 
 
@@ -39,6 +45,13 @@ def failure(error: ErrorText) -> Problem:
     return classify(error) or Problem(
         Fault.FAILED, message, error.code, "See the refresh history in Power BI."
     )
+
+
+def for_duration(problem: Problem, took: timedelta) -> Problem:
+    """Credentials that served for an hour were right when the refresh began, so a retry may succeed."""
+    if problem.code != "BadCredentials" or took < _TOKEN_LIFE:
+        return problem
+    return replace(problem, fault=Fault.FAILED, advice=_TOKEN_ADVICE, scope=Scope.TARGET)
 
 
 def for_capacity(problem: Problem, dedicated: bool | None) -> Problem:

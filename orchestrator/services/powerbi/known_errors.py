@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestrator.core.remote import Fault
+from orchestrator.core.remote import Fault, Scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,6 +11,7 @@ class Cause:
     fault: Fault
     meaning: str  # Empty where the service's own message is clear.
     advice: str
+    scope: Scope = Scope.UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,18 +100,21 @@ _GATEWAY_UNREACHABLE = Cause(
     Fault.FAILED,
     "The gateway could not be reached.",
     "Check that the gateway's machine and its service are running.",
+    Scope.SOURCE,
 )
 _GATEWAY_FAILED = Cause(
     "GatewayFailed",
     Fault.FAILED,
     "The gateway failed during the refresh.",
     "Read the gateway's log, and update it if it is old.",
+    Scope.SOURCE,
 )
 _SOURCE_UNREACHABLE = Cause(
     "SourceUnreachable",
     Fault.FAILED,
     "A data source could not be reached.",
     "Check the source, and the network between it and Power BI.",
+    Scope.SOURCE,
 )
 _SOURCE_FAILED = Cause(
     "SourceFailed",
@@ -123,6 +127,7 @@ _BAD_DATA = Cause(
     Fault.FAILED,
     "",
     "Correct the rows in the source, or the model's query.",
+    Scope.TARGET,
 )
 _SOURCE_CHANGED = Cause(
     "SourceChanged",
@@ -131,19 +136,25 @@ _SOURCE_CHANGED = Cause(
     "Restore it or the right to read it, or change the model's query.",
 )
 _TOO_LARGE = Cause(
-    "TooLarge", Fault.FAILED, "The data is over a size limit.", "Load fewer rows, or fewer long text columns."
+    "TooLarge",
+    Fault.FAILED,
+    "The data is over a size limit.",
+    "Load fewer rows, or fewer long text columns.",
+    Scope.TARGET,
 )
 _OUT_OF_MEMORY = Cause(
     "OutOfMemory",
     Fault.FAILED,
     "The refresh ran out of memory.",
     "Load less at once, or use a larger capacity.",
+    Scope.TARGET,
 )
 _TIMEOUT = Cause(
     "Timeout",
     Fault.FAILED,
     "The refresh, or a query in it, ran out of time.",
     "Incremental refresh shortens it.",
+    Scope.TARGET,
 )
 _SERVICE_FAILED = Cause(
     "ServiceFailed",

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrator.core.remote import Problem, RemoteRun, RemoteStatus
-from orchestrator.services.powerbi.error_text import take_apart
-from orchestrator.services.powerbi.errors import failure
-from orchestrator.services.transport.http import plain, service_time
+from orchestrator.services.powerbi.errors import failure, for_duration
+from orchestrator.services.transport.error_text import plain, take_apart
+from orchestrator.services.transport.http import service_time
 from orchestrator.services.transport.values import as_object
 
 Row = Mapping[str, Any]
@@ -73,4 +73,5 @@ def _problem(row: Row) -> Problem:
     error = take_apart(*causes, {"code": "TimedOut"} if "timedout" in states else None)
     if not (error.code or error.message) and states[1] not in ("failed", "failure"):
         error = take_apart(f"The refresh ended with the status {plain(row.get('status'), 50)}.")
-    return failure(error)
+    began, ended = service_time(row.get("startTime")), service_time(row.get("endTime"))
+    return for_duration(failure(error), ended - began) if began and ended else failure(error)

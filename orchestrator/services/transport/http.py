@@ -6,7 +6,6 @@ would carry one target's cookies to the next.
 
 import json as jsonlib
 import logging
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -18,14 +17,13 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.parsing.text import masked
 from orchestrator.services.base import Context, ServiceError
 from orchestrator.services.transport.auth import Credential, is_loopback
 from orchestrator.services.transport.deadline import CALL_SECONDS, deadline, seconds_left
+from orchestrator.services.transport.error_text import plain, without_json
 
 CONNECT_SECONDS = 10.0
 REPLY_BYTES_MAX = 32 * 2**20
-MESSAGE_LENGTH_MAX = 600
 RETRY_AFTER_DEFAULT = timedelta(minutes=1)
 RETRY_AFTER_MAX = timedelta(hours=24)
 RESEND_WITHIN = timedelta(seconds=10)
@@ -64,7 +62,7 @@ class Reply:
             body = inner
         code = body.get("code") or body.get("errorCode") or ""
         message = body.get("message") or body.get("Message") or (inner if isinstance(inner, str) else "")
-        return plain(code, 100), plain(message)
+        return plain(code if isinstance(code, str | int) else "", 100), plain(without_json(message))
 
 
 class Api:
@@ -216,7 +214,7 @@ def _broken(message: str, code: str, start: bool) -> ServiceError:
 
 
 def _token_expired(reply: Reply) -> bool:
-    return reply.status in (401, 403) and b"tokenexpired" in reply.content.lower()
+    return reply.status in (401, 403) and reply.error()[0].lower() == "tokenexpired"
 
 
 class ReplyTooLarge(httpx.ReadError):
@@ -263,14 +261,6 @@ def segment(value: object) -> str:
     """A value as one part of a URL's path."""
     text = quote(str(value), safe="")
     return text.replace(".", "%2E") if text in (".", "..") else text
-
-
-def plain(text: object, limit: int = MESSAGE_LENGTH_MAX) -> str:
-    """A service's words on one bounded line, without privacy tags, a URL's query or a plain secret."""
-    line = re.sub(r"</?(?:oii|pii|pi|ccon|euii|ii)>", "", str(text)[: limit * 4], flags=re.IGNORECASE)
-    line = re.sub(r"(https?://[^\s?]+)\?[^\s'\"]+", r"\1", line)
-    line = masked("".join(c for c in " ".join(line.split()) if c.isprintable()))
-    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def service_time(value: object) -> datetime | None:

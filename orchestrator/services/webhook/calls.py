@@ -18,7 +18,8 @@ from orchestrator.errors import TooLargeError, UserError
 from orchestrator.parsing.body import parse_body
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Work
 from orchestrator.services.transport.auth import SECRET_PREFIX, secret
-from orchestrator.services.transport.http import Api, Reply, plain, segment
+from orchestrator.services.transport.error_text import plain
+from orchestrator.services.transport.http import Api, Reply, segment
 from orchestrator.services.transport.values import PLACEHOLDER, as_text, bad_parameter
 from orchestrator.services.webhook.replies import (
     Secrets,

@@ -11,7 +11,7 @@ from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.parsing import fields
 from orchestrator.parsing.statuses import STATUS_WORDS
-from orchestrator.services.transport.http import plain
+from orchestrator.services.transport.error_text import plain, without_json
 from orchestrator.services.transport.values import as_object, as_text
 from orchestrator.services.webhook.spec import SECRET_FIELD
 
@@ -94,6 +94,7 @@ def remote_run(run_id: str, status: RemoteStatus, body: object, secrets: Secrets
     if status is not RemoteStatus.FAILED:
         return RemoteRun(run_id, status)
     said = next((text for path in _MESSAGE_FIELDS if isinstance(text := field_at(body, path), str)), "")
+    said = without_json(secrets.hide(said))  # Decoding may reveal a secret, so they are hidden twice.
     message = plain(secrets.hide(said)) or "The webhook reported a failure."
     code = plain(secrets.hide(str(field_at(body, "error.code") or "")), 100)
     return RemoteRun(run_id, status, problem=Problem(Fault.FAILED, message, code))

@@ -1,12 +1,13 @@
-"""Take an error of Power BI or Fabric apart: its codes, its message, its table and its own words."""
+"""Take a service's error apart: its codes, its message, its table and its own words."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from orchestrator.services.transport.http import plain
+from orchestrator.parsing.text import masked
 
+MESSAGE_LENGTH_MAX = 600
 _READ_MAX = 8000
 _DEPTH_MAX = 12
 _CODE_KEYS = ("errorcode", "code")
@@ -52,6 +53,22 @@ def take_apart(*errors: object) -> ErrorText:
     codes = [plain(text, 100) for is_code, text in parts if is_code]
     codes += _INNER_CODE.findall(words) + _NOTEBOOK_SESSION.findall(message)
     return ErrorText(tuple(dict.fromkeys(codes)), plain(message), plain(table, 100), " ".join(words.split()))
+
+
+def without_json(message: object) -> str:
+    """A message as it is, or the words and the code of any JSON in it. Pass the result to `plain`."""
+    parts = list(_parts(message, 0))
+    said = next((text.strip() for is_code, text in parts if not is_code and text.strip()), "")
+    code = next((text for is_code, text in reversed(parts) if is_code), "")
+    return f"{said} ({code})" if said and code else said or code
+
+
+def plain(text: object, limit: int = MESSAGE_LENGTH_MAX) -> str:
+    """A service's words on one bounded line, without privacy tags, a URL's query or a plain secret."""
+    line = re.sub(r"</?(?:oii|pii|pi|ccon|euii|ii)>", "", str(text)[: limit * 4], flags=re.IGNORECASE)
+    line = re.sub(r"(https?://[^\s?]+)\?[^\s'\"]+", r"\1", line)
+    line = masked("".join(c for c in " ".join(line.split()) if c.isprintable()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def _parts(error: object, depth: int) -> Iterator[tuple[bool, str]]:
