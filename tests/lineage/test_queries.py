@@ -51,6 +51,11 @@ KNOWN = {
     'Table.SelectRows(Get("a"), each [d] > Date{0}[Day] and [d] < Date[Day]{1})': "dbo.a dbo.dates",
     "Table.FromList(List.Transform(Date[Day], Text.From))": "dbo.dates",
     native("select * from wh..a with (nolock)"): "a",
+    native("set nocount on#(lf)declare @d date = '2026-01-01'#(lf)select * from s.a where d > @d"): "s.a",
+    native(
+        "drop table if exists #t select * into #t from s.a select * from #t union all select * from s.b"
+    ): "s.a s.b",
+    native("create table #t (n int) insert into #t select n from s.a -- set#(lf)select * from #t"): "s.a",
     "#table(type table [a = nullable text], {{1..2}})": "",
     native('select * from " & Env & ".a'): "prod.a",
     native("select * from s.a where d > '\" & Date.ToText(Empty) & \"'"): "s.a",
@@ -88,6 +93,10 @@ UNKNOWABLE = [
     '#table({"x"}, {{Get("a"){0}[Customer][Name]}})',
     'Get("a"){[Id=1]}[Lines]{0}[Price]',
     'Get("a"){[Id=1]}[Lines]',
+    native("set nocount on#(lf)exec s.p#(lf)select * from s.a"),
+    native("declare @n int#(lf)exec s.p#(lf)select * from s.a"),
+    native("create table #t (n int) insert into #t exec p select * from #t"),
+    native("select * from s.a#(lf)exec p#(lf)select 1"),
     'Table.Combine({Get("a"){0}[Lines], Date})',
     'Table.FromRecords(Get("a")[Customer])',
     'Table.TransformColumns(Get("a"), {}, each [Name])',

@@ -3,9 +3,10 @@
 import logging
 import re
 from functools import lru_cache
+from itertools import pairwise
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from orchestrator.tools.lineage.findings import CLOCK, NOTHING, Lineage, database_table, unknowable
@@ -33,6 +34,8 @@ _BUILT_IN = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _HARMLESS = (exp.Query, exp.Values, exp.Declare, exp.Set, exp.Use, exp.Semicolon, exp.Drop)
+_STARTS = (TokenType.DECLARE, TokenType.SET, TokenType.DROP, TokenType.CREATE, TokenType.INSERT)
+_BEFORE_SELECT = (TokenType.WITH, TokenType.INSERT, TokenType.UNION, TokenType.EXCEPT, TokenType.INTERSECT)
 _BUILT = unknowable("Its SQL is built from text that is not known before the refresh.")
 
 # sqlglot logs the statements that it cannot parse, and a statement may hold a secret.
@@ -52,13 +55,34 @@ def read_sql(text: str, dialect: str) -> Lineage:
         found |= CLOCK
     for candidate in (dialect,) if dialect else _ANY_DIALECT:
         try:
-            statements = [one for one in sqlglot.parse(text, read=candidate) if one]
+            statements = [
+                one for one in sqlglot.parse(_with_semicolons(text, candidate), read=candidate) if one
+            ]
         except (SqlglotError, RecursionError, ValueError, TypeError, AttributeError, IndexError):
             continue  # On some invalid SQL, sqlglot fails with errors other than its own.
         for statement in statements:
             found |= _statement(statement, candidate if dialect else "")
         return found if statements else unknowable("Its SQL is empty.")
     return found | unknowable("Its SQL cannot be parsed.")
+
+
+def _with_semicolons(text: str, dialect: str) -> str:
+    """T-SQL needs no semicolon between statements, but sqlglot does."""
+    if dialect != "tsql":
+        return text
+    cuts, depth, awaits_select = [0], 0, False
+    for token in sqlglot.tokenize(text, read=dialect):
+        kind = token.token_type
+        depth += (kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN)
+        if depth:
+            continue
+        if kind in _STARTS or (kind is TokenType.SELECT and not awaits_select):
+            cuts.append(token.start)
+        if kind in _BEFORE_SELECT:
+            awaits_select = True
+        elif kind in (TokenType.SELECT, TokenType.SEMICOLON, TokenType.VALUES):
+            awaits_select = False
+    return ";".join(text[start:end] for start, end in pairwise([*cuts, len(text)]))
 
 
 def _statement(statement: exp.Expr, dialect: str) -> Lineage:
