@@ -95,7 +95,10 @@ class AwaitingInputs(Reason, code="awaiting_inputs"):
     manual: bool = False
 
     def text(self, fmt: TimeFormat) -> str:
-        waits = f"Waiting for {listing([one.text(fmt) for one in self.missing], 4)}."
+        texts = [one.text(fmt) for one in self.missing]
+        if 2 <= len(texts) <= 4 and isinstance(self.missing[-2], MissingTables):
+            texts[-2] += ","  # Its "which" ends before the list's "and".
+        waits = f"Waiting for {listing(texts, 4)}."
         return f"{waits} The request can be forced to start without waiting." if self.manual else waits
 
 

@@ -291,3 +291,19 @@ def test_a_report_that_arrives_after_its_runs_plain_success_is_no_new_load(shop)
     shop.started("dbt", run_id="1").started("dbt", run_id="1", tables=[SALES]).at("01:00")
     shop.succeeded("dbt", run_id="1").at("01:01").started("dbt", run_id="1", tables=[CUSTOMER])
     assert shop.at("02:00").times("Sales") == ["01:00"]
+
+
+def test_the_reason_keeps_two_inputs_tables_apart(world):
+    world.model("Sales", after=[by_table(SALES), by_table(CUSTOMER, name="crm")])
+    assert world.failed("dbt", tables=[failed(SALES)]).why("Sales") == (
+        f"Waiting for {SALES}, which failed in dbt, and {CUSTOMER}, which crm has never built."
+    )
+
+
+def test_a_second_table_that_fails_that_day_is_told_to_its_own_readers_owner(world):
+    world.model("Sales", after=by_table(SALES), owners="finance")
+    world.model("Returns", after=by_table(RETURNS), owners="care")
+    world.failed("dbt", tables=[failed(SALES), failed("other")]).at("00:10")
+    assert world.alerts == [("job_failed", "dbt")]
+    world.failed("dbt", tables=[SALES, failed(RETURNS)]).at("01:00")
+    assert world.alerts == [("job_failed", "dbt")] * 2

@@ -14,7 +14,7 @@ _TOKEN = re.compile(
 
 class ClockUse:
     def __init__(self, formulas: Mapping[str, str]) -> None:
-        users = defaultdict(list)
+        users: dict[str, list[str]] = defaultdict(list)
         for name, formula in formulas.items():
             for used in _names(formula):
                 users[used] += (f"[{name.lower()}", f"{name.lower()}(")

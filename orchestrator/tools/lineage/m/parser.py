@@ -98,7 +98,7 @@ class _Parser:
         if self.accept("each"):
             return syntax.Lambda(["_"], self.expression())
         if self.accept("if"):
-            branches = []
+            branches: list[tuple[Node, Node]] = []
             while not branches or self.accept("if"):
                 condition = self.expression()
                 self.expect("then")
