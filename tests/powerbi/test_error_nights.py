@@ -8,6 +8,7 @@ import pytest
 from orchestrator.core.remote import Fault, RemoteStatus
 from orchestrator.services.transport.http import Api, Reply
 from orchestrator.services.webhook.replies import remote_run
+from orchestrator.tools.simulator.powerbi.errors import FAILURES
 from tests.support.world import World
 
 NESTED = json.dumps({"error": {"code": "DiskFull", "message": "No room is left."}})
@@ -55,3 +56,14 @@ def test_a_data_check_that_is_always_put_off_ends_with_an_alert():
     assert "could not be checked for 6 hours" in world.why("Sales")
     assert ("refresh_failed", "Sales") in world.alerts
     assert len(world.starts) == 1
+
+
+@pytest.mark.parametrize(("said", "pauses"), [("", False), ("The source is being restored.", True)])
+def test_the_catch_all_code_pauses_a_pool_only_with_the_same_words(monkeypatch, said, pauses):
+    monkeypatch.setitem(FAILURES, "failed", ("ModelRefresh_ShortMessage_ProcessingError", said))
+    world = World(dedicated=True).pool("gateway", 3)
+    for name in ("Budget", "Fleet", "Leads"):
+        world.model(name, after="dwh", outcome="failed", pools=["gateway"])
+    world.succeeded("dwh").at("00:08")
+    assert len(world.starts) == 3
+    assert (("pool_tripped", "gateway") in world.alerts) is pauses

@@ -15,6 +15,7 @@ ACCESS_ADVICE = (
 )
 NOT_DEDICATED = "NeedsDedicatedCapacity"
 NOT_DEDICATED_ADVICE = next(row.cause.advice for row in KNOWN_ERRORS if row.cause.code == NOT_DEDICATED)
+_CATCH_ALL = "ModelRefresh_ShortMessage_ProcessingError"
 _TOKEN_LIFE = timedelta(hours=1)
 _TOKEN_ADVICE = (
     "It had loaded for over an hour, so the source's OAuth token may have expired on the way. "
@@ -42,9 +43,10 @@ def failure(error: ErrorText) -> Problem:
     """The meaning of a refresh that ended badly."""
     reason = f" ({error.code})." if error.code else "; Power BI gave no reason."
     message = error.said if error.message else f"The refresh failed{reason} {error.said}".strip()
-    return classify(error) or Problem(
-        Fault.FAILED, message, error.code, "See the refresh history in Power BI."
-    )
+    # The catch-all code with no words does not show that two failures have one cause.
+    scope = Scope.TARGET if error.code == _CATCH_ALL and not error.message else Scope.UNKNOWN
+    advice = "See the refresh history in Power BI."
+    return classify(error) or Problem(Fault.FAILED, message, error.code, advice, scope=scope)
 
 
 def for_duration(problem: Problem, took: timedelta) -> Problem:
