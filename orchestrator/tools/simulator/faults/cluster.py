@@ -183,6 +183,8 @@ class Cluster:
     def _heard(self, message: Post) -> None:
         for load in message.starts:
             load.start_known = load.start_known or self.step
+            if message.copy_began:
+                load.copies_heard.append((self.step, message.copy_began))
         for report in message.streamed:
             report.known = report.known or self.step
         for load in message.ends:

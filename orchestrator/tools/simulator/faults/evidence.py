@@ -40,6 +40,13 @@ class SimLoad:
     unchanged: tuple[str, ...] = ()  # The built tables in which it found nothing to change.
     streamed: dict[str, Streamed] = field(default_factory=dict)  # By table.
     run_ended_at: datetime | None = None  # Set when this is only the part of a run that is read `early`.
+    copies_heard: list[tuple[int, datetime]] = field(default_factory=list)  # A step, and that copy's start.
+
+    def began_as_heard(self, step: int) -> datetime:
+        """The earliest start that had been reported by a step, or else the end. A copy tells only its own."""
+        if not self.start_known or self.start_known > step:
+            return self.ended_at
+        return min((at for heard, at in self.copies_heard if heard <= step), default=self.started_at)
 
 
 @dataclass(slots=True)

@@ -128,8 +128,11 @@ class Facts:
         if not known or known[-1][1]:
             return False
         # Without a `timeout`, a run whose end is lost holds for 6 hours if another has succeeded since.
-        success = self.latest(job, step, "succeeded")
-        followed = success and success.ended_at > known[-1][0].started_at
+        # That success need not have mended the job.
+        followed = any(
+            ended and load.status == "succeeded" and load.ended_at > known[-1][0].started_at
+            for load, ended in known
+        )
         timeout = self.job(job).get("timeout") or ("6h" if followed else None)
         return not timeout or at + self.slack < known[-1][0].started_at + times.duration(timeout)
 
@@ -182,6 +185,34 @@ class Facts:
             return at - load.ended_at < times.duration(rule["max_age"]) + self.slack
         day = times.last_working_day(plan["jobs"].get(load.job, {}), day)
         return (load.for_day or self.day((load.run_ended_at or load.ended_at) + self.slack, load.job)) >= day
+
+    def is_correction(self, load: SimLoad, step: int) -> bool:
+        """Whether it loads a day before yesterday, or an earlier day that already had a success."""
+        if load.for_day is None:
+            return False
+        return load.for_day < self.day(load.ended_at, load.job) - DAY or any(
+            outcome == "succeeded"
+            and one.ended_at < load.ended_at
+            and (one.for_day or self.day(one.ended_at, one.job)) == load.for_day
+            for one, outcome in self.tables(load.job, step).outcomes
+        )
+
+    def lacks_todays_load(self, plan: Document, name: str, step: int, at: datetime) -> bool:
+        """Whether a job that the target needs, itself or through another target, has not succeeded today."""
+
+        def lacks(rule: Document) -> bool:
+            other = rule["name"]
+            if other in plan["targets"]:
+                passes = plan["targets"][other].get("deactivated")
+                return not passes and self.lacks_todays_load(plan, other, step, at)
+            return not any(
+                outcome == "succeeded" and self.recent_enough(plan, rule, load, self.day(at, other), at)
+                for load, outcome in self.tables(other, step).outcomes
+            )
+
+        return any(
+            lacks(rule) for rule in plan["targets"][name]["after"] if strict(rule) and "max_age" not in rule
+        )
 
     def has_tables(self, plan: Document, rule: Document, step: int, day: date, at: datetime) -> bool:
         """Whether each table that an input names has been built recently enough."""

@@ -2,7 +2,7 @@
 
 from orchestrator.tools.simulator.base import SimRun
 from orchestrator.tools.simulator.faults.contents import stale_table
-from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
+from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh, SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts, inputs, members, strict
 
 
@@ -40,7 +40,7 @@ def _find_flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str 
                 continue
             if not (deep or other in read):
                 continue  # Added to the plan since: it makes the target stale, but undoes no success.
-            success = facts.latest(other, step, "succeeded")
+            success = _success_to_read(facts, shown, run.name, other, deep)
             if member.get("when", "success") == "success" and success:
                 if target.get("reads"):
                     if flaw := stale_table(facts, shown, run.name, success):
@@ -56,7 +56,7 @@ def _find_flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str 
             if strict(entry) and (broken := facts.tables(other, step, run.started_at).broken_by):
                 return f"it read {', '.join(broken)} of {other}, which a failed run had left broken"
             for load, ended in facts.known(other, step):
-                began = load.started_at if load.start_known and load.start_known <= step else load.ended_at
+                began = load.began_as_heard(step)
                 over = load.ended_at if ended or not facts.running(other, step, shown.at) else shown.at
                 over = min(over, load.ended_at) if facts.known(other, step)[-1][0] is not load else over
                 if not ended and load.ended_at > shown.at:
@@ -68,6 +68,17 @@ def _find_flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str 
                 ):
                     return f"{other} ran meanwhile, from {facts.clock(load.started_at)}"
     return None
+
+
+def _success_to_read(facts: Facts, shown: ShownFresh, name: str, job: str, deep: bool) -> SimLoad | None:
+    """The job's last success. A target that still waits for today's load owes its readers no correction."""
+    last = facts.latest(job, shown.step, "succeeded")
+    if deep or not (
+        last and last.for_day and facts.lacks_todays_load(shown.plan, name, shown.step, shown.at)
+    ):
+        return last
+    successes = (load for load, how in reversed(facts.tables(job, shown.step).outcomes) if how == "succeeded")
+    return next((load for load in successes if not facts.is_correction(load, shown.step)), last)
 
 
 def _upstream_flaw(facts: Facts, shown: ShownFresh, run: SimRun, rule: Document, deep: bool) -> str | None:

@@ -22,6 +22,7 @@ class Post:
     ends: tuple[SimLoad, ...] = ()  # A run's end is known once every message that lists it here is.
     chance_lost: float = 0.04
     streamed: tuple[Streamed, ...] = ()
+    copy_began: datetime | None = None  # Set when it speaks for one copy of a run.
 
 
 @dataclass
@@ -136,7 +137,7 @@ def mapped(job: SimJob) -> None:
         body: Document = {"job": job.name, "status": status, "run_id": run.run_id, "id": f"{at} {status}"}
         body |= {"part": str(tables.index(table)), "parts": len(tables), "started_at": job.stamp(start)}
         body |= {"ended_at": job.stamp(at)} if ends else {}
-        job.messages.append(Post(at, body, (of,), ends, chance_lost=0.02))
+        job.messages.append(Post(at, body, (of,), ends, chance_lost=0.02, copy_began=start))
 
     for table, start, end in zip(tables, starts, ends, strict=True):
         post(table, "started", start, start, run)

@@ -89,6 +89,7 @@ class _Night:
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
+        self.stirred_at = scenario.start  # When a tick last saw a run begin or end, or a job marked.
         self.will_mark = {job for job in scenario.jobs if rng.random() < 0.5}
 
     def play(self) -> None:
@@ -249,21 +250,31 @@ class _Night:
         self.scenario.calm = True
 
     def _timer(self, number: int, until: datetime) -> None:
-        while self.clock() < until or (number == 0 and self._unsettled()):
-            self.cluster.run(lambda app: app.timer.tick(), prefer=number)
-            for url, body in self.sim.webhook.take_callbacks():
-                if not self.rates.strikes("lost_reply"):
-                    self.scheduler.spawn(self.clock(), partial(self._call_back, url, body))
-            if self.scenario.calm:
-                self._release_lost()
-                self._mark_hung()
+        """The first timer ends the night, and does so just after a tick: no work has come due unseen."""
+        while number == 0 or self.clock() < until:
+            self._tick(number)
+            if number == 0 and self.clock() >= until and not self._unsettled():
+                return
             idle = _IDLE_TICK_SECONDS * (3 if self.scenario.calm else 1)
             self.scheduler.sleep(TICK_SECONDS if self.cluster.active else idle)
 
+    def _tick(self, number: int) -> None:
+        cluster = self.cluster
+        active, to_mark = set(cluster.active), len(self.will_mark)
+        cluster.run(lambda app: app.timer.tick(), prefer=number)
+        for url, body in self.sim.webhook.take_callbacks():
+            if not self.rates.strikes("lost_reply"):
+                self.scheduler.spawn(self.clock(), partial(self._call_back, url, body))
+        if self.scenario.calm:
+            self._release_lost()
+            self._mark_hung()
+        if set(cluster.active) != active or len(self.will_mark) != to_mark:
+            self.stirred_at = self.clock()
+
     def _unsettled(self) -> bool:
-        """A recovery starts `max_wait` afresh for what still waits, so the night goes on until that is up."""
+        """A recovery, a mark or a run starts `max_wait` afresh, so the night goes on until that is up."""
         ends = [alert["at"] for alert in self.cluster.evidence.alerts if alert["event"] == "recovered"]
-        last = min(max(map(datetime.fromisoformat, ends), default=self.calm_at), self.calm_at + 2 * CALM)
+        last = min(max([self.stirred_at, *map(datetime.fromisoformat, ends)]), self.calm_at + 2 * CALM)
         return self.clock() < last + MAX_WAIT + 30 * MINUTE
 
     def _call_back(self, url: str, body: dict[str, Any]) -> None:

@@ -1,0 +1,73 @@
+"""The checker on small nights written by hand: what it excuses, beside the nearest case that it reports."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from orchestrator.tools.simulator.base import SimRun
+from orchestrator.tools.simulator.faults.checker import breaches
+from orchestrator.tools.simulator.faults.evidence import SimLoad
+from orchestrator.tools.simulator.faults.facts import Facts
+from orchestrator.tools.simulator.faults.from_log import evidence_from_log
+
+MIDNIGHT = datetime(2026, 3, 4, tzinfo=UTC)
+YESTERDAY = date(2026, 3, 3)
+PLAN = {
+    "timezone": "UTC",
+    "jobs": {},
+    "pools": {},
+    "targets": {"Flow": {"after": [{"name": "dwh"}]}, "Sales": {"after": [{"name": "Flow"}]}},
+}
+
+
+def at(minute):
+    return MIDNIGHT + timedelta(minutes=minute)
+
+
+def load(start, end, status="succeeded", **more):
+    return SimLoad("dwh", at(start), at(end), status, run_id=f"run {start}", **more)
+
+
+def refresh(name, start, end):
+    return SimRun("powerbi", name, name, name, at(start), at(end))
+
+
+def night(loads, runs=(), fresh=()):
+    return evidence_from_log(PLAN, loads, runs, began=MIDNIGHT, ended=at(600), fresh=fresh, lags={})
+
+
+def findings(evidence):
+    return [f"{one.name}: {one.why}" for one in breaches(Facts(evidence))]
+
+
+@pytest.mark.parametrize(("other", "holds"), [("succeeded", False), ("failed", True)])
+def test_a_lost_end_holds_for_six_hours_after_a_success_that_mended_nothing(other, holds):
+    lost = load(30, 40)
+    evidence = night([load(10, 70, other), load(20, 60, "failed"), lost])
+    lost.end_known = None
+    facts = Facts(evidence)
+    assert facts.running("dwh", 99, at(389))
+    assert facts.running("dwh", 99, at(391)) is holds
+
+
+@pytest.mark.parametrize(
+    ("copy_began", "found"), [(50, []), (25, ["Flow: dwh ran meanwhile, from 00:25:00"])]
+)
+def test_a_run_with_copies_spoils_from_the_earliest_start_that_was_heard(copy_began, found):
+    copies = load(25, 700)
+    evidence = night([load(1, 10), copies], [refresh("Flow", 20, 30)], fresh=["Flow"])
+    copies.copies_heard.append((copies.start_known, at(copy_began)))
+    assert findings(evidence) == found
+
+
+@pytest.mark.parametrize(
+    ("first_for", "second_for", "found"),
+    [
+        (YESTERDAY, YESTERDAY, []),
+        (None, YESTERDAY - timedelta(days=1), ["Sales: it had to wait for Flow"]),
+        (YESTERDAY, None, ["Sales: it had to wait for Flow"]),
+    ],
+)
+def test_a_correction_is_owed_only_where_todays_load_is_in(first_for, second_for, found):
+    loads = [load(1, 10, for_day=first_for), load(40, 50, for_day=second_for)]
+    assert findings(night(loads, [refresh("Flow", 20, 30), refresh("Sales", 60, 70)])) == found
