@@ -9,6 +9,7 @@ from orchestrator.tools.simulator.faults.checker import breaches
 from orchestrator.tools.simulator.faults.evidence import SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts
 from orchestrator.tools.simulator.faults.from_log import evidence_from_log
+from orchestrator.tools.simulator.faults.liveness import stuck
 
 MIDNIGHT = datetime(2026, 3, 4, tzinfo=UTC)
 YESTERDAY = date(2026, 3, 3)
@@ -32,8 +33,8 @@ def refresh(name, start, end):
     return SimRun("powerbi", name, name, name, at(start), at(end))
 
 
-def night(loads, runs=(), fresh=()):
-    return evidence_from_log(PLAN, loads, runs, began=MIDNIGHT, ended=at(600), fresh=fresh, lags={})
+def night(loads, runs=(), fresh=(), plan=PLAN):
+    return evidence_from_log(plan, loads, runs, began=MIDNIGHT, ended=at(600), fresh=fresh, lags={})
 
 
 def findings(evidence):
@@ -71,3 +72,14 @@ def test_a_run_with_copies_spoils_from_the_earliest_start_that_was_heard(copy_be
 def test_a_correction_is_owed_only_where_todays_load_is_in(first_for, second_for, found):
     loads = [load(1, 10, for_day=first_for), load(40, 50, for_day=second_for)]
     assert findings(night(loads, [refresh("Flow", 20, 30), refresh("Sales", 60, 70)])) == found
+
+
+@pytest.mark.parametrize(
+    ("unchanged", "found"), [(("orders",), []), ((), ["Flow is owed a refresh, and no alert stands: Idle."])]
+)
+def test_a_target_with_reads_is_owed_only_the_loads_that_changed_its_sources(unchanged, found):
+    plan = PLAN | {"targets": {"Flow": {"after": [{"name": "dwh"}], "reads": {"Orders": ["orders"]}}}}
+    loads = [load(1, 10), load(40, 50, built=("orders",), unchanged=unchanged)]
+    evidence = night(loads, [refresh("Flow", 20, 30)], plan=plan)
+    evidence.end_states["Flow"] = "waiting", "Idle."
+    assert list(stuck(Facts(evidence), evidence.shown_fresh[-1])) == found

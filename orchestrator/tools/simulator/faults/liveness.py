@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from orchestrator.tools.simulator.faults.contents import stale_table
 from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
 from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, strict
 
@@ -96,7 +97,10 @@ def _is_owed(facts: Facts, end: ShownFresh, name: str, target: Document) -> bool
         for load, outcome in facts.tables(job, end.step).outcomes
         if outcome == "succeeded" and (met or not load.for_day)
     )
-    return any(not any(run.started_at > load.ended_at for run in done) for load in loads)
+    unread = (load for load in loads if not any(run.started_at > load.ended_at for run in done))
+    if done and target.get("reads"):  # A load that changed nothing that it reads calls for no refresh.
+        return any(stale_table(facts, end, name, load) for load in unread)
+    return any(unread)
 
 
 def _missed_its_time(facts: Facts, name: str, cron: str) -> bool:
