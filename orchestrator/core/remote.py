@@ -57,11 +57,11 @@ class RemoteRun:
     whole: bool = True  # Shown to have done all that the target would do, so that it may be adopted.
     could_be_ours: bool = True  # False when it was started in a way that we never use.
     tag: str | None = None  # Our run id, where the service carries it.
-    refreshed: tuple[str, ...] = ()  # Every table of the model, when a whole refresh lists them.
-    tables: tuple[TableReport, ...] | None = None  # What a poll shows it to have built, once it has ended.
     cascaded: bool = False  # The service ran it as a part of an input's run, which it so overlaps.
     uses_quota: bool = True
     result: dict[str, Scalar] = field(default_factory=dict)  # Passed on to the target's dependants.
+    refreshed: tuple[str, ...] = ()  # Every table of the model, when a whole refresh lists them.
+    tables: tuple[TableReport, ...] | None = None  # What a poll shows it to have built, once it has ended.
     retry_after: timedelta | None = None  # How long the service wants us to wait before the next poll.
 
 

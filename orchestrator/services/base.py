@@ -66,10 +66,10 @@ class Work:
     loads: tuple[Load, ...] = ()  # Filled only when the address has `reads_loads`.
     since: datetime | None = None  # The "data as of" of its last good refresh.
     manual: bool = False
+    retry_of: str | None = None  # The service's id of our failed run, when no load has landed since.
     # By `reads`: the model's tables that need a refresh, and those that need none. Empty for a whole one.
     changed: tuple[str, ...] = ()
     unchanged: tuple[str, ...] = ()
-    retry_of: str | None = None  # The service's id of our failed run, when no load has landed since.
 
 
 @dataclass(frozen=True, slots=True)
