@@ -64,7 +64,7 @@ def test_the_command_tells_one_night_in_full():
         (sabotage.let_a_backfill_replace_todays_load, 22, "silently stuck: .* could have run"),
         (sabotage.tell_only_a_causes_first_owners, 17, "silently stuck: .* no alert has reached"),
         (sabotage.take_all_pools_for_one_cause, 43, "silently stuck: .* no alert has reached .* Pool"),
-        (sabotage.forget_the_run_of_a_removed_target, 56, "silently stuck: the lost run"),
+        (sabotage.forget_the_run_of_a_removed_target, 149, "silently stuck: the lost run"),
         (sabotage.restart_a_schedule_when_its_deadline_is_edited, 315, "silently stuck: .* Scheduled"),
         (sabotage.leave_out_a_changed_table, 19, "falsely fresh: .* its table"),
         (sabotage.believe_unchanged_after_a_failure, 27, "falsely fresh: .* its table"),
