@@ -8,7 +8,6 @@ from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from hashlib import sha256
 from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -16,6 +15,7 @@ from pydantic import Field, PositiveInt, model_validator
 from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.plan.types import Address
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
+from orchestrator.services import sent_parameters
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
 from orchestrator.services.transport.auth import SecretName, entra, secret
 from orchestrator.services.transport.clouds import service_url
@@ -28,7 +28,6 @@ SCOPE = "499b84ac-1321-427f-aa17-267ca6975798/.default"
 RUNS_LISTED = 100
 _ENDS = {"succeeded": RemoteStatus.SUCCEEDED, "canceled": RemoteStatus.CANCELLED}
 _SIGN_IN_PAGE = (203, 302)
-_SENT = "sent "  # The prefix of a parameter's name in the memo.
 _ACCESS_ADVICE = (
     "Add the app's identity to the project with the right to queue builds, or name a personal access "
     "token with the scope Build (read and execute) in `token`. Such a token expires."
@@ -111,8 +110,7 @@ class DevOpsPipeline(Kind[DevOpsSpec]):
         body: dict[str, Any] = {"templateParameters": parameters}
         if spec.git_ref:
             body["resources"] = {"repositories": {"self": {"refName": spec.git_ref}}}
-        sent = {_SENT + name.lower(): _digest(value) for name, value in parameters.items()}
-        return Order(body, {"pipeline": spec.pipeline, **sent})
+        return Order(body, {"pipeline": spec.pipeline, **sent_parameters.memo_of(parameters)})
 
     def start(self, spec: DevOpsSpec, order: Order) -> Accepted:
         reply = self._send(spec, "POST", f"/pipelines/{spec.pipeline}/runs", json=order.request, start=True)
@@ -131,14 +129,10 @@ class DevOpsPipeline(Kind[DevOpsSpec]):
 
     def verify(self, spec: DevOpsSpec, handle: Handle) -> Problem | None:
         """A run carries no tag. After a lost reply, another model's backup can be taken for this one."""
-        if not any(name.startswith(_SENT) for name in handle.memo):
+        if not sent_parameters.has_parameters(handle.memo):
             return None
         shown = as_object((self._read(spec, handle.id) or {}).get("templateParameters"))
-        for name, value in shown.items():
-            if handle.memo.get(_SENT + name.lower()) not in (None, _digest(value)):
-                message = f"The run that succeeded had another value of {plain(name, 100)} than we sent."
-                return Problem(Fault.FAILED, message, "NotOurRun")
-        return None
+        return sent_parameters.mismatch(handle.memo, shown)
 
     def _read(self, spec: DevOpsSpec, run_id: str) -> dict[str, Any] | None:
         reply = self._send(spec, "GET", f"/build/builds/{segment(run_id)}")
@@ -162,10 +156,6 @@ class DevOpsPipeline(Kind[DevOpsSpec]):
         if not reply.ok:
             raise ServiceError(self._token_api.problem(reply, start=start))
         return self._token_api.body(reply, start=start)
-
-
-def _digest(value: object) -> str:
-    return sha256(ascii(str(value).strip().lower()).encode()).hexdigest()[:12]  # `true` comes back as `True`.
 
 
 def _run(spec: DevOpsSpec, row: dict[str, Any]) -> RemoteRun:

@@ -37,6 +37,19 @@ targets:
     token: ORCHESTRATOR_SECRET_OTHER_DBT
     after: Second stage
     parameters: {steps_override: dbt build, batch: "{{batch}}"}
+  Copy:
+    kind: data_factory
+    factory: /subscriptions/66666666-6666-4666-8666-666666666666/resourceGroups/data/providers/Microsoft.DataFactory/factories/etl
+    pipeline: Copy orders
+    after: Load
+  Synapse: {kind: data_factory, synapse: contoso, pipeline: Stage, after: Copy}
+  Silver: {kind: databricks, host: dbc-1.cloud.databricks.com, job: 9, token: ORCHESTRATOR_SECRET_DBX, after: Copy}
+  Sync:
+    kind: sql_endpoint
+    workspace: 11111111-1111-4111-8111-111111111111
+    id: 77777777-7777-4777-8777-777777777777
+    tables: [orders]
+    after: Silver
   Polled:
     kind: webhook
     url: https://exports.example.com/runs

@@ -60,7 +60,7 @@ def sim(clock):
 @pytest.fixture
 def drive(sim):
     def drive(thing, env=None, **keys):
-        settings = sim.dbt_cloud.env | sim.devops.env | sim.webhook.env | (env or {})
+        settings = sim.dbt_cloud.env | sim.devops.env | sim.databricks.env | sim.webhook.env | (env or {})
         return Driver(sim.context(**settings), thing.keys | keys)
 
     return drive

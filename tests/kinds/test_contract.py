@@ -14,6 +14,9 @@ MAKERS = {
     "spark_job": lambda sim: sim.fabric.add_item("Load", "spark_job"),
     "dbt_cloud": lambda sim: sim.dbt_cloud.add_job("Load"),
     "devops": lambda sim: sim.devops.add_pipeline("Load"),
+    "data_factory": lambda sim: sim.data_factory.add_pipeline("Load"),
+    "synapse": lambda sim: sim.data_factory.add_pipeline("Load", place="contoso"),
+    "databricks": lambda sim: sim.databricks.add_job("Load"),
 }
 
 
@@ -61,9 +64,11 @@ def test_cancelling_stops_the_run_and_may_be_repeated(thing, drive, clock):
 )
 def test_a_start_is_sent_once_and_the_history_shows_what_came_of_it(thing, drive, sim, glitch, fault, runs):
     target = drive(thing)
-    sim.inject(glitch, method="POST")
+    # Databricks is asked twice with one token, which names one start.
+    posts = 2 if thing.service == "databricks" and fault is Fault.UNCERTAIN else 1
+    sim.inject(glitch, method="POST", times=posts)
     assert target.refusal().fault is fault
-    assert [call.method for call in sim.calls] == ["POST"]
+    assert [call.method for call in sim.calls] == ["POST"] * posts
     assert len(sim.log) == runs
     assert [run.could_be_ours for run in target.look().values()] == [True] * runs
 
@@ -79,6 +84,8 @@ def test_a_run_that_the_service_does_not_show_is_none(thing, drive):
 
 @pytest.mark.parametrize("body", ["<html>", {}, {"value": [7], "data": [7]}, {"value": [{}], "data": [{}]}])
 def test_an_unreadable_history_is_not_taken_for_an_empty_one(thing, drive, sim, body):
+    if thing.service == "databricks" and body == {}:  # That is how it writes an empty list.
+        body = {"runs": [{}]}
     sim.inject(Response(200, body))
     with pytest.raises(ServiceError) as caught:
         drive(thing).look()

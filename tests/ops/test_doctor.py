@@ -139,6 +139,22 @@ def test_missing_secrets_are_named_with_what_needs_them(world):
     assert "ORCHESTRATOR_PUBLIC_URL" in found["target Hook"]
 
 
+def test_each_pipeline_job_and_endpoint_is_looked_up(world):
+    sim = world.sim
+    pipeline, job = sim.data_factory.add_pipeline("Copy").keys, sim.databricks.add_job("Silver").keys
+    endpoint = sim.sql_endpoints.add("Sync").keys
+    for name, keys in {"Copy": pipeline, "Silver": job, "Sync": endpoint}.items():
+        world.target(name, **keys, manual=True)
+    assert faults(world) == {}
+    world.target("Copy", **pipeline | {"pipeline": "Kopy"}, manual=True)
+    world.target("Silver", **job | {"token": "ORCHESTRATOR_SECRET_PAT"}, manual=True)
+    world.target("Sync", **endpoint | {"id": endpoint["workspace"]}, manual=True)
+    found = faults(world)
+    assert "Not found" in found["target Copy"]
+    assert "Not found" in found["target Sync"]
+    assert "needed by Silver" in found["secret ORCHESTRATOR_SECRET_PAT"]
+
+
 def test_a_test_message_finds_a_dead_channel(world):
     assert "404" in faults(world, send_test=True)["channel Team"]
 

@@ -251,7 +251,10 @@ class _Reach:
     def other(self, name: str, address: Address) -> list[Finding]:
         spec, env = spec_of(address), self._context.env
         if not isinstance(spec, WebhookSpec):
-            return [_from_history(name, self._look(address))]
+            look = self._look(address)
+            if address.has_history or isinstance(look, Problem):
+                return [_from_history(name, look)]
+            return [Finding("target", name, Result.OK, "It is within reach.")]
         if spec.finish == "callback" and not env.get("ORCHESTRATOR_PUBLIC_URL", "").strip():
             fix = "Set ORCHESTRATOR_PUBLIC_URL to the app's own address."
             return [Finding("target", name, Result.FAILED, "It has no address to call back.", fix)]

@@ -1,1 +1,1 @@
-"""Fabric: pipelines, notebooks and Spark jobs."""
+"""Fabric: pipelines, notebooks, Spark jobs and SQL endpoints."""

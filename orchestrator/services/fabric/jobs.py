@@ -60,11 +60,7 @@ class FabricJobs:
     """No run is `whole`: Fabric does not show the parameters that it was started with."""
 
     def __init__(self, context: Context) -> None:
-        url = service_url(context.env, "FABRIC", cloud_of(context.env).fabric)
-        credential = entra(context, url, SCOPE)
-        self._api = Api(
-            context, "Fabric", url, credential, explain=self._explain, access_advice=_ACCESS_ADVICE
-        )
+        self._api = fabric_api(context)
 
     def sign_in(self) -> None:
         self._api.sign_in()
@@ -98,7 +94,7 @@ class FabricJobs:
         if reply.ok:
             run = _run(item, {**self._api.body(reply), "id": run_id})
             return replace(run, retry_after=self._api.retry_after(reply))
-        if reply.status == 404 and not self._explain(reply):
+        if reply.status == 404 and not _explain(self._api, reply):
             return None
         raise ServiceError(self._api.problem(reply))
 
@@ -108,18 +104,32 @@ class FabricJobs:
             raise ServiceError(self._api.problem(reply))
         return True
 
-    def _explain(self, reply: Reply) -> Problem | None:
-        # By code alone: the spec gives no HTTP status for these.
-        code, detail = reply.error()
-        if code == "TooManyRequestsForJobs":
-            wait = self._api.retry_after(reply) or RETRY_AFTER_DEFAULT
-            return Problem(Fault.THROTTLED, "Fabric asked for fewer job requests.", code, retry_after=wait)
-        if code == "InsufficientPrivileges":
-            return Problem(Fault.PERMANENT, f"No access. Fabric said: {detail}", code, _ACCESS_ADVICE)
-        if code == "InvalidJobType":
-            advice = "Check that the plan names the right type of item."
-            return Problem(Fault.PERMANENT, "Fabric cannot run this item in this way.", code, advice)
-        return _known_cause(take_apart(reply.json()))
+
+def fabric_api(context: Context) -> Api:
+    url = service_url(context.env, "FABRIC", cloud_of(context.env).fabric)
+    api: Api = Api(
+        context,
+        "Fabric",
+        url,
+        entra(context, url, SCOPE),
+        explain=lambda reply: _explain(api, reply),
+        access_advice=_ACCESS_ADVICE,
+    )
+    return api
+
+
+def _explain(api: Api, reply: Reply) -> Problem | None:
+    # By code alone: the spec gives no HTTP status for these.
+    code, detail = reply.error()
+    if code == "TooManyRequestsForJobs":
+        wait = api.retry_after(reply) or RETRY_AFTER_DEFAULT
+        return Problem(Fault.THROTTLED, "Fabric asked for fewer job requests.", code, retry_after=wait)
+    if code == "InsufficientPrivileges":
+        return Problem(Fault.PERMANENT, f"No access. Fabric said: {detail}", code, _ACCESS_ADVICE)
+    if code == "InvalidJobType":
+        advice = "Check that the plan names the right type of item."
+        return Problem(Fault.PERMANENT, "Fabric cannot run this item in this way.", code, advice)
+    return _known_cause(take_apart(reply.json()))
 
 
 def _known_cause(error: ErrorText) -> Problem | None:

@@ -16,6 +16,8 @@ class Cloud:
     authority: str
     graph: str
     fabric: str | None = None  # Only the public cloud's address is published.
+    management: str = "https://management.azure.com"
+    synapse_domain: str = "dev.azuresynapse.net"
 
     @property
     def powerbi_scope(self) -> str:
@@ -44,6 +46,8 @@ CLOUDS = {
         portal="https://app.high.powerbigov.us",
         authority="login.microsoftonline.us",
         graph="https://graph.microsoft.us",
+        management="https://management.usgovcloudapi.net",
+        synapse_domain="dev.azuresynapse.usgovcloudapi.net",
     ),
     "dod": Cloud(
         powerbi="https://api.mil.powerbigov.us",
@@ -51,6 +55,8 @@ CLOUDS = {
         portal="https://app.mil.powerbigov.us",
         authority="login.microsoftonline.us",
         graph="https://dod-graph.microsoft.us",
+        management="https://management.usgovcloudapi.net",
+        synapse_domain="dev.azuresynapse.usgovcloudapi.net",
     ),
     "china": Cloud(
         powerbi="https://api.powerbi.cn",
@@ -58,6 +64,8 @@ CLOUDS = {
         portal="https://app.powerbi.cn",
         authority="login.chinacloudapi.cn",
         graph="https://microsoftgraph.chinacloudapi.cn",
+        management="https://management.chinacloudapi.cn",
+        synapse_domain="dev.azuresynapse.azure.cn",
     ),
 }
 

@@ -20,9 +20,9 @@ def as_object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def listed_runs(rows: object, service: str) -> list[dict[str, Any]]:
+def listed_runs(rows: object, service: str, id_key: str = "id") -> list[dict[str, Any]]:
     """A list that cannot be read is an error. Taken for an empty one, it would let a start go twice."""
-    if isinstance(rows, list) and all(as_object(row).get("id") for row in rows):
+    if isinstance(rows, list) and all(as_object(row).get(id_key) for row in rows):
         return rows
     message = f"{service} sent a list of runs that cannot be read."
     raise ServiceError(Problem(Fault.UNAVAILABLE, message, "BadReply"))

@@ -17,9 +17,12 @@ from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Address, Plan
 from orchestrator.engine.services import spec_of
+from orchestrator.services.data_factory import DataFactorySpec
+from orchestrator.services.databricks import DatabricksSpec
 from orchestrator.services.dbt_cloud import DbtCloudSpec
 from orchestrator.services.devops import DevOpsSpec
 from orchestrator.services.fabric.items import FabricSpec
+from orchestrator.services.fabric.sql_endpoint import SqlEndpointSpec
 from orchestrator.services.powerbi.dataflow import DataflowSpec
 from orchestrator.services.powerbi.locator import Located, guid
 from orchestrator.services.powerbi.model_spec import ModelSpec
@@ -28,6 +31,7 @@ from orchestrator.services.webhook.calls import read_callback
 from orchestrator.services.webhook.spec import WebhookSpec
 from orchestrator.tools.demo.night import Behaviour, Night
 from orchestrator.tools.simulator.powerbi.items import Dataflow, Refreshable, Workspace
+from orchestrator.tools.simulator.sql_endpoints import Endpoint
 from orchestrator.tools.simulator.workload import Workload
 from orchestrator.tools.simulator.world import IN_PROCESS_URL, Simulator
 
@@ -76,7 +80,7 @@ class StandIns:
                 self.add(name, job.watch, Behaviour(), shared_as=job.watch.ref)
         for name, target in plan.targets.items():
             # Two targets that run one pipeline share it, so that one can find it busy with the other.
-            shared_as = target.address.ref if target.address.has_history else None
+            shared_as = None if target.address.kind == "webhook" else target.address.ref
             address = self.add(name, target.address, night.behaviours.get(name, Behaviour()), shared_as)
             self.targets_of[self.things[name].id].append(name)
             targets[name] = target.model_copy(update={"address": address})
@@ -97,10 +101,14 @@ class StandIns:
         if key not in self._by_ref:
             thing = self._by_ref[key] = self._make(name, address, behaviour)
             thing.duration, thing.outcome = list(behaviour.takes), list(behaviour.outcomes)
-        self.things[name] = self._by_ref[key]
+        stand_in = self.things[name] = self._by_ref[key]
         match spec_of(address):
             case DbtCloudSpec(token=setting):
                 self.env[setting] = next(iter(self._sim.dbt_cloud.env.values()))
+            case SqlEndpointSpec(tables=tables) if tables and isinstance(stand_in, Endpoint):
+                stand_in.table_names = tables
+            case DatabricksSpec(token=str(setting)):
+                self.env[setting] = next(iter(self._sim.databricks.env.values()))
             case DevOpsSpec(token=str(setting)):
                 self.env[setting] = next(iter(self._sim.devops.env.values()))
         spec = {**address.spec, **self._redirected(name, address, behaviour)}
@@ -124,6 +132,12 @@ class StandIns:
                 )
             case FabricSpec():
                 thing = sim.fabric.add_item(name, spec.type, workspace=str(spec.workspace), id=str(spec.id))
+            case SqlEndpointSpec():
+                thing = sim.sql_endpoints.add(name, workspace=str(spec.workspace), id=str(spec.id))
+            case DataFactorySpec():
+                thing = sim.data_factory.add_pipeline(name, place=spec.place, pipeline=spec.pipeline)
+            case DatabricksSpec():
+                thing = sim.databricks.add_job(name, host=spec.host, id=spec.job)
             case DbtCloudSpec():
                 thing = sim.dbt_cloud.add_job(name, account=spec.account, id=spec.job)
             case DevOpsSpec():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cached_property
 from importlib import import_module
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ import httpx
 from orchestrator.clock import Clock, system_clock
 from orchestrator.services.base import Context
 from orchestrator.tools.simulator.base import Refusal, Request, Response, Service, SimRun
+from orchestrator.tools.simulator.sql_endpoints import SqlEndpoints
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.powerbi import PowerBI
@@ -28,9 +30,19 @@ SERVICES = {
     "fabric": "Fabric",
     "dbt_cloud": "DbtCloud",
     "devops": "DevOps",
+    "data_factory": "DataFactory",
+    "databricks": "Databricks",
     "webhook": "Webhooks",
 }
-SETTINGS = {"powerbi": "POWERBI", "fabric": "FABRIC", "dbt_cloud": "DBT", "devops": "DEVOPS"}
+SETTINGS = {
+    "powerbi": "POWERBI",
+    "fabric": "FABRIC",
+    "dbt_cloud": "DBT",
+    "devops": "DEVOPS",
+    "data_factory": "DATA_FACTORY",
+}
+# The path for each setting of a service whose workspaces have hosts of their own.
+_PATHS = {"DATABRICKS": "databricks/{host}", "SYNAPSE": "data_factory/synapse/{workspace}"}
 IN_PROCESS_URL = "http://127.0.0.1"
 CALLS_KEPT = 10_000
 
@@ -85,6 +97,10 @@ class Simulator:
                 module = import_module(f"orchestrator.tools.simulator.{name}")
                 self.__dict__[name] = getattr(module, SERVICES[name])(self)
             return self.__dict__[name]
+
+    @cached_property
+    def sql_endpoints(self) -> SqlEndpoints:
+        return SqlEndpoints(self.fabric)
 
     def now(self) -> datetime:
         """True time."""
@@ -146,7 +162,8 @@ class Simulator:
 
     def env(self, url: str = IN_PROCESS_URL) -> dict[str, str]:
         """The settings that point the orchestrator here."""
-        return {f"ORCHESTRATOR_{setting}_URL": f"{url}/{name}" for name, setting in SETTINGS.items()}
+        paths = {setting: name for name, setting in SETTINGS.items()} | _PATHS
+        return {f"ORCHESTRATOR_{setting}_URL": f"{url}/{path}" for setting, path in paths.items()}
 
     def transport(self) -> httpx.BaseTransport:
         return _InProcess(self)
