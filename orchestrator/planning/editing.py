@@ -41,7 +41,7 @@ def set_entry(text: str, section: Section, name: str, values: Mapping[str, Any])
             for key, value in values.items():
                 if _values(found[1]).get(key) != value:
                     node = found[1] if edited is text else _section(_root(edited), section).entries[name]
-                    edited = _put(edited, node, key, value)
+                    edited = put_key(edited, node, key, value)
         # An anchor can carry an edit into other entries, and a merge can bring a deleted key back.
         after = _root(edited)
         kept = _section(after, section).entries[name].entries
@@ -115,20 +115,25 @@ def _add(text: str, root: Node, section: Section, name: str, values: dict[str, A
     lines = entry_lines(name, values)
     node = _section(root, section)
     if node.entries:
-        return _append(text, node, lines) if node.plain and not node.alias else _put(text, node, name, values)
+        return (
+            append_lines(text, node, lines)
+            if node.plain and not node.alias
+            else put_key(text, node, name, values)
+        )
     if root.entries and not root.plain:
-        return _put(text, root, section, {name: values})
+        return put_key(text, root, section, {name: values})
     lines = [f"{section}:", *(f"  {line}" for line in lines)]
     if section not in root.entries:
         if root.entries:
-            return _append(text, root, lines)
+            return append_lines(text, root, lines)
         return "\n".join([text[: root.start] + text[root.end :].rstrip(), *lines, ""]).lstrip("\n")
     end, indent = _line_end(text, node.end), " " * (node.key_start - _line_start(text, node.key_start))
     head = text[: node.key_start] + lines[0] + text[node.end : end]
     return f"\n{indent}".join([head, *lines[1:]]) + text[end:]
 
 
-def _put(text: str, mapping: Node, key: str, value: Any) -> str:
+def put_key(text: str, mapping: Node, key: str, value: Any) -> str:
+    """Set one key of a mapping that was parsed from this text. A value of None takes the key out."""
     pair = f"{spell_key(key)}: {spell(value)}"
     child = mapping.entries.get(key)
     if child and not child.merged and not mapping.alias:
@@ -141,7 +146,7 @@ def _put(text: str, mapping: Node, key: str, value: Any) -> str:
         base = f"<<: {text[mapping.start : mapping.end]}, " if mapping.alias else ""
         return f"{text[: mapping.start].rstrip(' ')} {{{base}{pair}}}{text[mapping.end :]}"
     if mapping.plain:
-        return _append(text, mapping, [pair])
+        return append_lines(text, mapping, [pair])
     own = [child for child in mapping.entries.values() if not child.merged]
     if own:
         return f"{text[: own[-1].end]}, {pair}{text[own[-1].end :]}"
@@ -149,7 +154,8 @@ def _put(text: str, mapping: Node, key: str, value: Any) -> str:
     return text[:brace] + pair + (", " if mapping.entries else "") + text[brace:]
 
 
-def _append(text: str, mapping: Node, lines: list[str]) -> str:
+def append_lines(text: str, mapping: Node, lines: list[str]) -> str:
+    """Add lines at the end of a mapping that is written without braces."""
     own = [child for child in mapping.entries.values() if not child.merged]
     first = own[0].key_start if own else text.index("<<", mapping.start)
     indent, end = " " * (first - _line_start(text, first)), _line_end(text, mapping.end)

@@ -1,30 +1,93 @@
 """`refreshctl lineage`: which warehouse tables each table of a semantic model reads."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import click
+from pydantic import ValidationError
 
 from orchestrator.cli.documents import tell, write_document
+from orchestrator.cli.lineage_plan import PlanFile, compare, report_drift, show_changes
+from orchestrator.clock import system_clock
 from orchestrator.core.formatting import counted
-from orchestrator.tools.lineage import Lineage, read_definition, read_manifest, trace
+from orchestrator.errors import UserError
+from orchestrator.services.base import Context, ServiceError
+from orchestrator.services.powerbi.model_spec import ModelSpec
+from orchestrator.tools.lineage import Lineage, Manifest, read_definition, read_manifest, trace
+from orchestrator.tools.lineage.deployed import DeployedModels
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path))
+@click.argument("path", required=False, type=click.Path(path_type=Path))
 @click.option(
     "--manifest",
     type=click.Path(dir_okay=False, path_type=Path),
     help="dbt's manifest.json, to look through views to the tables behind them.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def lineage(path: Path, manifest: Path | None, as_json: bool) -> None:
-    """Show the warehouse tables that a model reads.
+@click.option("--workspace", metavar="NAME", help="Read from the service: PATH is a model's name or id.")
+@click.option(
+    "--plan",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Print the changes that give this plan's targets their `after` and `reads`.",
+)
+@click.option("--job", metavar="NAME", help="The job that loads the tables, if a target has none or several.")
+@click.option("--target", metavar="NAME", help="Only this target, whose name need not be the model's.")
+@click.option("--write", is_flag=True, help="Make the changes in the plan's file.")
+@click.option("--check", is_flag=True, help="List how plan and models differ, and exit with 1 if they do.")
+def lineage(
+    path: Path | None,
+    manifest: Path | None,
+    as_json: bool,
+    workspace: str | None,
+    plan: Path | None,
+    job: str | None,
+    target: str | None,
+    write: bool,
+    check: bool,
+) -> None:
+    """Show the warehouse tables that a model reads, or write them into a plan.
 
-    PATH is a PBIP folder or .pbip, a model.bim or a .pbit.
+    PATH is a PBIP folder or .pbip, a model.bim or a .pbit. With --plan it may be a folder of models, or be
+    left out to read the plan's models from the service.
     """
-    tables = trace(read_definition(path), read_manifest(manifest) if manifest else None)
+    if plan and (as_json or workspace):
+        raise click.UsageError("--json and --workspace show one model, and do not go with --plan.")
+    if not plan and (job or target or write or check):
+        raise click.UsageError("--job, --target, --write and --check need --plan.")
+    if write and check:
+        raise click.UsageError("Give --write or --check, not both.")
+    project = read_manifest(manifest) if manifest else None
+    if plan:
+        file = PlanFile(plan)
+        comparison = compare(file.plan, path, target, job, project)
+        if check:
+            report_drift(comparison)
+        else:
+            show_changes(file, comparison, write=write)
+    elif path is None:
+        raise click.UsageError("Give a model's PATH, or --plan.")
+    elif workspace:
+        _show(_deployed(workspace, path.as_posix(), project), as_json)
+    else:
+        _show(trace(read_definition(path), project), as_json)
+
+
+def _deployed(workspace: str, name: str, manifest: Manifest | None) -> Mapping[str, Lineage]:
+    try:
+        spec = ModelSpec(workspace=workspace, id=name)
+        model = DeployedModels(Context(os.environ, system_clock), manifest).find(spec)
+    except ValidationError as error:
+        raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    except ServiceError as error:
+        raise UserError(str(error)) from None
+    tell(model.notes)
+    return model.tables
+
+
+def _show(tables: Mapping[str, Lineage], as_json: bool) -> None:
     if as_json:
         shown = {name: {"reads": sorted(one.reads), "complete": one.complete} for name, one in tables.items()}
         write_document(json.dumps({"tables": shown}, indent=2) + "\n")
