@@ -8,18 +8,20 @@ from difflib import unified_diff
 from pathlib import Path
 
 from orchestrator.cli.documents import tell, write_document
+from orchestrator.cli.remote import Remote
 from orchestrator.clock import system_clock
 from orchestrator.core.formatting import counted
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Plan
 from orchestrator.core.remote import Fault
+from orchestrator.diagnostics.hygiene.drift import can_drift
 from orchestrator.errors import NotFoundError, UserError
 from orchestrator.parsing.files import decode, read_bytes
 from orchestrator.planning.document import PLAN_SIZE_MAX
 from orchestrator.planning.loader import load_plan
 from orchestrator.planning.problems import did_you_mean
 from orchestrator.services.base import Context, ServiceError
-from orchestrator.tools.lineage import Lineage, Manifest, read_definition, trace
+from orchestrator.tools.lineage import Lineage, Manifest, read_definition, read_manifest, trace
 from orchestrator.tools.lineage.deployed import DeployedModels
 from orchestrator.tools.lineage.folders import model_name, model_targets, models_in, targets_named
 from orchestrator.tools.lineage.plan_text import with_proposals
@@ -54,14 +56,18 @@ def compare(
     plan: Plan, path: Path | None, target: str | None, job: str | None, manifest: Manifest | None
 ) -> Comparison:
     """With no `path`, the models are read from the service."""
-    keys = set(map(key_of, plan.targets))
-    if job and key_of(job) in keys:
+    if job and key_of(job) in map(key_of, plan.targets):
         raise UserError(f'--job: "{job}" is a target, which reports no tables')
     chosen = _target_named(plan, target) if target else None
     if path:
         models = _from_files(plan, path, chosen, manifest)
     else:
-        models = from_service(plan, [chosen] if chosen else list(model_targets(plan)), manifest)
+        models = _from_service(plan, [chosen] if chosen else list(model_targets(plan)), manifest)
+    return _compared(plan, models, job, manifest)
+
+
+def _compared(plan: Plan, models: ByTarget, job: str | None, manifest: Manifest | None) -> Comparison:
+    keys = set(map(key_of, plan.targets))
     proposals = {
         name: propose(plan.targets[name], tables, job=job, manifest=manifest, targets=keys)
         for name, tables in models.items()
@@ -98,7 +104,7 @@ def _from_files(plan: Plan, path: Path, target: str | None, manifest: Manifest |
     return {name: trace(read_definition(found[0]), manifest) for name, found in by_target.items()}
 
 
-def from_service(plan: Plan, names: list[str], manifest: Manifest | None) -> ByTarget:
+def _from_service(plan: Plan, names: list[str], manifest: Manifest | None) -> ByTarget:
     service = DeployedModels(Context(os.environ, system_clock), manifest)
     found: dict[str, Mapping[str, Lineage] | None] = dict.fromkeys(names)
     for name in names:
@@ -112,6 +118,19 @@ def from_service(plan: Plan, names: list[str], manifest: Manifest | None) -> ByT
             found[name] = model.tables
             tell(f"{name}: {note}" for note in model.notes)
     return found
+
+
+def record_drift(remote: Remote, manifest: Path | None) -> int:
+    """Compares the stored plan with its deployed models, for Hygiene. Returns how many were not read."""
+    stored = remote.get("/api/plan")
+    plan = load_plan(stored["text"], env={}).plan
+    project = read_manifest(manifest) if manifest else None
+    names = [name for name, target in plan.targets.items() if can_drift(target)]
+    comparison = _compared(plan, _from_service(plan, names, project), None, project)
+    for name, proposal in comparison.proposals.items():
+        body = {"target": name, "revision": stored["revision"], "differences": proposal.differences}
+        remote.post("/api/audit/drift", body)
+    return comparison.unread
 
 
 def report_drift(comparison: Comparison) -> None:

@@ -64,15 +64,27 @@ def project(tmp_path):
     [
         ("after: dbt  # Why.", "after: {name: dbt, tables: [m.a]}  # Why."),
         ('after: ["${JOB}"]', 'after: [{name: "${JOB}", tables: [m.a]}]'),
-        ("after:\n      - Files  # Why.\n      - dbt", "after:\n      - Files  # Why.\n      - {name: dbt, tables: [m.a]}"),
-        ("after:\n    - name: dbt\n      max_age: 2d", "after:\n    - name: dbt\n      max_age: 2d\n      tables: [m.a]"),
-        ("after: [{name: dbt, tables: [x, WH.M.A], early: true}]", "after: [{name: dbt, tables: [WH.M.A], early: true}]"),
+        (
+            "after:\n      - Files  # Why.\n      - dbt",
+            "after:\n      - Files  # Why.\n      - {name: dbt, tables: [m.a]}",
+        ),
+        (
+            "after:\n    - name: dbt\n      max_age: 2d",
+            "after:\n    - name: dbt\n      max_age: 2d\n      tables: [m.a]",
+        ),
+        (
+            "after: [{name: dbt, tables: [x, WH.M.A], early: true}]",
+            "after: [{name: dbt, tables: [WH.M.A], early: true}]",
+        ),
         ("after: [{any_of: [dbt, Spare]}]", "after: [{any_of: [{name: dbt, tables: [m.a]}, Spare]}]"),
-        ("after:\n      - Files  # Why.", "after:\n      - Files  # Why.\n      - {name: dbt, tables: [m.a]}"),
+        (
+            "after:\n      - Files  # Why.",
+            "after:\n      - Files  # Why.\n      - {name: dbt, tables: [m.a]}",
+        ),
         ("after: [Files]", "after: [Files, {name: dbt, tables: [m.a]}]"),
         ("after: Files", "after: [Files, {name: dbt, tables: [m.a]}]"),
     ],
-)  # fmt: skip
+)
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_only_the_tables_change_however_the_inputs_are_written(project, before, after, newline):
     project.model(A=table("a"), Now="#table({1}, {{DateTime.LocalNow()}})")

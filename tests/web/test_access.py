@@ -30,7 +30,7 @@ WHO_MAY = {
     "GET /(|pulse|target|job|jobs|timeline|hygiene|activity|messages|shadow)": READERS,
     "GET /manage(|/revisions|/revision|/text)": READERS,
     "GET /(export/runs.csv|export/runs.json|api/audit)": READERS,
-    "POST /(act|hygiene/ask|hygiene/schedule|messages/replay|messages/drop|api/audit)": OPERATORS,
+    "POST /(act|hygiene/ask|hygiene/schedule|messages/replay|messages/drop|api/audit(/drift)?)": OPERATORS,
     "GET /manage/(edit|discover)": ADMINS,
     "POST /manage/(edit|remove|restore|rollback|text)": ADMINS,
 }

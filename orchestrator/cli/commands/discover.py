@@ -12,6 +12,9 @@ from orchestrator.core.formatting import counted
 from orchestrator.planning.discovery import Survey, survey
 from orchestrator.services.base import Context
 from orchestrator.services.powerbi.catalog import Catalog
+from orchestrator.tools.lineage import read_manifest
+from orchestrator.tools.lineage.deployed import DeployedModels
+from orchestrator.tools.lineage.surveyed import survey_reads
 from orchestrator.tools.plan_files.sample_plan import starter_plan
 from orchestrator.tools.table_import.importing import checked_zone
 
@@ -19,14 +22,25 @@ from orchestrator.tools.table_import.importing import checked_zone
 @click.command()
 @click.option("--workspace", "workspaces", multiple=True, metavar="NAME", help="Only this one; repeatable.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The plan's zone, such as Europe/Madrid.")
+@click.option(
+    "--manifest",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="dbt's manifest.json, to look through views to the tables behind them.",
+)
+@click.option("--no-lineage", is_flag=True, help="Do not read the models' definitions, which takes longer.")
 @output_option
-def discover(workspaces: tuple[str, ...], timezone: str, output: Path | None) -> None:
+def discover(
+    workspaces: tuple[str, ...], timezone: str, manifest: Path | None, no_lineage: bool, output: Path | None
+) -> None:
     """Print a starter plan for what you can see in Power BI. Changes nothing."""
     zone = checked_zone(timezone)
-    seen = survey(Catalog(Context(os.environ, system_clock)), workspaces)
-    starter = starter_plan(seen, zone.key)
+    context = Context(os.environ, system_clock)
+    models = DeployedModels(context, read_manifest(manifest) if manifest else None)
+    seen = survey(Catalog(context), workspaces)
+    reads, notes = ({}, []) if no_lineage else survey_reads(seen, models)
+    starter = starter_plan(seen, zone.key, reads)
     write_document(starter.text, output)
-    tell([*_listing(seen), *starter.notes])
+    tell([*_listing(seen), *starter.notes, *notes])
 
 
 def _listing(seen: Survey) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,11 +14,13 @@ from orchestrator.core.controls import target_named
 from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.history import digest
 from orchestrator.core.plan.graph import Graph, Node
+from orchestrator.core.remote import Fault
 from orchestrator.diagnostics.hygiene import from_history
+from orchestrator.diagnostics.hygiene.drift import Drift, DriftReader, can_drift
 from orchestrator.diagnostics.hygiene.findings import AuditCheck, AuditFinding
 from orchestrator.diagnostics.hygiene.from_service import Inspector
 from orchestrator.engine.store import rows
-from orchestrator.errors import ConflictError
+from orchestrator.errors import ConflictError, UserError
 from orchestrator.services.base import ServiceError
 from orchestrator.storage.base import Write, WriteConflictError
 
@@ -35,6 +38,7 @@ class Answer:
     at: datetime
     findings: tuple[AuditFinding, ...] = ()
     turned_off_by: str | None = None  # Who turned its schedule off through us.
+    drift: Drift | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -44,6 +48,7 @@ class Audit:
     askable: int  # Targets whose service keeps a history.
     asked: int
     asked_since: datetime | None  # The age of the oldest answer.
+    uncompared: int = 0  # Models with `tables` or `reads` that have not been compared with the plan.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,8 +60,8 @@ class Round:
 
 
 class Auditor:
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self, app: App, drift_reader: DriftReader | None = None) -> None:
+        self._app, self._drift_reader = app, drift_reader
         self._inspector = Inspector(app.services)
         self._asking = threading.Lock()
 
@@ -66,7 +71,14 @@ class Auditor:
         fmt, stored, nodes = TimeFormat(graph.plan.zone, now), self._answers(), _askable(graph)
         answers = {node.name: stored[key] for node in nodes if (key := _row(node)) in stored}
         records = islice(self._app.history.all_runs(since=now - from_history.LOOKS_BACK), RECORDS_MAX)
+        comparable = [node for node in nodes if can_drift(node.target)]
+        drifts = {
+            node.name: answer.drift
+            for node in comparable
+            if (answer := answers.get(node.name)) and answer.drift and answer.drift.is_current(node.target)
+        }
         findings = [
+            *(finding for name, drift in drifts.items() for finding in drift.findings(name)),
             *from_history.dead_inputs(graph, state, fmt),
             *from_history.doubtful_tables(graph, state),
             *from_history.from_runs(graph, records, fmt),
@@ -83,6 +95,7 @@ class Auditor:
             askable=len(nodes),
             asked=len(times),
             asked_since=min(times, default=None),
+            uncompared=len(comparable) - len(drifts),
         )
 
     def ask(self, began: datetime | None = None) -> Round:
@@ -114,30 +127,54 @@ class Auditor:
                 return False
             try:
                 findings = self._inspector.inspect(node)
+                answer = self._with_drift(graph, node, replace(old[node.key], at=now, findings=findings))
             except ServiceError as error:
                 stops.append(str(error))
                 return False
             is_on = any(finding.check is AuditCheck.SCHEDULE_ON for finding in findings)
-            by = None if is_on else old[node.key].turned_off_by
-            self._save(node, Answer(at=now, findings=findings, turned_off_by=by))
+            self._save(node, replace(answer, turned_off_by=None) if is_on else answer)
             return True
 
         with ThreadPoolExecutor(_THREADS) as threads:
             asked = sum(threads.map(visit, owed[:TARGETS_AT_A_TIME]))
         return Round(began=began or now, asked=asked, left=len(owed) - asked, stopped=next(iter(stops), None))
 
+    def _with_drift(self, graph: Graph, node: Node, answer: Answer) -> Answer:
+        """Raises ServiceError only when throttled."""
+        unanswered = any(one.check in (AuditCheck.MISSING, AuditCheck.UNREAD) for one in answer.findings)
+        if self._drift_reader is None or unanswered or not can_drift(node.target):
+            return answer
+        try:
+            return replace(answer, drift=Drift.of(node.target, self._drift_reader(graph.plan, node.name)))
+        except ServiceError as error:
+            if error.problem.fault is Fault.THROTTLED:
+                raise
+            message = f"Its definition could not be read. {error.problem.message}"
+            unread = AuditFinding(AuditCheck.UNREAD, node.name, message, error.problem.advice)
+            return replace(answer, findings=(*answer.findings, unread))
+
+    def record_drift(self, name: str, differences: Sequence[str]) -> None:
+        """Keep the result of a comparison that was made elsewhere."""
+        node = target_named(self._app.views.graph(), name)
+        if not can_drift(node.target):
+            raise UserError(f"{node.name!r} is not a semantic model with `tables` or `reads`")
+        self._save(node, replace(self._answer(node), drift=Drift.of(node.target, differences)))
+
     def set_schedule(self, name: str, *, on: bool, by: str) -> None:
         """Raises ServiceError when Power BI refuses, as it does for a model that we do not own."""
         node = target_named(self._app.views.graph(), name)
         self._inspector.set_schedule(node, on=on)
         self._app.operations.note("schedule_on" if on else "schedule_off", node.name, by=by)
-        row = self._app.storage.side.get(_row(node))
-        answer = rows.decode(Answer, row.value) if row else Answer(at=_NEVER)
+        answer = self._answer(node)
         kept = tuple(finding for finding in answer.findings if finding.check is not AuditCheck.SCHEDULE_ON)
         if on:
             told = f"{by} turned its own schedule back on."
             kept += (AuditFinding(AuditCheck.SCHEDULE_ON, node.name, told, switchable=True),)
         self._save(node, replace(answer, findings=kept, turned_off_by=None if on else by))
+
+    def _answer(self, node: Node) -> Answer:
+        row = self._app.storage.side.get(_row(node))
+        return rows.decode(Answer, row.value) if row else Answer(at=_NEVER)
 
     def _answers(self) -> dict[str, Answer]:
         found = self._app.storage.side.range(rows.AUDIT_ANSWERS, rows.end_of(rows.AUDIT_ANSWERS))

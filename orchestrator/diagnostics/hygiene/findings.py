@@ -12,6 +12,7 @@ class AuditCheck(StrEnum):
     MISSING = "missing"
     FAILING = "failing"
     TABLES = "tables"
+    DRIFT = "drift"
     SCHEDULE_ON = "schedule_on"
     DIRECT_LAKE = "direct_lake"
     RAN_DURING_LOAD = "ran_during_load"
@@ -24,6 +25,7 @@ TITLES = {
     AuditCheck.MISSING: "Targets that no longer exist, or are out of reach",
     AuditCheck.FAILING: "Targets failing for days",
     AuditCheck.TABLES: "Tables that are unknown, ambiguous or not listed",
+    AuditCheck.DRIFT: "Models that have drifted from the plan",
     AuditCheck.SCHEDULE_ON: "Models whose own schedule is still on",
     AuditCheck.DIRECT_LAKE: "Direct Lake models that update themselves",
     AuditCheck.RAN_DURING_LOAD: "Refreshes that ran during a load",

@@ -81,6 +81,7 @@ class SampleReport:
     workspace: str
     after: tuple[str, ...]
     minutes: float
+    reads: Mapping[str, list[str]] | None = None
 
     def takes(self, day: date) -> timedelta:
         return _varied(self.minutes, self.name, day)
@@ -90,6 +91,8 @@ class SampleReport:
         keys: dict[str, Any] = {"workspace": made_up_id(self.workspace), "id": made_up_id(f"/{self.name}")}
         keys |= {"after": list(self.after), "owners": [f"{self.workspace.lower()}@larkfield.example"]}
         keys["tags"] = [self.workspace.lower(), *(["by-opening"] if self.name in _URGENT else [])]
+        if self.reads:
+            keys["reads"] = self.reads
         if not self.after:
             del keys["after"]
             keys["manual"] = True

@@ -11,6 +11,7 @@ from orchestrator.tools.demo import company
 from orchestrator.tools.demo.company import CARRIERS, LEDGER, MINUTE, TODAY, SampleReport, at
 from orchestrator.tools.demo.night import Behaviour, Night, ScriptedRun
 from orchestrator.tools.demo.stage import Stage
+from orchestrator.tools.serve.models import ModelReader
 from orchestrator.tools.simulator.powerbi.items import Model
 
 YESTERDAY = TODAY - DAY
@@ -20,6 +21,8 @@ SCHEDULE_ON, SOMEONE_ELSES, DIRECT_LAKE = "Footfall", "Rota cover", "Hourly trad
 DEAD_INPUT = "Mail order extract"
 ORPHAN = SampleReport("Catalogue orders", "Online", (DEAD_INPUT,), 3)
 DELETED = SampleReport("Christmas shop", "Trading", (), 4)
+# Its `reads` names a view, which no job reports, and lacks a table that the deployed model has gained.
+DRIFTED = SampleReport("Click rates", "Online", (company.WEB,), 2, {"Clicks": ["web.clicks_view"]})
 NOT_IN_PLAN = {"Bulb pre-orders": "Online", "Compost sales": "Trading", "Water use": "Supply"}
 _TROUBLE_SINCE = TODAY - 3 * DAY
 _QUICK_TICK = timedelta(minutes=1)  # For the hours that nobody watches.
@@ -35,7 +38,7 @@ def morning() -> Stage:
         stage.app.operations.pause(by="supply@larkfield.example", target=PAUSED, note=note)
         stage.play_until(at(TODAY, "07:40"), tick=_QUICK_TICK)
         stage.play_until(stage.night.end)
-        auditor = Auditor(stage.app)
+        auditor = Auditor(stage.app, ModelReader(stage.app.context).drift)
         asking = auditor.ask()
         while asking.left and asking.asked:
             asking = auditor.ask(asking.began)
@@ -85,8 +88,14 @@ def _two_nights() -> Night:
         job_runs=(*company.usual_jobs(YESTERDAY).values(), *today),
         behaviours=behaviours,
         history=_history(),
-        reports=(*company.REPORTS, ORPHAN, DELETED),
+        reports=(*company.REPORTS, ORPHAN, DELETED, DRIFTED),
     )
+
+
+def _table_file(name: str, source: str) -> tuple[str, bytes]:
+    query = f'Sql.Database("web.larkfield.example", "shop"){{[Schema="web", Item="{source}"]}}[Data]'
+    text = f"table {name}\n\tpartition {name} = m\n\t\tsource = {query}\n"
+    return f"definition/tables/{name}.tmdl", text.encode()
 
 
 def _add_outside_activity(stage: Stage) -> None:
@@ -111,6 +120,9 @@ def _add_outside_activity(stage: Stage) -> None:
     for day in (YESTERDAY, TODAY):
         sim.at(at(day, "02:30"), model(SCHEDULE_ON).refresh)
         sim.at(at(day, "01:12"), partial(model(DIRECT_LAKE).refresh, "framing"))
+    model(DRIFTED.name).definition = dict(
+        [_table_file("Clicks", "clicks_view"), _table_file("Campaigns", "campaigns")]
+    )
     deleted = model(DELETED.name)
     del deleted.workspace.models[deleted.id]
     for name, workspace in NOT_IN_PLAN.items():

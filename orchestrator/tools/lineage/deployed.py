@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from time import sleep
 
-from orchestrator.core.plan.types import Target
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.types import Plan, Target
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.engine.services import spec_of
 from orchestrator.errors import UserError
@@ -53,9 +54,12 @@ class DeployedModels:
         credential = entra(self._context, url, SCOPE)
         return Api(self._context, "Fabric", url, credential, access_advice=_ACCESS_ADVICE)
 
-    def drift(self, target: Target) -> tuple[str, ...]:
-        """How the target's `after` and `reads` differ from its model."""
-        return propose(target, self.of_target(target).tables, manifest=self._manifest).differences
+    def drift(self, plan: Plan, name: str) -> tuple[str, ...]:
+        """How a target's `after` and `reads` differ from its model."""
+        target, keys = plan.targets[name], set(map(key_of, plan.targets))
+        return propose(
+            target, self.of_target(target).tables, manifest=self._manifest, targets=keys
+        ).differences
 
     def of_target(self, target: Target) -> DeployedModel:
         spec = spec_of(target.address)

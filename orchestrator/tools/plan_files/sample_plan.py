@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.core.formatting import printable
 from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.types import Sources
 from orchestrator.planning.discovery import Found, Survey
 from orchestrator.planning.writing import comment, entry_lines, section_lines, spell, spell_key
 from orchestrator.services.kinds import DEFAULT_KIND
@@ -22,7 +24,10 @@ class SamplePlan:
     notes: tuple[str, ...]
 
 
-def starter_plan(survey: Survey, timezone: str = "UTC") -> SamplePlan:
+def starter_plan(
+    survey: Survey, timezone: str = "UTC", reads: Mapping[str, Mapping[str, Sources]] | None = None
+) -> SamplePlan:
+    """`reads` is by the model's id."""
     names = target_names(survey.found)
     pools = _pools(survey.found)
     pools_of = defaultdict(list)
@@ -43,6 +48,8 @@ def starter_plan(survey: Survey, timezone: str = "UTC") -> SamplePlan:
         sources = ", ".join(dict.fromkeys(filter(None, map(_source_name, found.sources))))
         where = f"In {found.workspace.name}" + (f"; reads {sources}" if sources else "")
         targets += entry_lines(name, values, [where, *(f"WARNING: {warning}" for warning in warnings)])
+        if tables := (reads or {}).get(item.id):
+            targets += [f"  {line}" for line in entry_lines("reads", tables)]
     lines = [
         comment("Power BI does not know which job loads a source. For each target with `manual: true`, put"),
         comment(

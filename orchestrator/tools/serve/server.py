@@ -14,9 +14,11 @@ from orchestrator import telemetry
 from orchestrator.app import App
 from orchestrator.clock import Clock, system_clock
 from orchestrator.core.plan.types import Address
+from orchestrator.diagnostics.hygiene.auditor import Auditor
 from orchestrator.errors import UserError
 from orchestrator.storage.base import Storage
 from orchestrator.tools.serve.listener import Listener
+from orchestrator.tools.serve.models import ModelReader
 from orchestrator.tools.serve.wakeups import WakingStorage
 from orchestrator.tools.serve.workers import Workers
 from orchestrator.web.app import create_app
@@ -58,6 +60,7 @@ class Server:
             self._socket.close()
             raise
         telemetry.attach(self.app)
+        self._simulated = stand_in is not None  # A stand-in has no definition.
         self._local = is_loopback(host)
         self._workers = Workers(self.app, ringing.bells)
         self._http: Listener | None = None
@@ -65,6 +68,8 @@ class Server:
     def start(self, *, workers: bool = True) -> Self:
         """Without `workers` it only answers HTTP, and the caller ticks and drains."""
         routes = create_app(self.app, local=self._local)
+        if not self._simulated:
+            routes.extensions["auditor"] = Auditor(self.app, ModelReader(self.app.context).drift)
         if workers:
             self._workers.start()  # First, so that the first health check finds the timer ticking.
         self._http = Listener(routes, self._socket)

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.tools.simulator.base import API, Refusal, Request, Response, Service, SimRun
+from orchestrator.tools.simulator.definitions import Definitions
 from orchestrator.tools.simulator.workload import Workload
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Fabric(Service):
     def __init__(self, world: "Simulator") -> None:
         super().__init__(world)
         self.items: dict[str, FabricWorkload] = {}
+        self.definitions = Definitions(self)
         self.page_size = 50
         self.location_has_id = True
         self.unknown_for = timedelta()  # How long a new notebook run reads as failed.

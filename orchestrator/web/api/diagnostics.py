@@ -1,11 +1,14 @@
 """The doctor and the audit. They run inside the app, so they use the app's identity and settings."""
 
+from dataclasses import dataclass
+
 from flask import current_app
 from pydantic import AwareDatetime, Field
 
 from orchestrator.diagnostics import doctor
 from orchestrator.diagnostics.hygiene.auditor import Audit, Auditor, Round
-from orchestrator.web.access import check_everything, engine
+from orchestrator.errors import ConflictError
+from orchestrator.web.access import check_everything, check_targets, engine
 from orchestrator.web.api.routing import Body, route
 from orchestrator.web.callers import Right
 
@@ -42,3 +45,25 @@ class AskBody(Body):
 def ask_services(body: AskBody) -> Round:
     """Ask the services about the next few targets, for the audit."""
     return auditor().ask(body.began)
+
+
+class DriftBody(Body):
+    target: str
+    revision: int = Field(description="The revision of the plan that the model was compared with.")
+    differences: list[str] = Field(description="A sentence for each. Empty if plan and model agree.")
+
+
+@dataclass(frozen=True, slots=True)
+class DriftRecorded:
+    target: str
+
+
+@route("POST", "/api/audit/drift", Right.OPERATE, large=True)
+def record_drift(body: DriftBody) -> DriftRecorded:
+    """Record how a deployed model differs from the plan, as `refreshctl audit --models` found."""
+    check_targets(body.target)
+    current = engine().plans.current()[0]
+    if current is None or current.revision != body.revision:
+        raise ConflictError("the plan has changed since the model was compared with it; compare again")
+    auditor().record_drift(body.target, body.differences)
+    return DriftRecorded(body.target)

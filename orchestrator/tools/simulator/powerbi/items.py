@@ -158,6 +158,8 @@ class Model(Refreshable):
     syncs: list[tuple[datetime, int]] = field(default_factory=list)  # When each began, and of what version.
     row_level_security: bool = False
     answer: Scripted[Any] = None  # The result of any DAX query; by default, the rows last loaded.
+    definition: Mapping[str, bytes] | None = None  # Its files, by path. None if we may not read them.
+    parameters: Mapping[str, str] | None = None  # Those of type Text. None if the API refuses to give them.
     _loads: list[tuple[datetime, int]] = field(default_factory=list)
 
     def load(self, rows: int, lag: timedelta = timedelta()) -> None:

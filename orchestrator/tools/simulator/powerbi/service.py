@@ -26,6 +26,15 @@ def _listing(rows: Iterable[Any]) -> Response:
     return Response(200, {"value": list(rows)})
 
 
+def _parameters(model: Model) -> Response:
+    if model.parameters is None:
+        raise Refusal(400, {"error": {"code": "InvalidRequest", "message": "Parameters are not supported."}})
+    return _listing(
+        {"name": name, "type": "Text", "isRequired": True, "currentValue": value}
+        for name, value in model.parameters.items()
+    )
+
+
 class PowerBI(Service):
     def __init__(self, world: "Simulator") -> None:
         super().__init__(world)
@@ -62,6 +71,7 @@ class PowerBI(Service):
         self.route("GET", dataflow + "/upstreamDataflows", self._dataflow_lineage)
         self.route("GET", model + "/datasources", lambda _, w, i: _listing(self._model(w, i).sources))
         self.route("GET", dataflow + "/datasources", lambda _, w, i: _listing(self._dataflow(w, i).sources))
+        self.route("GET", model + "/parameters", lambda _, w, i: _parameters(self._model(w, i)))
         self.route("GET", model + "/refreshSchedule", self._schedule)
         self.route("PATCH", model + "/refreshSchedule", lambda r, w, i: _patch(r, self._model(w, i)))
         self.route("PATCH", dataflow + "/refreshSchedule", lambda r, w, i: _patch(r, self._dataflow(w, i)))
