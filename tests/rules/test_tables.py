@@ -212,6 +212,14 @@ def test_a_table_is_not_taken_for_unchanged_after_a_crash():
     assert refreshed(night(world, "tue", same(SALES), same(CUSTOMER)))[1:] == [["Orders", "Customer"]]
 
 
+@pytest.mark.parametrize("run_id", [None, "lost"])
+def test_a_table_is_not_taken_for_unchanged_after_a_run_whose_end_was_lost(run_id):
+    world = night(reader(), "mon", SALES, CUSTOMER).on("tue", "00:10").started("dbt", run_id=run_id)
+    world.at("00:30").started("dbt", run_id="next").at("00:40")
+    world.succeeded("dbt", run_id="next", tables=[same(SALES), same(CUSTOMER)]).at("08:00")
+    assert refreshed(night(world, "wed", same(SALES), same(CUSTOMER)))[1:] == [["Orders", "Customer"]]
+
+
 def test_a_change_that_is_reported_late_is_still_refreshed():
     world = night(reader(after=by_table(SALES, CUSTOMER)), "mon", SALES, CUSTOMER)
     before = world.on("tue", "00:30").clock()

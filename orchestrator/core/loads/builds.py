@@ -104,6 +104,17 @@ def with_end(job: JobState, run: JobRun, ending: Build) -> JobState:
     return replace(job, builds=tuple(dated))
 
 
+def with_lost_runs(job: JobState, lost: Iterable[JobRun]) -> JobState:
+    """A run that never reported its end may have changed any table that it had not reported."""
+    builds = job.builds
+    for run in lost:
+        builds = tuple(
+            one if one.run == run.id else replace(one, changed=max(one.changed, run.start_serial))
+            for one in builds
+        )
+    return replace(job, builds=builds)
+
+
 def with_parameters(job: JobState, run: JobRun, event: JobEvent) -> JobState:
     """A reader of some tables gets the parameters of the runs that built them."""
     runs = {build.run for build in job.builds}

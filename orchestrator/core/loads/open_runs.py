@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from orchestrator.core.draft import Draft
 from orchestrator.core.history import digest
 from orchestrator.core.loads import parts
+from orchestrator.core.loads.builds import with_lost_runs
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.failures import is_whole
 from orchestrator.core.loads.job_runs import kept, overlaps, usual
@@ -73,6 +74,7 @@ def supersede(rules: JobRules, job: JobState, now: datetime, most: int) -> tuple
     """Close up to `most` of the runs that are taken to be dead by now. Also returns those closed."""
     dead = [run for run, at in given_up_at(rules, job) if at <= max(now, run.began_at)][:most]
     closed = {run.id: _given_up(job, run) for run in dead}
+    job = with_lost_runs(job, dead)
     return replace(job, recent=tuple(closed.get(run.id, run) for run in job.recent)), [*closed.values()]
 
 
