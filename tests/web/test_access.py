@@ -27,7 +27,7 @@ WHO_MAY = {
     "GET /api/poison": OPERATORS,
     "POST /api/(plan|plan/rollback|history)": ADMINS,
     "POST /api/doctor": ADMINS,
-    "GET /(|pulse|target|job|jobs|timeline|hygiene|activity|messages|shadow)": READERS,
+    "GET /(|pulse|target|table|job|jobs|timeline|hygiene|activity|messages|shadow)": READERS,
     "GET /manage(|/revisions|/revision|/text)": READERS,
     "GET /(export/runs.csv|export/runs.json|api/audit)": READERS,
     "POST /(act|hygiene/ask|hygiene/schedule|messages/replay|messages/drop|api/audit(/drift)?)": OPERATORS,
