@@ -34,7 +34,7 @@ def _pools_by_target(plan: Document) -> dict[str, set[str]]:
             implied[job].add(key)
     for name, target in plan["targets"].items():
         pools[name].update(
-            target.get("pools", ()), *(implied[one.get("job", one["name"])] for one in inputs(target))
+            target.get("pools", ()), *(implied[one.get("job") or one["name"]] for one in inputs(target))
         )
         for other in target.get("exclusive_with", ()):
             pools[name].add(f"only {other}")
@@ -47,7 +47,7 @@ def ancestors(plan: Document, name: str) -> set[str]:
     found, todo = {name}, [name]
     while todo:
         if target := plan["targets"].get(todo.pop()):
-            new = {member.get("job", member["name"]) for member in inputs(target)} - found
+            new = {member.get("job") or member["name"] for member in inputs(target)} - found
             found |= new
             todo += new
     return found
