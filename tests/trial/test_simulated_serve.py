@@ -118,6 +118,7 @@ def test_a_simulated_store_and_a_real_one_are_never_mixed_up(live, tmp_path):
         page = server.web.get("/")
         assert "Simulated." in page.text
         assert page.headers["X-Simulated"] == "true"
+        assert server.web.get("/api/targets").json["simulated"] is True
     for arguments, said in [
         (["serve", "--simulate", "--data", real], "holds a real store"),
         (["serve", "--simulate", "--storage", "unused"], "never uses a storage account"),

@@ -19,6 +19,7 @@ from orchestrator.engine.shadow import Gain
 from orchestrator.engine.table_views import TableView
 from orchestrator.engine.views import JobView, PoolView, TargetView
 from orchestrator.errors import UserError
+from orchestrator.services.simulated import SimulatedContext
 from orchestrator.web.access import caller, engine
 from orchestrator.web.api.routing import Query, in_range, json_reply, route
 from orchestrator.web.callers import Right
@@ -77,6 +78,7 @@ class Targets:
     day: date
     now: datetime
     timezone: str
+    simulated: bool  # The server runs under `serve --simulate`.
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,8 @@ def targets(query: TargetsQuery) -> Targets:
     seen = engine().views.overview(engine().forecaster.recent())
     found = [view for view in seen.targets if not query.state or view.state in query.state]
     found = [view for view in found if not query.tag or key_of(query.tag) in map(key_of, view.tags)]
-    return Targets(found, seen.pause, seen.day, seen.now, seen.graph.plan.timezone)
+    simulated = isinstance(engine().context, SimulatedContext)
+    return Targets(found, seen.pause, seen.day, seen.now, seen.graph.plan.timezone, simulated)
 
 
 @route("GET", "/api/jobs", Right.VIEW)
