@@ -9,14 +9,16 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from datetime import timedelta
 
 import pytest
+import yaml
 
 from tests.support import dbt
 from tests.support.serve import PATIENCE, Serve, plan_text, until
 
 JOB = "dbt nightly"
-REPORTS = ("Sales", "Returns")
+REPORTS = ("Board pack", "Stock")  # They wait for the whole job, beside the example's four.
 # A model that begins with this writes the file `gate`, and then waits until the file is gone.
 GATE = """
 {% if execute %}
@@ -35,9 +37,23 @@ def recipe():
     return [sys.executable, "-m", "orchestrator", *words[:-1]]
 
 
+def targets_by_lineage(folder, sim):
+    """Copy the example, follow its README up to `serve`, and return the targets of its plan."""
+    shop = shutil.copytree(dbt.ROOT / "examples/dbt-shop", folder / "shop")
+    env = {k: v for k, v in os.environ.items() if not k.startswith("DBT_")} | dbt.NO_TELEMETRY
+    lineage = shlex.split(re.search(r"refreshctl (lineage .*)", (shop / "README.md").read_text())[1])
+    for command in ([dbt.install() / "dbt", "parse"], [sys.executable, "-m", "orchestrator", *lineage]):
+        subprocess.run(command, cwd=shop, env=env, check=True, timeout=PATIENCE)
+    targets = yaml.safe_load((shop / "plan.yaml").read_text())["targets"]
+    workspace = sim.powerbi.add_workspace("Shop", dedicated=True)
+    for name in targets:
+        sim.powerbi.add_model(name, workspace, duration=timedelta(seconds=0.1))
+    return targets
+
+
 class Shop:
     def __init__(self, folder, serve, sim):
-        self.folder = shutil.copytree(dbt.ROOT / "examples/dbt-shop", folder / "shop")
+        self.folder = folder / "shop"
         self.returns = self.folder / "models/marts/fct_returns.sql"
         self.results = self.folder / "target/run_results.json"
         self._serve, self._sim, self._log = serve, sim, folder / "dbt.log"
@@ -88,7 +104,7 @@ class Shop:
 
     def refreshes(self, state):
         """How often each report has been refreshed, once both are in this state."""
-        until(lambda: set(self._serve.states().values()) == {state}, self._serve.states)
+        until(lambda: {self._serve.states()[name] for name in REPORTS} == {state}, self._serve.states)
         counts = Counter(run.name for run in self._sim.log)
         return [counts[name] for name in REPORTS]
 
@@ -96,7 +112,10 @@ class Shop:
 @pytest.mark.skipif(os.name == "nt", reason="it interrupts dbt with a signal")
 def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
     plan = tmp_path / "plan.yaml"
-    plan.write_text(plan_text(targets={name: sim.target(name, 0.1, after=[JOB]) for name in REPORTS}))
+    targets = targets_by_lineage(tmp_path, sim)
+    assert targets["Orders"]["reads"] == {"Orders": ["analytics_raw.orders", "analytics_raw.products"]}
+    targets |= {name: sim.target(name, 0.1, after=[JOB]) for name in REPORTS}
+    plan.write_text(plan_text(targets=targets))
     arguments = "--plan", plan, "--data", tmp_path / "data"
     with Serve(tmp_path, *arguments, **sim.settings, ORCHESTRATOR_TICK_SECONDS="0.2") as serve:
         shop = Shop(tmp_path, serve, sim)
@@ -110,6 +129,9 @@ def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
         assert (code, run["status"]) == (1, "failed") and "1 error, 1 fail" in run["message"]
         assert re.search(r"model.shop.fct_returns|test.shop.prices", run["message"])
         assert shop.refreshes("waiting") == [0, 0]
+        until(lambda: serve.states()["Sales"] == serve.states()["Orders"] == "fresh", serve.states)
+        assert serve.states()["Returns"] == serve.states()["Margin"] == "waiting"
+        assert sorted(run.name for run in sim.log) == ["Orders", "Sales"]
 
         # A partial run mends nothing else. It writes elsewhere, since `dbt retry` needs the last file.
         code, run = shop.dbt("build", "--select", "dim_customer", "--target-path", "other")
@@ -121,6 +143,7 @@ def test_each_kind_of_dbt_run_gives_the_right_refreshes(sim, tmp_path):
         code, run = shop.dbt("retry")
         assert (code, run["status"], run["message"]) == (0, "succeeded", "1 pass, 2 success")
         assert shop.refreshes("fresh") == [1, 1]
+        until(lambda: set(serve.states().values()) == {"fresh"}, serve.states)
 
         shop.returns.write_text(GATE + good_sql)
         code, run = shop.dbt("build", interrupt=True)
