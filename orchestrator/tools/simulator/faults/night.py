@@ -86,6 +86,8 @@ class _Night:
         scenario.build(self.sim)
         if seed % 4 == 3:
             scenario.add_marts(self.sim, Random(f"tables {seed}"))
+        if seed % 16 in (10, 13):
+            scenario.add_platforms(self.sim, Random(f"platforms {seed}"))
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
@@ -175,7 +177,7 @@ class _Night:
             hit = rates.strikes("glitch", 0.3 if request.method == "GET" else 1)
             glitch = rates.rng.choice(list(Glitch)) if hit else None
             # Only Entra's tokens expire. A fixed token that is refused is a wrong one.
-            fixed = request.service not in ("powerbi", "fabric")
+            fixed = request.service not in ("powerbi", "fabric", "data_factory", "databricks")
             return None if fixed and glitch is Glitch.EXPIRED_TOKEN else glitch
 
         self.sim.chaos = chaos
@@ -202,7 +204,7 @@ class _Night:
         if hasattr(thing, "tables"):
             ways += [("portal", None), ("xmla", None), ("enhanced", {"type": "calculate"})]
             ways.append(("enhanced", {"type": "full", "objects": [{"table": "Date"}]}))
-        if thing.keys.get("kind") != "webhook" and not thing.busy():
+        if thing.keys.get("kind") not in ("webhook", "sql_endpoint") and not thing.busy():
             thing.refresh(*self.rng.choice(ways))
 
     def _person(self) -> None:

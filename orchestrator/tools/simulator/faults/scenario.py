@@ -31,6 +31,7 @@ _OPENINGS = [
 _JOBS = ["[DWH] Final", "Logística", "a/b#c?", "CRM"]
 _EDITS = ["limit", "pools", "input", "removal", "deadline", "rename", "rename", "priority"]
 _KINDS = ["model"] * 6 + ["dataflow", "fabric", "dbt", "devops", "reply", "poll", "callback"]
+_PLATFORM_KINDS = ["factory", "synapse", "databricks", "sync", "quick sync"]
 
 
 def removable(plan: Document) -> list[str]:
@@ -128,6 +129,17 @@ class Scenario:
             self.things[name] = model
         self.rng = shared
 
+    def add_platforms(self, sim: Simulator, rng: Random) -> None:
+        """Add pipelines, Databricks jobs and syncs, and a model behind one. They have their own generator."""
+        shared, self.rng = self.rng, rng
+        for number, kind in enumerate([*rng.sample(_PLATFORM_KINDS, 3), "model"]):
+            name, rules = f"Step {number}", self._rules()
+            thing = self.things[name] = self._thing(sim, name, rng.choice(self._workspaces), kind)
+            if kind == "model":
+                rules["after"] = [{"name": f"Step {rng.randrange(number)}"}]
+            self.plan["targets"][name] = thing.keys | rules | {"owners": [f"steps {number}"]}
+        self.rng = shared
+
     def _surprise(self) -> None:
         rng = self.rng
         self.slow_starts = rng.random() < 0.1
@@ -159,6 +171,8 @@ class Scenario:
         failures = ["failed", "failed", "cancelled"]
         if kind == "model":
             failures += ["gateway", "gateway", "silent", "credentials", "capacity_full", "dropped"]
+        elif kind == "databricks":
+            failures.append("SUCCESS_WITH_FAILURES")
 
         def duration() -> timedelta:
             hangs = not self.calm and rng.random() < 0.02
@@ -179,6 +193,14 @@ class Scenario:
                 return sim.dbt_cloud.add_job(name, **script)
             case "devops":
                 return sim.devops.add_pipeline(name, **script)
+            case "factory":
+                return sim.data_factory.add_pipeline(name, pipeline=f"Load {name}", **script)
+            case "synapse":
+                return sim.data_factory.add_pipeline(name, pipeline=f"Load {name}", place="contoso", **script)
+            case "databricks":
+                return sim.databricks.add_job(name, **script)
+            case "sync" | "quick sync":
+                return sim.sql_endpoints.add(name, at_once=kind == "quick sync", **script)
         return sim.webhook.add_hook(name, kind, **script)
 
     def _rules(self) -> Document:
