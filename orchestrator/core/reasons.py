@@ -149,6 +149,14 @@ class Outdated(Reason, code="outdated"):
         return f"{listing(self.loaded)} loaded again after its refresh, and {self.rule}."
 
 
+class TooOld(Reason, code="too_old"):
+    as_of: datetime
+    limit: timedelta
+
+    def text(self, fmt: TimeFormat) -> str:
+        return f"Its data is as of {fmt.time(self.as_of)}, which is more than {length(self.limit)} ago."
+
+
 class StaleUpstream(Reason, code="stale_upstream"):
     names: tuple[str, ...]
 

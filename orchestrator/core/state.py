@@ -183,6 +183,7 @@ class Basis:
     early_runs: tuple[str, ...] = ()  # Open runs that had reported all the tables which it reads early.
     tables: tuple[str, ...] | None = None  # The model's tables that it refreshes, by `reads`. None is whole.
     reads: str = ""  # A digest of the target's `reads`.
+    paced_by: tuple[str, datetime] | None = None  # For `stale_after`: an input's key, and its data's time.
     unsound: str | None = None  # A forced refresh: the input that was running or had failed.
     parameters: dict[str, Scalar] = field(default_factory=dict)
     traceparent: str | None = None

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import Field
 
+from orchestrator.core.plan.days import DaySet, parse_days
 from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.core.plan.notation import Days, Hours
 from orchestrator.core.plan.types import (
     Job,
     JobRules,
     Model,
-    OneOrMany,
     Options,
     Plan,
     PlanSettings,
@@ -38,13 +38,18 @@ _SECTIONS = ("defaults", "jobs", "pools", "targets", "alerts")
 _ENTRY_KEYS = ("for_each", "removed")
 _COMMON_KEYS = frozenset(Rules.model_fields)
 T = TypeVar("T")
+M = TypeVar("M", bound=Model)
+_DATE_SIZE = len("2027-01-29,") * 10  # Each date is an object in memory, too.
 
 
 class FileSettings(PlanSettings):
     """The keys at the top of a plan file, beside its sections."""
 
     shadow: bool = Field(False, description="Decide and record for every target, but start nothing.")
-    holidays: Annotated[tuple[date, ...], OneOrMany] = Field((), description="No job is expected on these.")
+
+
+class _Days(Model):
+    days: Days
 
 
 class _Removal(Model):
@@ -100,14 +105,49 @@ class _Builder:
         self._root, self._expander, self._findings = root, expander, findings
         # Keys that start with "x-" give anchors a place to stand.
         keys = {k: v for k, v in root.entries.items() if k not in _SECTIONS and not k.startswith("x-")}
-        values = values_for(FileSettings, keys)
-        self._settings = validate(FileSettings, values, root, (), findings, _SECTIONS) or FileSettings()
+        self._calendars: dict[str, DaySet] = {}
+        named = self._read_calendars()
+        values = values_for(FileSettings, keys) | {"calendars": named}
+        self._settings = self._validate(FileSettings, values, root, (), _SECTIONS) or FileSettings()
         node = self._mapping("defaults")
         self._default_sizes = {key: one.size - NODE_SIZE for key, one in node.entries.items()}
-        defaults = validate(Options, values_for(Options, node.entries), node, ("defaults",), findings)
+        defaults = self._validate(Options, values_for(Options, node.entries), node, ("defaults",))
         self._defaults = (
             {key: getattr(defaults, key) for key in defaults.model_fields_set} if defaults else {}
         )
+
+    def _read_calendars(self) -> dict[str, DaySet]:
+        """Each may use those before it. Everywhere else, a calendar's name stands for its days."""
+        named = {}
+        for name, node in self._mapping("calendars").entries.items():
+            path = ("calendars", name)
+            if problem := _name_problem(name, None) or self._calendar_name_problem(name):
+                self._findings.error(node.line, path, problem)
+                continue
+            # One at a time, so that an error has the line of its date.
+            entries = node.value if isinstance(node.value, list) and node.value else [node]
+            found = [self._validate(_Days, {"days": one.data()}, one, path) for one in entries]
+            try:
+                days = parse_days([term for one in found if one for term in one.days.terms()] or "daily")
+            except ValueError as error:
+                raise self._findings.too_large(node.line, f"calendar {name!r}: {error}") from None
+            self._calendars[key_of(name)] = named[name] = days
+        return named
+
+    def _calendar_name_problem(self, name: str) -> str | None:
+        try:
+            parse_days(name, self._calendars)
+        except ValueError:
+            return None
+        return "this name already stands for some days; choose another"
+
+    def _validate(
+        self, model: type[M], values: Mapping[str, Any], node: Node, path: KeyPath, also: Iterable[str] = ()
+    ) -> M | None:
+        found = validate(model, values, node, path, self._findings, also, {"calendars": self._calendars})
+        if found and self._calendars:  # A short name can stand for thousands of dates.
+            self._expander.grow(_DATE_SIZE * _dates_in(found), node.line)
+        return found
 
     def plan(self) -> Plan:
         jobs = self._section("jobs", self._job)
@@ -167,11 +207,11 @@ class _Builder:
         return section
 
     def _pool(self, node: Node, path: KeyPath) -> Pool | None:
-        return validate(Pool, values_for(Pool, node.entries), node, path, self._findings, _ENTRY_KEYS)
+        return self._validate(Pool, values_for(Pool, node.entries), node, path, _ENTRY_KEYS)
 
     def _job(self, node: Node, path: KeyPath) -> Job | None:
         values = values_for(JobRules, _except(node, ["watch"]))
-        rules = validate(JobRules, values, node, path, self._findings, ("watch", *_ENTRY_KEYS))
+        rules = self._validate(JobRules, values, node, path, ("watch", *_ENTRY_KEYS))
         address, watch, where = None, node.entries.get("watch"), (*path, "watch")
         if watch and self._has_keys(watch, where) and (found := self._spec(watch, where, ())):
             address = found[1].address(found[0])
@@ -179,8 +219,8 @@ class _Builder:
                 self._findings.error(watch.line, where, f"a {address.kind} has no history to watch")
         if rules is None:
             return None
-        self._expander.grow(NODE_SIZE * len(self._settings.holidays), node.line)
-        holidays = tuple(dict.fromkeys(rules.holidays + self._settings.holidays))
+        self._expander.grow(NODE_SIZE * len(self._settings.holidays.dates), node.line)
+        holidays = rules.holidays | self._settings.holidays
         return Job(**dict(rules) | {"holidays": holidays}, watch=address)
 
     def _unlisted_jobs(self, jobs: Section[Job], targets: Section[Target]) -> dict[str, Job]:
@@ -188,7 +228,7 @@ class _Builder:
         if not self._settings.holidays:
             return {}
         names = {key_of(name): name for _, target in targets.valid() for name in input_names(target)}
-        self._expander.grow(NODE_SIZE * len(self._settings.holidays) * len(names), self._root.line)
+        self._expander.grow(NODE_SIZE * len(self._settings.holidays.dates) * len(names), self._root.line)
         job = Job(holidays=self._settings.holidays)
         return {
             name: job for key, name in names.items() if not (key in jobs.entries or key in targets.entries)
@@ -213,18 +253,17 @@ class _Builder:
         found = self._spec(node, path, _COMMON_KEYS)
         if found is None:
             # With only a misspelt `after`, "needs `after`" would tell the same mistake twice.
-            validate(
+            self._validate(
                 Rules,
                 own if own.keys() & {"after", "schedule"} else {"manual": True} | own,
                 node,
                 path,
-                self._findings,
             )
             return None
         kind, spec = found
         implied = spec.implied()
         values = implied | self._defaults | own | {"address": spec.address(kind)}
-        target = validate(Target, values, node, path, self._findings)
+        target = self._validate(Target, values, node, path)
         if target is None:
             return None
         if implied.get("exclusive_with") and "exclusive_with" in own:
@@ -251,6 +290,20 @@ class _Builder:
         values = values_for(AlertSettings, node.entries)
         validate(AlertSettings, values, node, ("alerts",), self._findings)
         return values
+
+
+def _dates_in(value: object) -> int:
+    if isinstance(value, Model):
+        return sum(_dates_in(one) for key, one in value if key != "address")
+    if isinstance(value, tuple | dict):
+        return sum(map(_dates_in, value))
+    return (
+        _dates_in(value.days)
+        if isinstance(value, Hours)
+        else len(value.dates)
+        if isinstance(value, DaySet)
+        else 0
+    )
 
 
 def _except(node: Node, keys: Iterable[str]) -> dict[str, Node]:

@@ -46,10 +46,11 @@ def validate(
     path: KeyPath,
     findings: Findings,
     also: Iterable[str] = (),
+    context: Mapping[str, Any] | None = None,
 ) -> M | None:
     """None, with the problems recorded, if the values do not fit. `also` names the keys beside them."""
     try:
-        return model.model_validate(values)
+        return model.model_validate(values, context=context)
     except ValidationError as error:
         details = error.errors(include_url=False)
     told: set[KeyPath] = set()

@@ -259,7 +259,7 @@ def test_shadow_and_holidays_reach_everything():
     top = "shadow: true\nholidays: 2026-12-25\njobs: {Listed: {holidays: [2026-01-06]}}\ntargets:\n"
     loaded = load(top + model("A", 1, "after: [Listed, Load]") + model("B", 2, "after: A, shadow: false"))
     assert [target.shadow for target in loaded.plan.targets.values()] == [True, True]
-    assert {name: job.holidays for name, job in loaded.plan.jobs.items()} == {
+    assert {name: tuple(sorted(job.holidays.dates)) for name, job in loaded.plan.jobs.items()} == {
         "Listed": (date(2026, 1, 6), date(2026, 12, 25)),
         "Load": (date(2026, 12, 25),),
     }

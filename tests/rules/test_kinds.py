@@ -225,7 +225,7 @@ PURE = {
         "unicodedata",
         "zoneinfo",
     ),
-    *("cronsim", "pydantic"),
+    *("calendar", "cronsim", "pydantic", "tzlocal"),
 }
 
 

@@ -12,8 +12,10 @@ import click
 from orchestrator.cli.documents import output_option, tell, write_document
 from orchestrator.cli.output import local
 from orchestrator.cli.remote import Remote, connection_options, remote_options
+from orchestrator.clock import system_clock
 from orchestrator.core.formatting import counted
 from orchestrator.core.loads.events import PastRun
+from orchestrator.core.plan.calendar import running_out
 from orchestrator.core.plan.names import key_of
 from orchestrator.diagnostics.doctor.reach import shared_dbt_host
 from orchestrator.errors import ConflictError, UserError
@@ -46,6 +48,9 @@ def check(file: Path, strict: bool) -> None:
     warnings = len(loaded.warnings)
     if shared := shared_dbt_host(loaded.plan, os.environ):
         _warn([f"{shared.detail} {shared.fix}"])
+        warnings += 1
+    for _, _, text in running_out(loaded.plan, system_clock().date()):
+        _warn([f"{text}; add its next dates."])
         warnings += 1
     if strict and warnings:
         raise UserError(f"{counted(warnings, 'warning')}, and --strict allows none")

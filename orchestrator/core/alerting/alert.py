@@ -22,6 +22,8 @@ class AlertEvent(StrEnum):
     STUCK = "stuck"
     DEADLINE_AT_RISK = "deadline_at_risk"
     DEADLINE_MISSED = "deadline_missed"
+    OUTDATED = "outdated"  # A report's data is past its `stale_after`.
+    CALENDAR_ENDING = "calendar_ending"
     POISON = "poison"
     RECOVERED = "recovered"
     DIGEST = "digest"

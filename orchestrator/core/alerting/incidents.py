@@ -19,7 +19,8 @@ from orchestrator.core.state import Incident
 TARGETS_NAMED = 20
 _DEADLINE = "deadline"
 _NO_OWNER = ""  # Stands for the recipients of alerts about targets that have no owner.
-_WAIT_EVENTS = (AlertEvent.STUCK, AlertEvent.DEADLINE_MISSED)  # These report a wait, and not its cause.
+# These report a wait, and not its cause.
+_WAIT_EVENTS = (AlertEvent.STUCK, AlertEvent.DEADLINE_MISSED, AlertEvent.OUTDATED)
 # These alerts still explain a wait after their symptom has gone, as it does when the day changes.
 _STAND_UNTIL_RECOVERY = (
     AlertEvent.JOB_FAILED,
@@ -37,6 +38,7 @@ TITLES = {
     AlertEvent.QUOTA: "{name} has used its daily quota",
     AlertEvent.CAPACITY_PAUSED: "The capacity is paused",
     AlertEvent.POOL_TRIPPED: "Pool {name} is paused: several targets failed with the same error",
+    AlertEvent.OUTDATED: "Data is out of date because of {name}",
     AlertEvent.STUCK: "{name} has held up work for too long",
     AlertEvent.DEADLINE_MISSED: "A deadline was missed because of {name}",
 }

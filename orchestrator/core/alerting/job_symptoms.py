@@ -114,16 +114,20 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
     done = (latest and latest.day >= day) or (job.success and job.success.day >= day)
     if not done and (by := _expected_by(node, job, day)) and by > node.added_at:
         checks.insert(bool(run), (by, Symptom(cause, AlertEvent.JOB_OVERDUE, str(day)), by))
+    wakes = [node.calendar.end(day)]
     if node.job.silence:
-        by = max(job.heard_at or node.added_at, node.added_at) + node.job.silence
-        checks.append((by, Symptom(cause, AlertEvent.JOB_OVERDUE, by.isoformat()), by))
+        heard_at = max(job.heard_at or node.added_at, node.added_at)
+        by, until = node.calendar.too_old_at(node.job.silence, heard_at, now)
+        wakes.append(until)
+        if by < until and (is_expected(node.job, day) or not node.job.silence.during):
+            checks.append((by, Symptom(cause, AlertEvent.JOB_OVERDUE, by.isoformat()), by))
     dead_from = [at for _, at in given_up_at(node.job, job)] if run else []
     coming = (since for since in [*dead_from, *(since for since, _, _ in checks)] if since > now)
     symptom, at = next(((symptom, at) for since, symptom, at in checks if since <= now), (None, None))
     return JobVerdict(
         symptom,
         at,
-        wake_at=min([node.calendar.end(day), *coming]),
+        wake_at=min([*wakes, *coming]),
         has_dead_runs=any(since <= now for since in dead_from),
         broken=tuple(broken_tables(failures)),
         unbuilt=unbuilt,

@@ -11,6 +11,7 @@ from orchestrator.core.draft import Draft
 from orchestrator.core.forecast import Forecast
 from orchestrator.core.formatting import TimeFormat, counted, listing
 from orchestrator.core.history import record_id
+from orchestrator.core.plan.calendar import running_out
 from orchestrator.core.plan.graph import Node
 
 WARN_WITHIN = timedelta(hours=3)  # Further ahead, the forecast depends too much on jobs' usual times.
@@ -81,6 +82,15 @@ def send_digest(draft: Draft, cache: VerdictCache, at: time) -> None:
         f"; {others}" if others else ""
     )
     _notify(draft, AlertEvent.DIGEST, "Morning digest", title, "\n".join(lines), behind)
+
+
+def warn_of_calendars(draft: Draft) -> None:
+    """Once for each last date."""
+    for name, ends_on, text in running_out(draft.graph.plan, draft.graph.calendar.day_of(draft.now)):
+        if draft.state.notices.get(f"calendar:{name}") != str(ends_on):
+            draft.put("notices", f"calendar:{name}", str(ends_on))
+            _notify(draft, AlertEvent.CALENDAR_ENDING, name, text, "Add its next dates to the plan.", [])
+            return  # The next tick takes the next, so that any number fit.
 
 
 def tell_of_poison(draft: Draft, queue: str, error: str) -> None:

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from itertools import islice
 
 from orchestrator.core.assess import table_waits
+from orchestrator.core.assess.age import pacing_input
 from orchestrator.core.assess.verdict import Cause, Snapshot, Verdict
 from orchestrator.core.loads.by_table import TableState, tables_of
 from orchestrator.core.loads.events import JobStatus
@@ -13,7 +14,7 @@ from orchestrator.core.loads.failures import broken_tables
 from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.loads.parts import tally
 from orchestrator.core.plan import passing
-from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
+from orchestrator.core.plan.calendar import BOUNDARY_GRACE, is_expected, last_expected
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
 from orchestrator.core.reasons import Missing, Unmet
@@ -63,7 +64,7 @@ class Inputs:
         self.wakes: list[datetime] = []
         self.groups = [[self._read(edge) for edge in group] for group in node.groups]
         self.all = [one for group in self.groups for one in group]
-        self.calendar = snapshot.graph.calendar
+        self.calendar = snapshot.graph.calendar_of(node.key)
         days = []
         for calendar in {snapshot.graph.calendar_of(edge.key) for edge in node.edges} or {self.calendar}:
             days.append(calendar.day_of(snapshot.now))
@@ -136,6 +137,20 @@ class Inputs:
             any(self._of_the_day(one, one.outcome, self.today) for one in group)
             for group in (required or [self.all] * bool(self.all))
         )
+
+    def expected(self) -> bool:
+        """Whether a load is expected today of any input that it needs."""
+        needed = [one for one in self.all if not one.edge.rule.optional] or self.all
+        jobs = self.snapshot.graph.jobs
+        return any(
+            one.upstream.expected if one.upstream else is_expected(jobs[one.edge.key].job, self.today)
+            for one in needed
+        )
+
+    def pacing(self) -> tuple[str, datetime] | None:
+        """The key and data time of the input that `stale_after` goes by."""
+        needed = [one for one in self.all if not one.edge.rule.optional] or self.all
+        return pacing_input((one.edge.key, one.source, one.outcome) for one in needed if one.outcome)
 
     def stale(self) -> list[str]:
         """The targets upstream whose staleness passes to this one."""
@@ -349,6 +364,7 @@ class Inputs:
                 for run in one.source.recent
                 if not run.ended_at and self._is_done(one, run)
             ),
+            paced_by=self.pacing() if self.node.target.stale_after else None,
             parameters=parameters,
             traceparent=outcomes[-1].traceparent if outcomes else None,
         )

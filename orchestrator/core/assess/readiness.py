@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 from datetime import date, datetime
+from itertools import chain
 from typing import Literal
 
 from orchestrator.core import reasons
+from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.alerting.target_symptoms import STOPS, blamed, itself, stuck_at, symptoms_of
 from orchestrator.core.assess import reads
 from orchestrator.core.assess.inputs import InputCheck, Inputs
-from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Status, Verdict
+from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Status, Symptom, Verdict
 from orchestrator.core.assess.waits import timed_waits
 from orchestrator.core.loads.job_runs import known_duration, source_of, spoiler
 from orchestrator.core.plan.calendar import SECOND
+from orchestrator.core.plan.days import DaySet
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.reasons import Reason, Unmet
 from orchestrator.core.runs import retry
@@ -82,7 +85,7 @@ class _Assessment:
     def __init__(self, snapshot: Snapshot, node: Node) -> None:
         self.snapshot, self.node, self.now = snapshot, node, snapshot.now
         self.target = node.target
-        self.calendar = snapshot.graph.calendar
+        self.calendar = snapshot.graph.calendar_of(node.key)
         self.itself = itself(node)
         self.root = self.itself
         self.inputs = inputs = Inputs(snapshot, node)
@@ -225,7 +228,7 @@ class _Assessment:
             self.state = replace(state, due_since=until)
         return waits.longest
 
-    def _at_rest(self, *, served: bool, fresh: bool) -> tuple[Status, Reason]:
+    def _at_rest(self, *, served: bool, fresh: bool, aged: reasons.TooOld | None) -> tuple[Status, Reason]:
         """The state of a target that is neither due nor requested."""
         target, good, unspoiled, setback = self.target, self.state.good, self.unspoiled, self.state.setback
         stop = retry.stop_reason(target, self.state, setback.day, new_load=False) if setback else None
@@ -248,6 +251,8 @@ class _Assessment:
             if target.schedule:
                 rule = "it waits for its schedule"
             return Status.OUTDATED, reasons.Outdated(tuple(self.unseen), rule)
+        if aged and served:
+            return Status.OUTDATED, aged
         if target.manual:
             return Status.WAITING, reasons.OnRequest()
         if served and not self.check.missing:
@@ -275,14 +280,16 @@ class _Assessment:
     def verdict(self) -> Verdict:
         target, run = self.target, self.state.active
         served = self._is_served()
-        fresh = served and not self.unseen and not self.inputs.stale()
+        expected = self._is_expected()
+        aged = self._aged() if expected else None
+        fresh = served and not (self.unseen or self.inputs.stale() or aged)
         wanted = self.due or self.request is not None
         obstacle = self._obstacle() if wanted else None
         if wanted and target.reads:
             self.basis = reads.with_tables(self.snapshot.state, self.node, self.state, self.basis)
         stopped = isinstance(obstacle, STOPS)
         if not wanted:
-            status, reason = self._at_rest(served=served, fresh=fresh)
+            status, reason = self._at_rest(served=served, fresh=fresh, aged=aged)
         elif obstacle is None:
             status, reason, self.root = Status.QUEUED, reasons.Starting(), QUEUE
         else:
@@ -300,13 +307,14 @@ class _Assessment:
         passes = None if run else self._passes(ready=ready)
         if self.state.queue_wait and not (passes or (run and run.status is RunStatus.ADMITTED)):
             self.state = replace(self.state, queue_wait=None)
-        deadline_at = self._deadline_at(served=served)
+        deadline_at = self._deadline_at(served=served) if expected else None
         node, state, day = self.node, self.state, self.basis.day
         root = blamed(node, state, self.root)
         self.wakes += filter(None, [stuck_at(node, state)])
         symptoms = symptoms_of(
             node, state, obstacle or reason, root, day=day, deadline_at=deadline_at, now=self.now
         )
+        symptoms = chain(symptoms, self._age_symptoms(aged, root) if aged and not pause else ())
         requested = self.request and not (stopped or pause or isinstance(obstacle, reasons.AwaitingInputs))
         moving = bool(run or ready or requested) or self.inputs.moving()
         return Verdict(
@@ -319,6 +327,7 @@ class _Assessment:
             today=self.inputs.today,
             landed_at=self._landed_at(),
             due=self.due,
+            expected=expected,
             ready=ready and not (target.deactivated or passes),
             new_load=self.new_load,
             fresh=fresh,
@@ -330,6 +339,40 @@ class _Assessment:
             wake_at=min(at for at in self.wakes if at > self.now),
             symptoms=() if target.shadow else tuple(symptoms),
         )
+
+    def _is_expected(self) -> bool:
+        target, day = self.target, self.inputs.today
+        whole_days = (days for days in target.blackout if isinstance(days, DaySet))
+        if any(days.includes(day, self.calendar.holidays) for days in whole_days):
+            return False
+        if target.schedule:
+            last = self.calendar.last_fire(target.schedule, self.calendar.end(day) - SECOND)
+            return last is not None and last >= self.calendar.start(day)
+        return self.inputs.expected() or not self.node.edges
+
+    def _aged(self) -> reasons.TooOld | None:
+        """Whether the data of its last refresh is past `stale_after` now."""
+        limit, good = self.target.stale_after, self.state.good
+        if limit is None or good is None or self.target.deactivated:
+            return None
+        as_of = good.basis.paced_by[1] if good.basis.paced_by else good.as_of or good.began_at
+        since, until = self.calendar.too_old_at(limit, as_of, self.now)
+        self.wakes += [since, until]
+        return reasons.TooOld(as_of, limit.age) if since <= self.now < until else None
+
+    def _age_symptoms(self, aged: reasons.TooOld, root: Cause) -> list[Symptom]:
+        """A job that has stopped loading is the cause. Once it loads again, the report gets time."""
+        pacing, graph, due = self.inputs.pacing(), self.snapshot.graph, [self.state.due_since]
+        while pacing and pacing[0] in graph.nodes:
+            due.append(self.snapshot.verdicts[pacing[0]].state.due_since)
+            pacing = Inputs(self.snapshot, graph.nodes[pacing[0]]).pacing()
+        if pacing and pacing[1] <= aged.as_of:
+            root = Cause("job", pacing[0], graph.jobs[pacing[0]].name)
+        elif due_since := min(filter(None, due), default=None):
+            self.wakes.append(due_since + aged.limit)
+            if self.now < due_since + aged.limit:
+                return []
+        return [Symptom(root, AlertEvent.OUTDATED, str(self.inputs.today))]
 
     def _landed_at(self) -> datetime | None:
         ends = [at for at in (self.inputs.ended_at(), self.scheduled_at) if at]

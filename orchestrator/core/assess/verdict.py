@@ -54,6 +54,7 @@ class Verdict:
     today: date
     landed_at: datetime | None  # When its inputs were done, if they all are.
     due: bool
+    expected: bool  # Today is a day on which it should refresh.
     ready: bool  # Only pools and throttling can still delay the target.
     new_load: bool  # A load, or a scheduled time, has come since the target's last failure.
     fresh: bool

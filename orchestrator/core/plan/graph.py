@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, time
 from functools import cached_property
 from graphlib import TopologicalSorter
+from zoneinfo import ZoneInfo
 
 from orchestrator.core.plan.calendar import Calendar
 from orchestrator.core.plan.inheritance import Inheritance, Timing
@@ -98,8 +99,8 @@ class Graph:
         self.lineage = lineage = lineage or Inheritance()
         edits = (at for one in lineage.timings.values() for at in (one.schedule_since, one.deadline_since))
         self.edited_at = max([_EVER, *self.added.values(), *filter(None, edits)])
-        self._calendars: dict[time, Calendar] = {}
-        self.calendar = self._calendar(plan.day_starts)
+        self._calendars: dict[tuple[str, time, str], Calendar] = {}
+        self.calendar = self._calendar(plan.timezone, plan.day_starts)
         self.nodes: dict[str, Node] = {}
         self.jobs: dict[str, JobNode] = {}
         self.pools: dict[str, PoolNode] = {}
@@ -118,6 +119,8 @@ class Graph:
         self.dependants = dict(self.dependants)
         upstream = {n.key: [e.key for e in n.edges if e.is_target] for n in self.nodes.values()}
         self.rank = {key: place for place, key in enumerate(TopologicalSorter(upstream).static_order())}
+        self._calendar_of = {key: job.calendar for key, job in self.jobs.items()}
+        self._add_calendars()
         for job_node in self.jobs.values():
             job_node.lets_through.update(self.upstream(map(self.key, job_node.job.waits_for)))
         self.watched = [job for job in self.jobs.values() if job.job.watch]
@@ -151,16 +154,29 @@ class Graph:
         schedule, timing = node.target.schedule, node.timing
         if schedule is None:
             return None
-        fire = self.calendar.last_fire(schedule, now)
+        fire = self.calendar_of(node.key).last_fire(schedule, now)
         return fire if fire and fire >= (timing.schedule_since or node.added_at) else timing.called_at
 
-    def _calendar(self, day_starts: time) -> Calendar:
-        return self._calendars.setdefault(day_starts, Calendar(self.plan.zone, day_starts))
+    def _calendar(self, zone: str, day_starts: time, day_zone: str | None = None) -> Calendar:
+        key = zone, day_starts, day_zone or zone
+        if key not in self._calendars:
+            self._calendars[key] = Calendar(ZoneInfo(zone), day_starts, self.plan.holidays, ZoneInfo(key[2]))
+        return self._calendars[key]
+
+    def _add_calendars(self) -> None:
+        """A target's day turns where its inputs' days do, or the plan's if they differ."""
+        for node in map(self.nodes.__getitem__, self.rank):
+            zone = node.target.timezone or self.plan.timezone
+            inputs = {self.calendar_of(edge.key).day_zone.key for edge in node.edges} or {zone}
+            day_zone = inputs.pop() if len(inputs) == 1 else self.plan.timezone
+            self._calendar_of[node.key] = self._calendar(zone, self.plan.day_starts, day_zone)
 
     def _add_job(self, name: str, job: Job = _PLAIN_JOB) -> JobNode:
         key = self.key(name)
         if key not in self.jobs:
-            calendar = self._calendar(job.day_starts or self.plan.day_starts)
+            calendar = self._calendar(
+                job.timezone or self.plan.timezone, job.day_starts or self.plan.day_starts
+            )
             self.jobs[key] = JobNode(key, name, job, calendar, self.added.get(key, _EVER))
         return self.jobs[key]
 
@@ -227,7 +243,7 @@ class Graph:
             )
 
     def calendar_of(self, key: str) -> Calendar:
-        return self.jobs[key].calendar if key in self.jobs else self.calendar
+        return self._calendar_of.get(key, self.calendar)
 
     def targets(self) -> list[Node]:
         """The plan's own targets, without twins."""

@@ -1,17 +1,20 @@
-"""How durations, times of day, weekdays and windows are written in a plan."""
+"""How durations, times of day, days, windows and zones are written in a plan."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import time, timedelta
-from typing import Annotated, Any
+from typing import Annotated
+from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
-WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-EVERY_DAY = frozenset(range(7))
+from orchestrator.core.plan.days import EVERY_DAY, DaySet, parse_days
+from orchestrator.core.plan.names import key_of
+
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
+_WINDOW = re.compile(r"(?<![\d:])(\d{1,2}:[\d:]{2,5})\s{0,9}-\s{0,9}(\d{1,2}:[\d:]{2,5})$")
 _DURATION_MAX = timedelta(days=3660)
 
 
@@ -57,53 +60,62 @@ def spell_time(value: time) -> str:
     return value.isoformat("seconds" if value.second else "minutes")
 
 
-def _weekday(word: str) -> int:
-    word = word.strip().lower()
-    for number, name in enumerate(_DAY_NAMES):
-        if len(word) >= 3 and name.startswith(word):
-            return number
-    raise ValueError(f"{word!r} is not a weekday; write days as mon-fri or mon,wed,sat")
+def calendars_of(info: ValidationInfo) -> Mapping[str, DaySet]:
+    """The plan's named calendars. A stored plan has their days in place of their names."""
+    found: Mapping[str, DaySet] = (info.context or {}).get("calendars", {})
+    return found
 
 
-def parse_days(value: Any) -> frozenset[int]:
-    if isinstance(value, frozenset):
-        return value
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    if text.strip().lower() == "daily":
-        return EVERY_DAY
-    days: set[int] = set()
-    for part in text.split(","):
-        first, _, last = part.partition("-")
-        start, end = _weekday(first), _weekday(last or first)
-        days.update((start + step) % 7 for step in range((end - start) % 7 + 1))
-    return frozenset(days)
+def _holidays(value: object, info: ValidationInfo) -> DaySet:
+    return parse_days(value, calendars_of(info))
 
 
-def spell_days(days: frozenset[int]) -> str:
-    return ",".join(WEEKDAYS[day] for day in sorted(days))
+def _days(value: object, info: ValidationInfo) -> DaySet:
+    if days := parse_days(value, calendars_of(info)):
+        return days
+    raise ValueError("needs at least one day")
 
 
 @dataclass(frozen=True, slots=True)
 class Hours:
-    """A stretch of local time on some weekdays. One that passes midnight belongs to the day it opens."""
+    """A stretch of local time on some days. One that passes midnight belongs to the day it opens."""
 
     opens: time
     closes: time
-    days: frozenset[int] = EVERY_DAY
+    days: DaySet = EVERY_DAY
 
     def __str__(self) -> str:
-        days = "" if self.days == EVERY_DAY else f"{spell_days(self.days)} "
+        days = "" if self.days == EVERY_DAY else f"{self.days} "
         return f"{days}{spell_time(self.opens)}-{spell_time(self.closes)}"
 
 
-def parse_hours(value: object) -> Hours:
+def _hours(value: object, info: ValidationInfo) -> Hours:
     if isinstance(value, Hours):
         return value
-    match = re.fullmatch(r"([^\d]*)([\d:]+)\s*-\s*([\d:]+)", str(value).strip())
+    match = _WINDOW.search(text := str(value).strip())
     if not match:
         raise ValueError(f'{value!r} is not a window; write it as "08:00-18:00" or "mon-fri 08:00-18:00"')
-    closes = time() if match[3] == "24:00" else parse_time(match[3])
-    return Hours(parse_time(match[2]), closes, parse_days(match[1]) if match[1] else EVERY_DAY)
+    days = text[: match.start()].strip()
+    closes = time() if match[2] == "24:00" else parse_time(match[2])
+    return Hours(parse_time(match[1]), closes, _days(days, info) if days else EVERY_DAY)
+
+
+def _hours_or_days(value: object, info: ValidationInfo) -> Hours | DaySet:
+    text = str(value).strip()
+    is_window = _WINDOW.search(text) or re.search(r":\d|(?<![\d-])\d\d?\s*-\s*\d\d?$", text)
+    return _hours(value, info) if is_window and key_of(text) not in calendars_of(info) else _days(value, info)
+
+
+def zone_named(name: str) -> str:
+    """The IANA name of a zone, which may be given by its Windows name."""
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        from tzlocal.windows_tz import win_tz  # Only a plan with a Windows name loads it.
+
+        if found := next((zone for known, zone in win_tz.items() if key_of(known) == key_of(name)), None):
+            return found
+    raise ValueError(f"{name[:80]!r} is not a time zone; use an IANA name such as Europe/Madrid")
 
 
 def _text(*examples: str) -> WithJsonSchema:
@@ -115,10 +127,14 @@ Duration = Annotated[
 ]
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
 TimeOfDay = Annotated[time, PlainValidator(parse_time), PlainSerializer(spell_time), _text("04:30")]
-Days = Annotated[
-    frozenset[int],
-    PlainValidator(parse_days),
-    PlainSerializer(spell_days),
-    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}, "examples": ["mon-fri"]}),
+_DAYS_SCHEMA = WithJsonSchema(
+    {"type": ["string", "array"], "items": {"type": "string"}, "examples": ["mon-fri", "last working day"]}
+)
+Days = Annotated[DaySet, PlainValidator(_days), PlainSerializer(str), _DAYS_SCHEMA]
+Holidays = Annotated[DaySet, PlainValidator(_holidays), PlainSerializer(DaySet.terms), _DAYS_SCHEMA]
+Window = Annotated[Hours, PlainValidator(_hours), PlainSerializer(str), _text("mon-fri 08:00-18:00")]
+# Days with no hours are whole business days.
+Blackout = Annotated[
+    Hours | DaySet, PlainValidator(_hours_or_days), PlainSerializer(str), _text("08:00-18:00", "2026-12-31")
 ]
-Window = Annotated[Hours, PlainValidator(parse_hours), PlainSerializer(str), _text("mon-fri 08:00-18:00")]
+Zone = Annotated[str, AfterValidator(zone_named)]

@@ -54,24 +54,23 @@ def _timing(snapshot: Snapshot, old: Graph, new: Graph, node: Node, added_at: da
     if before is None:
         return Timing(called_at=_if_today(new, called_at, now))
     timing, schedule = before.timing, node.target.schedule
-    if node.target.deadline != before.target.deadline:
+    was, is_now = old.calendar_of(node.key), new.calendar_of(node.key)
+    if node.target.deadline != before.target.deadline or node.target.timezone != before.target.timezone:
         timing = timing.model_copy(update={"deadline_since": now})
-    if schedule == before.target.schedule and (not schedule or old.plan.timezone == new.plan.timezone):
+    if schedule == before.target.schedule and (
+        not schedule or (was.zone, was.holidays) == (is_now.zone, is_now.holidays)
+    ):
         return timing
     if schedule and before.target.schedule:
         # Today's call was still to come, and the edit moves it to a time that has passed.
-        coming = _if_today(old, old.calendar.next_fire(before.target.schedule, now), now)
-        passed = _if_today(new, new.calendar.last_fire(schedule, now), now)
+        coming = _if_today(old, was.next_fire(before.target.schedule, now), now)
+        passed = _if_today(new, is_now.last_fire(schedule, now), now)
         if coming and passed and passed >= added_at and not _if_today(old, called_at, now):
             called_at = passed
     elif schedule:
         called_at, verdict = _if_today(new, called_at, now), snapshot.verdicts[node.key]
         # A load is waiting for its refresh, and the new schedule will not call again today.
-        if (
-            verdict.due
-            and verdict.landed_at
-            and not _if_today(new, new.calendar.next_fire(schedule, now), now)
-        ):
+        if verdict.due and verdict.landed_at and not _if_today(new, is_now.next_fire(schedule, now), now):
             called_at = min(verdict.landed_at, now)
     return timing.model_copy(update={"schedule_since": now, "called_at": called_at})
 
@@ -85,7 +84,7 @@ def with_true_times(graph: Graph, now: datetime) -> Graph:
         called_at, node = timing.called_at, graph.nodes.get(key)
         if called_at and called_at > now:
             schedule = node.target.schedule if node else None
-            last = graph.calendar.last_fire(schedule, now) if schedule else None
+            last = graph.calendar_of(key).last_fire(schedule, now) if schedule else None
             called_at = last if last and last >= added.get(key, now) else None
         timings[key] = Timing(
             schedule_since=timing.schedule_since and min(timing.schedule_since, now),

@@ -1,14 +1,35 @@
 """The plan as the rules read it: defaults applied, `for_each` expanded, each kind's keys set apart."""
 
+import re
 from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Final, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from orchestrator.core.plan.names import Name
-from orchestrator.core.plan.notation import EVERY_DAY, Days, Duration, PositiveDuration, TimeOfDay, Window
+from orchestrator.core.plan.days import EVERY_DAY, NO_DAYS
+from orchestrator.core.plan.names import Name, key_of
+from orchestrator.core.plan.notation import (
+    Blackout,
+    Days,
+    Duration,
+    Holidays,
+    PositiveDuration,
+    TimeOfDay,
+    Window,
+    Zone,
+    calendars_of,
+    parse_time,
+)
 
 Scalar = str | int | float | bool
 Condition = Literal["success", "failure", "completion", "skip"]
@@ -74,19 +95,31 @@ class Input(Model):
 
 class Schedule(Model):
     cron: str
+    days: Days = Field(EVERY_DAY, description="It fires only on these dates.")
     start: date | None = None
     end: date | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _from_cron(cls, value: object) -> object:
-        return {"cron": value} if isinstance(value, str) else value
+    def _from_text(cls, value: object, info: ValidationInfo) -> object:
+        """A cron expression, or days and a time, such as "last working day 06:30"."""
+        if not isinstance(value, str):
+            return value
+        if key_of(value) in calendars_of(info):
+            return {"cron": "0 0 * * *", "days": value}
+        days, _, last = value.strip().rpartition(" ")
+        if not re.fullmatch(r"\d+:\d\d", last):
+            return {"cron": value}
+        at = parse_time(last)
+        return {"cron": f"{at.minute} {at.hour} * * *", "days": days.removesuffix(" at") or EVERY_DAY}
 
     @field_validator("cron")
     @classmethod
     def _valid_cron(cls, cron: str) -> str:
         if len(cron.split()) != 5:
-            raise ValueError(f'{cron!r} is not five cron fields, such as "30 6 * * mon-fri"')
+            raise ValueError(
+                f'{cron!r} is not five cron fields, such as "30 6 * * mon-fri", nor days and a time'
+            )
         try:
             CronSim(cron, datetime(2000, 1, 1))
         except CronSimError as error:
@@ -104,6 +137,18 @@ class Schedule(Model):
         if self.start and self.end and self.end < self.start:
             raise ValueError("`end` is before `start`")
         return self
+
+
+class AgeLimit(Model):
+    """How old something may get, at any time or only within some hours."""
+
+    age: PositiveDuration
+    during: Window | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_duration(cls, value: object) -> object:
+        return value if isinstance(value, dict | cls) else {"age": value}
 
 
 class Address(Model):
@@ -133,10 +178,12 @@ class Options(Model):
     overlap: Literal["spoil", "allow"] = "spoil"
     not_before: TimeOfDay | None = None
     deadline: TimeOfDay | None = None
+    timezone: Zone | None = Field(None, description="The zone of its own times, in place of the plan's.")
+    stale_after: AgeLimit | None = Field(None, description="Outdated, with an alert, when its data is older.")
     settle: Duration = timedelta()
     min_interval: Duration | None = None
     adopt_within: Duration | None = None
-    blackout: Annotated[tuple[Window, ...], OneOrMany] = ()
+    blackout: Annotated[tuple[Blackout, ...], OneOrMany] = ()
     working_day: Window | None = Field(None, description="Spread a daily quota's repeats over these hours.")
     usual_duration: Duration | None = Field(None, description="Assumed until runs have been seen.")
     shadow: bool = False
@@ -174,16 +221,15 @@ class Target(Rules):
 
 class JobRules(Model):
     days: Days = EVERY_DAY
-    holidays: Annotated[tuple[date, ...], OneOrMany] = ()
+    holidays: Holidays = NO_DAYS
+    timezone: Zone | None = None
     day_starts: TimeOfDay | None = None
     expected_by: TimeOfDay | None = None
     timeout: PositiveDuration | None = Field(
         None, description="Alert when a run has not ended after this long."
     )
     one_at_a_time: bool = Field(False, description="A new run shows that the one before it is over.")
-    silence: PositiveDuration | None = Field(
-        None, description="Alert when nothing was reported for this long."
-    )
+    silence: AgeLimit | None = Field(None, description="Alert when nothing was reported for this long.")
     waits_for: Annotated[tuple[Name, ...], OneOrMany] = Field(
         (), description="Targets that the job itself waits for; its holds and its pools let them through."
     )
@@ -205,18 +251,11 @@ class Pool(Model):
 
 
 class PlanSettings(Model):
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     day_starts: TimeOfDay = time(23)
+    calendars: dict[Name, Days] = Field({}, description="Named sets of days, for use wherever days are.")
+    holidays: Holidays = Field(NO_DAYS, description="No job is expected on these, and none is a working day.")
     retention: PositiveDuration = timedelta(days=400)
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone; use an IANA name such as Europe/Madrid") from None
-        return name
 
     @property
     def zone(self) -> ZoneInfo:

@@ -63,7 +63,9 @@ def is_dead(graph: Graph, key: str, last_ran: datetime | None, now: datetime) ->
     node, readers = graph.jobs[key], _readers(graph, key)
     since = last_ran or node.added_at
     ages = [edge.rule.max_age for one in readers for edge in one.edges if edge.key == key]
-    if not readers or now - since <= max(filter(None, [DEAD_AFTER, node.job.silence, *ages])):
+    if not readers or now - since <= max(
+        filter(None, [DEAD_AFTER, node.job.silence and node.job.silence.age, *ages])
+    ):
         return False
     today, first = node.calendar.day_of(now), node.calendar.day_of(max(since, now - 366 * DAY))
     between = (first + days * DAY for days in range(1, (today - first).days))

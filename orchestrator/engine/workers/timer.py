@@ -75,7 +75,7 @@ class Timer:
 
     def tick(self) -> None:
         ledger, began = self._ledger, self._ledger.clock()
-        ledger.transact(self._digest)
+        ledger.transact(self._notices)
         Plans(ledger).correct_times()
         self._backlogs.review()
         self._take_arrived()
@@ -113,7 +113,8 @@ class Timer:
         self._done_at[task] = now
         return True
 
-    def _digest(self, draft: Draft) -> None:
+    def _notices(self, draft: Draft) -> None:
+        notices.warn_of_calendars(draft)
         if at := draft.graph.plan.alerts.get("digest"):
             notices.send_digest(draft, self._ledger.cache, parse_time(at))
 

@@ -1,0 +1,29 @@
+"""`stale_after`: when a report's data has grown too old for it to count as fresh."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import pairwise
+from statistics import median
+
+from orchestrator.core.loads.events import JobStatus
+from orchestrator.core.state import InputState, Outcome
+
+_INTRADAY_GAP = timedelta(hours=12)
+
+
+def _loads_intraday(source: InputState) -> bool:
+    ends = sorted(run.ended_at for run in source.recent if run.ended_at and run.status is JobStatus.SUCCEEDED)
+    gaps = [(later - earlier).total_seconds() for earlier, later in pairwise(ends)]
+    return len(gaps) > 1 and median(gaps) < _INTRADAY_GAP.total_seconds()
+
+
+def pacing_input(inputs: Iterable[tuple[str, InputState, Outcome]]) -> tuple[str, datetime] | None:
+    """The key and data time of the input that a report's age goes by.
+
+    That is the oldest of those that load several times a day, so a nightly input beside an hourly one does
+    not count. If none has been seen to, it is the newest.
+    """
+    found = [(_loads_intraday(source), outcome.as_of, key) for key, source, outcome in inputs]
+    intraday = [one for one in found if one[0]]
+    chosen = min(intraday) if intraday else max(found, default=None)
+    return (chosen[2], chosen[1]) if chosen else None
