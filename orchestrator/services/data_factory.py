@@ -208,7 +208,7 @@ def _parameters(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_recovery(row: dict[str, Any]) -> bool:
-    return (row.get("runGroupId") or row["runId"]) != row["runId"]
+    return row.get("runGroupId") not in (None, "", row["runId"])
 
 
 def _can_recover(row: dict[str, Any] | None, memo: Mapping[str, Scalar]) -> bool:

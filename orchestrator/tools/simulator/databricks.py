@@ -126,7 +126,7 @@ class Databricks(Service):
             result = latest.error if latest.error.isupper() else _RESULTS[latest.outcome]
             said = "Task load failed." if result == "FAILED" else ""
             state = {"life_cycle_state": "TERMINATED", "result_state": result, "state_message": said}
-        shown = {
+        shown: dict[str, Any] = {
             "job_id": job.number,
             "run_id": int(run.id),
             "trigger": "PERIODIC" if run.by == "scheduled" else "ONE_TIME",
