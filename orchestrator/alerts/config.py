@@ -1,25 +1,16 @@
 """The plan's `alerts` key."""
 
-import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.plan.names import Name, key_of, near_miss
 from orchestrator.core.plan.notation import TimeOfDay
 from orchestrator.core.plan.types import Model, OneOrMany
+from orchestrator.services.mail.message import Envelope
 from orchestrator.services.transport.auth import SecretName
 
-
-def _mail_address(text: str) -> str:
-    text = text.strip()
-    if len(text) > 254 or not re.fullmatch(r"[\w.!#$%&'*+/=^`{|}~-]+@[\w-]+(\.[\w-]+)*", text, re.A):
-        raise ValueError(f"{text[:80]!r} is not one plain e-mail address, such as bi@example.com")
-    return text
-
-
-MailAddress = Annotated[str, AfterValidator(_mail_address)]
 _URL = "The setting that holds the URL, which is a secret."
 
 
@@ -39,14 +30,8 @@ class Webhook(Model):
     secret: SecretName = Field(description="The setting that holds the signing key.")
 
 
-class Email(Model):
+class Email(Envelope):
     type: Literal["email"]
-    sender: MailAddress
-    to: Annotated[tuple[MailAddress, ...], OneOrMany, Field(min_length=1, max_length=100)]
-    # The host is inside the secret, so that whoever edits the plan cannot send the password elsewhere.
-    smtp: SecretName | None = Field(
-        None, description="The setting that holds smtp://user:password@host:587. Without it, Microsoft Graph."
-    )
 
 
 Channel = Annotated[Teams | Slack | Webhook | Email, Field(discriminator="type")]

@@ -10,15 +10,15 @@ from orchestrator.alerts.message import Message
 from orchestrator.core.alerting.alert import Alert
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.services.base import Context, ServiceError
+from orchestrator.services.mail.mailer import Mailer
+from orchestrator.services.mail.message import Mail
 from orchestrator.services.simulated import SimulatedContext
-from orchestrator.services.transport.auth import entra, is_loopback, secret
-from orchestrator.services.transport.clouds import cloud_of, service_url
-from orchestrator.services.transport.http import Api, Reply, segment
+from orchestrator.services.transport.auth import is_loopback, secret
+from orchestrator.services.transport.http import Api, Reply
 
 log = logging.getLogger("orchestrator")
 
 TIMEOUT_SECONDS = 10.0
-_GRAPH_ADVICE = "The sender needs a mailbox, and the app's identity the Mail.Send application permission."
 
 
 def send(settings: AlertSettings, channel: str, alert: Alert, context: Context) -> None:
@@ -36,13 +36,9 @@ def send(settings: AlertSettings, channel: str, alert: Alert, context: Context) 
             content = payloads.webhook(message)
             headers = payloads.signature_headers(_key(found, context), message.id, context.clock(), content)
             _post("The webhook", found.url, content, headers, context)
-        case Email(smtp=str(setting)):
-            from orchestrator.alerts import smtp  # Imported late, to keep cold starts short.
-
-            server = smtp.MailServer.parse(secret(context.env, setting), setting)
-            smtp.send(server, found, message, TIMEOUT_SECONDS)
         case Email():
-            _mail_by_graph(found, message, context)
+            mail = Mail(message.id, alert.at, message.title, message.body or message.title)
+            Mailer(context, found, TIMEOUT_SECONDS).send(mail)
 
 
 def check(settings: AlertSettings, channel: str, context: Context) -> str:
@@ -55,14 +51,7 @@ def check(settings: AlertSettings, channel: str, context: Context) -> str:
         if isinstance(found, Webhook):
             _key(found, context)
         return f"{found.url} holds a URL; only a message can show that it works"
-    if found.smtp is None:
-        _graph(context).sign_in()
-        return "got a token for Microsoft Graph; only a message can show that it may send"
-    from orchestrator.alerts import smtp
-
-    server = smtp.MailServer.parse(secret(context.env, found.smtp), found.smtp)
-    with smtp.session(server, TIMEOUT_SECONDS):
-        return "signed in to the mail server" if server.user else "connected to the mail server"
+    return Mailer(context, found, TIMEOUT_SECONDS).check()
 
 
 def _channel(settings: AlertSettings, name: str) -> Channel:
@@ -104,26 +93,3 @@ def _post(service: str, setting: str, content: bytes, headers: dict[str, str], c
     advice = f"Check the URL in {setting}: it may have been removed, turned off or moved."
     final = problem.fault is Fault.PERMANENT
     raise ServiceError(Problem(problem.fault, message, problem.code, advice * final, problem.retry_after))
-
-
-def _graph(context: Context) -> Api:
-    graph = cloud_of(context.env).graph
-    url = service_url(context.env, "GRAPH", graph)
-
-    def no_mailbox(reply: Reply) -> Problem | None:
-        message = "Microsoft Graph knows no mailbox for the sender."
-        return Problem(Fault.PERMANENT, message, "NoMailbox", _GRAPH_ADVICE) if reply.status == 404 else None
-
-    credential = entra(context, url, f"{graph}/.default")
-    return Api(context, "Microsoft Graph", url, credential, explain=no_mailbox, access_advice=_GRAPH_ADVICE)
-
-
-def _mail_by_graph(channel: Email, message: Message, context: Context) -> None:
-    mail = {
-        "subject": message.title,
-        "body": {"contentType": "Text", "content": message.body or message.title},
-        "toRecipients": [{"emailAddress": {"address": address}} for address in channel.to],
-    }
-    path = f"/v1.0/users/{segment(channel.sender)}/sendMail"
-    body = {"message": mail, "saveToSentItems": False}
-    _graph(context).request("POST", path, json=body, timeout=TIMEOUT_SECONDS)

@@ -102,7 +102,8 @@ class Checks:
         for entry, target in self.targets.valid():
             is_model = target.address.kind == DEFAULT_KIND
             parameters = () if is_model else tuple(sorted(target.parameters.items()))
-            first = seen.setdefault((target.address.ref, parameters), entry)
+            destination = repr(target.address.spec) if target.address.delivers else None
+            first = seen.setdefault((target.address.ref, parameters, destination), entry)
             if first is not entry:
                 what = "model as" if is_model else "thing, with the same parameters, as"
                 problem = f'is the same {what} "{first.name}" (line {first.node.line}); list it once'

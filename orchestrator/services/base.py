@@ -1,7 +1,7 @@
 """The interface that every kind of target implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
@@ -159,6 +159,13 @@ class Kind(ABC, Generic[S]):
     def built(self, spec: S, run_id: str) -> "Built | None":
         """The tables of a run that has ended. None speaks for all of them."""
         return None
+
+    def delivery(self, spec: S, handle: Handle) -> Callable[[], None]:
+        """For an address that `delivers`: fetch the run's file, and return the call that sends it.
+
+        That call raises UNCERTAIN whenever a mail may have left.
+        """
+        raise NotImplementedError
 
     def verify(self, spec: S, handle: Handle) -> Problem | None:
         """Check the data after a success, before the target is called fresh."""

@@ -15,6 +15,7 @@ KINDS = {
     "databricks": "databricks:DatabricksJob",
     "dbt_cloud": "dbt_cloud:DbtCloudJob",
     "devops_pipeline": "devops:DevOpsPipeline",
+    "export": "export.report:Export",
     "webhook": "webhook.calls:Webhook",
 }
 

@@ -37,6 +37,12 @@ def _end_time(draft: Draft, run: Run, remote: RemoteRun | None) -> datetime:
     return max(run.since, min(ended_at, draft.now))
 
 
+def spoiler_of(draft: Draft, key: str, remote: RemoteRun) -> str | None:
+    """The input that was not fully loaded while the active run ran."""
+    run, node = _active(draft, key)[1], draft.graph.nodes.get(key)
+    return spoiler(draft.state, node, run.basis, run.since, _end_time(draft, run, remote)) if node else None
+
+
 def end(draft: Draft, key: str, remote: RemoteRun) -> None:
     """The service says that our run is over."""
     state, run = _active(draft, key)
@@ -71,8 +77,8 @@ def succeed(
     ended_at = _end_time(draft, run, remote)
     node = draft.graph.nodes.get(key)
     spoiled_by = run.basis.unsound
-    if node and remote and not spoiled_by:
-        spoiled_by = spoiler(draft.state, node, run.basis, run.since, ended_at)
+    if remote and not (spoiled_by or run.delivering_since):  # A delivered file cannot be taken back.
+        spoiled_by = spoiler_of(draft, key, remote)
     good = LastRefresh(
         ref=run.address.ref,
         basis=run.basis,
@@ -122,7 +128,9 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     """End the run as failed or deferred. Without `remote`, the start was refused or never sent."""
     problem = replace(problem, message=problem.message[:MESSAGE_KEPT])
     state, run = _active(draft, key)
-    spent = None
+    spent, maybe_sent = None, run.delivering_since is not None
+    if maybe_sent:
+        problem = replace(problem, fault=Fault.PERMANENT)
     if retry.is_free(problem) and not run.cancel_by:
         began = remote is not None or run.status in (RunStatus.RUNNING, RunStatus.LOST)
         deferral = retry.deferral(state, throttling.obeyed(problem), draft.now, ran=began)
@@ -138,7 +146,9 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     status = JobStatus.CANCELLED if cancelled else JobStatus.FAILED
     own_fault = breaker.is_own_fault(draft, run, state.setback, problem)
     excuses = state.setback.excuses if state.setback and state.setback.day >= run.basis.day else 0
-    pools_fault = not (cancelled or own_fault) and breaker.note_failure(draft, key, run, problem)
+    pools_fault = not (cancelled or own_fault or maybe_sent) and breaker.note_failure(
+        draft, key, run, problem
+    )
     excused = pools_fault and excuses < breaker.EXCUSES_MAX
     setback = LastFailure(
         at=ended_at,
@@ -161,6 +171,8 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     if ran:
         state = with_job_run(state, run, status, ended_at)
     node = draft.graph.nodes.get(key)
+    if maybe_sent and node and node.target.cadence == "daily":  # Not even a new load sends it again today.
+        setback = replace(setback, attempts=max(setback.attempts, node.target.attempts))
     if node is None or retry.is_last(node.target, setback):
         state = published(draft, key, state, status, run.basis, ended_at, message=problem.message)
     else:

@@ -135,6 +135,8 @@ def recover(draft: Draft, key: str, history: RemoteHistory, read_at: datetime) -
         accept(draft, key, found.id, found=True)
     elif run.status is RunStatus.LOST or read_at < _given_up_at(run):
         return
+    elif run.address.delivers:  # Nobody will fetch that start's file, so another start does no harm.
+        endings.fail(draft, key, Problem(Fault.UNCERTAIN, "The start got no reply."))
     elif run.accepted or not run.address.has_history:
         lose(draft, key)
     else:

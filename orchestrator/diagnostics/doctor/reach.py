@@ -8,7 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 from orchestrator.core.formatting import counted
 from orchestrator.core.plan.types import Address, Plan
@@ -17,6 +17,8 @@ from orchestrator.diagnostics.doctor.finding import Finding, Result, Step, failu
 from orchestrator.engine.services import Services, attempt, spec_of
 from orchestrator.services.base import Context
 from orchestrator.services.dbt_cloud import DEFAULT_URL as SHARED_DBT_URL
+from orchestrator.services.export.report import Export
+from orchestrator.services.export.spec import ExportSpec
 from orchestrator.services.powerbi.catalog import UNFLAGGED, UNFLAGGED_ADVICE, PowerBIItem, Workspace
 from orchestrator.services.powerbi.errors import NOT_DEDICATED_ADVICE
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Located, Locator, ref_of
@@ -196,6 +198,9 @@ class _Reach:
                 self._reported.add(place)
                 yield failure("target", f"{name} and those after it", workspace, _ROLE_FIX)
             return
+        if address.delivers:
+            yield self._export(name, address)
+            return
         look = self._look(address)
         if workspace and isinstance(spec, ModelSpec) and (unfit := self._unfit(name, spec, workspace)):
             yield Finding("target", name, Result.FAILED, *unfit)
@@ -205,6 +210,17 @@ class _Reach:
         if model and not model.refreshable and finding.result is Result.OK:
             finding = Finding("target", name, Result.WARNING, UNFLAGGED, UNFLAGGED_ADVICE)
         yield finding
+
+    def _export(self, name: str, address: Address) -> Finding:
+        service = self._services.at(address)
+        export = service.kind
+        assert isinstance(export, Export)
+        tried = attempt(partial(export.check, cast(ExportSpec, service.spec)))
+        if isinstance(tried, Problem):
+            return failure(
+                "target", name, tried, "Check its keys in the plan, and the setting that it names."
+            )
+        return Finding("target", name, Result.OK, f"Its report can be read; {tried}.")
 
     def _as_listed(self, spec: ModelSpec, workspace: Workspace) -> PowerBIItem | None:
         listed = self._items(spec.item_kind, workspace.id)

@@ -11,8 +11,12 @@ from orchestrator.services.transport.auth import entra
 from orchestrator.services.transport.clouds import cloud_of, service_url
 from orchestrator.services.transport.http import Api, segment
 
-ItemKind = Literal["semantic_model", "dataflow"]
-COLLECTIONS: dict[ItemKind, str] = {"semantic_model": "datasets", "dataflow": "dataflows"}
+ItemKind = Literal["semantic_model", "dataflow", "report"]
+COLLECTIONS: dict[ItemKind, str] = {
+    "semantic_model": "datasets",
+    "dataflow": "dataflows",
+    "report": "reports",
+}
 PAGE_SIZE = 1000
 UNFLAGGED = (
     "Power BI does not list it as refreshable. That is so for DirectQuery and live connections, but also "
@@ -40,7 +44,7 @@ class Capacity:
 
 @dataclass(frozen=True, slots=True)
 class PowerBIItem:
-    """A semantic model or a Gen1 dataflow. Ids are in lower case."""
+    """A semantic model, a Gen1 dataflow or a report. Ids are in lower case."""
 
     kind: ItemKind
     workspace_id: str

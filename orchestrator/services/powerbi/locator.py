@@ -22,7 +22,11 @@ NAMES_KEPT = timedelta(minutes=10)  # A model that is deleted and published agai
 MISSES_KEPT = timedelta(minutes=1)
 SHARED_DAILY_QUOTA = 8
 _GUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_PAGES = {"semantic_model": "datasets?|semanticmodels?|modeling", "dataflow": "dataflows?(?:-gen2)?"}
+_PAGES = {
+    "semantic_model": "datasets?|semanticmodels?|modeling",
+    "dataflow": "dataflows?(?:-gen2)?",
+    "report": "(?:rdl)?reports",
+}
 V = TypeVar("V")
 
 

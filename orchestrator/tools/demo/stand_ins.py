@@ -21,6 +21,7 @@ from orchestrator.services.data_factory import DataFactorySpec
 from orchestrator.services.databricks import DatabricksSpec
 from orchestrator.services.dbt_cloud import DbtCloudSpec
 from orchestrator.services.devops import DevOpsSpec
+from orchestrator.services.export.spec import ExportSpec
 from orchestrator.services.fabric.items import FabricSpec
 from orchestrator.services.fabric.sql_endpoint import SqlEndpointSpec
 from orchestrator.services.powerbi.dataflow import DataflowSpec
@@ -37,6 +38,7 @@ from orchestrator.tools.simulator.world import IN_PROCESS_URL, Simulator
 
 Thing = Refreshable | Workload
 _CONTROL_SETTING = "ORCHESTRATOR_SECRET_DEMO_CONTROL_TABLE"
+_CONTAINER_SETTING = "ORCHESTRATOR_SECRET_DEMO_CONTAINER"
 _CONTROL_SQL = "select table_name, partition_name, row_count from changed where list = {}"
 
 
@@ -122,6 +124,9 @@ class StandIns:
                 thing = sim.fabric.add_item(
                     name, "dataflow", workspace=place, id=guid(spec.id), refuses_principal=False
                 )
+            case ExportSpec():
+                workspace, paginated = self.workspace(spec.workspace or ""), spec.format == "xlsx"
+                thing = sim.powerbi.reports.add(name, workspace, paginated=paginated)
             case Located():
                 workspace, item_id = self.workspace(spec.workspace or ""), guid(spec.id)
                 shown = name if item_id else spec.item_name
@@ -158,7 +163,7 @@ class StandIns:
         return self._workspaces[key]
 
     def _redirected(self, name: str, address: Address, behaviour: Behaviour) -> dict[str, Any]:
-        """The keys to replace, for the two kinds that name a place of their own to call."""
+        """The keys to replace, for the kinds that name a place of their own to call."""
         spec = spec_of(address)
         if isinstance(spec, WebhookSpec):
             # The stand-in speaks its own protocol, whatever the real endpoint's is.
@@ -168,6 +173,11 @@ class StandIns:
             if spec.finish == "callback" and spec.body is not None:
                 return {**keys, "body": {**spec.body, "callback_url": "{{callback_url}}"}}
             return keys
+        if isinstance(spec, ExportSpec):
+            # Each target has a report of its own, and no mail goes to a real server.
+            self.env[_CONTAINER_SETTING] = f"{self.env['ORCHESTRATOR_GRAPH_URL']}/exports"
+            mail = {"mail": {**address.spec["mail"], "smtp": None}} if spec.mail else {}
+            return {"id": self.things[name].id, "name": None} | (mail or {"blob": _CONTAINER_SETTING})
         keys = {}
         if isinstance(spec, ModelSpec) and spec.check and not behaviour.check_gives:
             keys["check"] = {"query": spec.check.query}  # The stand-in holds no rows to match a count.

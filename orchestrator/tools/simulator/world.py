@@ -33,12 +33,14 @@ SERVICES = {
     "data_factory": "DataFactory",
     "databricks": "Databricks",
     "webhook": "Webhooks",
+    "destinations": "Destinations",
 }
 SETTINGS = {
     "powerbi": "POWERBI",
     "fabric": "FABRIC",
     "dbt_cloud": "DBT",
     "devops": "DEVOPS",
+    "destinations": "GRAPH",
     "data_factory": "DATA_FACTORY",
 }
 # The path for each setting of a service whose workspaces have hosts of their own.

@@ -15,6 +15,7 @@ from orchestrator.tools.simulator.powerbi.items import (
     SimRefresh,
     Workspace,
 )
+from orchestrator.tools.simulator.powerbi.reports import Reports
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.world import Simulator
@@ -50,6 +51,7 @@ class PowerBI(Service):
         self.cascade_transactions = True  # Whether a cascade shows in the linked dataflow's history.
 
         group = ROOT + "/groups/{workspace}"
+        self.reports = Reports(self, group)
         model, dataflow = group + "/datasets/{id}", group + "/dataflows/{id}"
         self.route("GET", model + "/refreshes", self._history)
         self.route("GET", model + "/refreshes/{refresh}", self._details)

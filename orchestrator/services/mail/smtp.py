@@ -6,16 +6,17 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email import policy
 from email.message import EmailMessage
 from email.utils import format_datetime
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from orchestrator.alerts.config import Email
-from orchestrator.alerts.message import Message
 from orchestrator.core.remote import Fault, Problem
+from orchestrator.core.runs.delivery import PARTLY_SENT
 from orchestrator.services.base import ServiceError
+from orchestrator.services.mail.message import Envelope, Mail
 from orchestrator.services.transport.auth import is_loopback
 from orchestrator.services.transport.error_text import plain
 
@@ -52,23 +53,48 @@ class MailServer:
         return cls(parts.hostname, port, implicit, not implicit and not parts.query, user, password)
 
 
-def send(server: MailServer, channel: Email, message: Message, timeout: float) -> None:
-    mail = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
-    # A mail reader decodes =?...?= in a header, which would let a name carry other text.
-    mail["Subject"] = message.title.replace("=?", "=\N{ZERO WIDTH SPACE}?")
-    mail["From"], mail["To"] = channel.sender, ", ".join(channel.to)
-    mail["Date"] = format_datetime(message.alert.at)
-    mail["Message-ID"] = f"<{message.id}@{channel.sender.partition('@')[2]}>"
-    mail["Auto-Submitted"] = "auto-generated"
-    mail.set_content(message.body or message.title)
+def send(server: MailServer, envelope: Envelope, mail: Mail, timeout: float) -> None:
+    message = _written(envelope, mail)
     with session(server, timeout) as connection:
-        refused = connection.send_message(mail, channel.sender, list(channel.to))
+        try:
+            refused = connection.send_message(message, envelope.sender, list(envelope.to))
+        except OSError as error:
+            problem = _meaning(error, server).problem
+            if mail.once and connection.began_data and not _is_refusal(error):
+                raise ServiceError(replace(problem, fault=Fault.UNCERTAIN)) from None
+            raise
     if refused:  # Final, since another try would repeat the mail for those who have it.
-        raise _final(f"The mail server refused {', '.join(refused)}; the other recipients have the alert.")
+        what = "mail" if mail.attachment else "alert"
+        said = f"The mail server refused {', '.join(refused)}; the other recipients have the {what}."
+        raise ServiceError.permanent(said, PARTLY_SENT)
+
+
+def _is_refusal(error: OSError) -> bool:
+    """smtplib gives a garbled reply the code -1."""
+    return isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 400
+
+
+def _written(envelope: Envelope, mail: Mail) -> EmailMessage:
+    message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
+    message["Subject"] = _undecodable(mail.subject)
+    message["From"], message["To"] = envelope.sender, ", ".join(envelope.to)
+    message["Date"] = format_datetime(mail.at)
+    message["Message-ID"] = f"<{mail.id}@{envelope.sender.partition('@')[2]}>"
+    message["Auto-Submitted"] = "auto-generated"
+    message.set_content(mail.text)
+    if file := mail.attachment:
+        main, _, sub = file.media_type.partition("/")
+        message.add_attachment(file.content, maintype=main, subtype=sub, filename=file.name)
+    return message
+
+
+def _undecodable(text: str) -> str:
+    """A mail reader decodes =?...?= in a header, which would let a name carry other text."""
+    return text.replace("=?", "=\N{ZERO WIDTH SPACE}?")
 
 
 @contextmanager
-def session(server: MailServer, timeout: float) -> Iterator[smtplib.SMTP]:
+def session(server: MailServer, timeout: float) -> Iterator["_Smtp"]:
     """Connected, encrypted and signed in."""
     try:
         with closing(_connect(server, timeout)) as connection:
@@ -87,6 +113,12 @@ def session(server: MailServer, timeout: float) -> Iterator[smtplib.SMTP]:
 
 class _Smtp(smtplib.SMTP):
     """smtplib's timeout is for each read, so a server that drips bytes could hold it for ever."""
+
+    began_data = False  # From then on, the server may have the mail.
+
+    def data(self, msg: Any) -> tuple[int, bytes]:
+        self.began_data = True
+        return super().data(msg)
 
     def getreply(self) -> tuple[int, bytes]:
         late = threading.Event()
@@ -112,7 +144,7 @@ class _Smtps(_Smtp, smtplib.SMTP_SSL):
     pass
 
 
-def _connect(server: MailServer, timeout: float) -> smtplib.SMTP:
+def _connect(server: MailServer, timeout: float) -> _Smtp:
     name = "refresh-orchestrator"  # Without one, smtplib looks this machine up in DNS, with no time limit.
     if server.implicit_tls:
         tls = ssl.create_default_context()

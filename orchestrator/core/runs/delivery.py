@@ -1,0 +1,50 @@
+"""The last step of a run that makes a file: what keeps one decision to one mail."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from orchestrator.core.draft import Draft
+from orchestrator.core.remote import Fault, Problem, RemoteRun
+from orchestrator.core.runs import endings
+
+# A delivery with no outcome after this long was cut short. It covers the send's time-outs, and skew.
+OUTCOME_WITHIN = timedelta(minutes=6)
+PARTLY_SENT = "PartlySent"  # The code of a mail that only some recipients got.
+_IN_DOUBT_ADVICE = "Ask a recipient. If it did not arrive, start the target by hand."
+
+
+def _mark(draft: Draft, key: str, at: datetime | None) -> None:
+    state = draft.state.targets[key]
+    assert state.active is not None
+    draft.put("targets", key, replace(state, active=replace(state.active, delivering_since=at)))
+
+
+def claim(draft: Draft, key: str, remote: RemoteRun) -> bool:
+    """Store the intent to deliver. False when the file must stay where it is."""
+    run = draft.state.active[key]
+    if run.delivering_since or run.cancel_by:
+        return False
+    if key not in draft.graph.nodes:
+        endings.fail(draft, key, Problem(Fault.PERMANENT, "It left the plan, so nothing was sent."), remote)
+        return False
+    # A person who forces a run wants the file, whatever state its inputs are in.
+    if not run.basis.unsound and endings.spoiler_of(draft, key, remote):
+        endings.succeed(draft, key, remote, message="The file was not delivered.")
+        return False
+    _mark(draft, key, draft.now)
+    return True
+
+
+def settle(draft: Draft, key: str, remote: RemoteRun, problem: Problem | None) -> None:
+    """End the run with the outcome of its delivery."""
+    if problem is None:
+        endings.succeed(draft, key, remote)
+    elif problem.code == PARTLY_SENT:
+        endings.fail(draft, key, problem, remote)
+    elif problem.fault is Fault.UNCERTAIN and draft.state.active[key].address.delivers == "mail":
+        message = f"The mail may have been sent, so it is not sent again. {problem.message}"
+        endings.fail(draft, key, Problem(Fault.PERMANENT, message, "MailInDoubt", _IN_DOUBT_ADVICE), remote)
+    else:
+        _mark(draft, key, None)  # Nothing was sent, or a repeat does no harm.
+        fault = Fault.PERMANENT if problem.fault is Fault.PERMANENT else Fault.FAILED
+        endings.fail(draft, key, replace(problem, fault=fault, retry_after=None), remote)

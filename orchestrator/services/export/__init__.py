@@ -1,0 +1,1 @@
+"""A report as a file, mailed or put in Blob Storage."""

@@ -1,0 +1,1 @@
+"""E-mail, for alerts and exports alike: through an SMTP server or Microsoft Graph."""
