@@ -133,10 +133,14 @@ class Fresh(Reason, code="fresh"):
     without: tuple[str, ...] = ()
     adopted: bool = False
     skipped: bool = False
+    word: str = "fresh"
 
     def text(self, fmt: TimeFormat) -> str:
         without = f", without {listing(self.without)}" if self.without else ""
         by = " by someone else" if self.adopted else ""
+        if self.word != "fresh":
+            as_of = f"with data as of {fmt.time(self.as_of)}"
+            return f"{self.word.capitalize()}{by} {fmt.at(self.at)}{without}, {as_of}."
         done = "it needed no refresh" if self.skipped else f"refreshed{by}"
         return f"Fresh{without}: {done} {fmt.at(self.at)}, with data as of {fmt.time(self.as_of)}."
 

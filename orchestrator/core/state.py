@@ -227,6 +227,7 @@ class Run:
     poll_after: datetime | None = None  # From the `Retry-After` of the accepted start.
     missing_since: datetime | None = None
     cancel_by: str | None = None
+    delivering_since: datetime | None = None  # Its file is being sent, and is never sent again.
     owners: tuple[str, ...] = ()  # The target's owners, who are alerted even if it leaves the plan.
 
     def is_overdue(self, now: datetime) -> bool:

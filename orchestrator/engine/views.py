@@ -68,6 +68,16 @@ class TargetView:
     verdict: SkipJsonSchema[InstanceOf[Verdict]] = field(repr=False, compare=False)
 
     @property
+    def is_report(self) -> bool:
+        return self.kind == "semantic_model"
+
+    @property
+    def state_word(self) -> str:
+        """The state as people read it: a sent mail is not "fresh"."""
+        reason = self.verdict.reason
+        return reason.word if self.state is Status.FRESH and isinstance(reason, reasons.Fresh) else self.state
+
+    @property
     def owed(self) -> bool:
         return not isinstance(
             self.verdict.reason, reasons.OnRequest | reasons.BranchNotTaken | reasons.Deactivated

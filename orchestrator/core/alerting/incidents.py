@@ -14,6 +14,7 @@ from orchestrator.core.loads.by_table import tables_of
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.wording import noun_for
 from orchestrator.core.state import Incident
 
 TARGETS_NAMED = 20
@@ -167,7 +168,8 @@ def _alert(
     title, lines = _title_and_lines(draft, cache, symptom, nodes)
     waiting = [node.name for node in nodes if node.key != cause.key or cause.type != "target"]
     if waiting:
-        lines.append(f"It holds up {counted(len(waiting), 'report')}: {listing(waiting, 5)}.")
+        noun = noun_for(node.target.address for node in nodes if node.name != cause.name)
+        lines.append(f"It holds up {counted(len(waiting), noun)}: {listing(waiting, 5)}.")
     alert = Alert(
         id=record_id(draft.now, cause.id, symptom.event, symptom.occasion, *sorted(heard)),
         event=symptom.event,

@@ -13,6 +13,7 @@ from orchestrator.core.formatting import TimeFormat, counted, listing
 from orchestrator.core.history import record_id
 from orchestrator.core.plan.calendar import running_out
 from orchestrator.core.plan.graph import Node
+from orchestrator.core.plan.wording import is_report
 
 WARN_WITHIN = timedelta(hours=3)  # Further ahead, the forecast depends too much on jobs' usual times.
 DIGEST_STALE_AFTER = timedelta(hours=2)
@@ -73,14 +74,19 @@ def send_digest(draft: Draft, cache: VerdictCache, at: time) -> None:
     draft.put("notices", "digest", str(day))
     fmt = TimeFormat(draft.graph.plan.zone, draft.now)
     nodes = [node for node in draft.graph.targets() if not node.target.manual]
-    states = Counter(cache.verdicts[node.key].status for node in nodes)
+    reports = [node for node in nodes if is_report(node.target.address)]
+    states = Counter(cache.verdicts[node.key].status for node in reports)
     behind = [node for node in nodes if cache.verdicts[node.key].status is not Status.FRESH]
     behind.sort(key=lambda node: cache.verdicts[node.key].status is not Status.FAILED)
     lines = [f"{node.name}: {cache.verdict(node.key).reason.text(fmt)}" for node in behind[:_DIGEST_LINES]]
     others = ", ".join(f"{count} {status}" for status, count in states.items() if status is not Status.FRESH)
-    title = f"{states[Status.FRESH]} of {counted(len(nodes), 'report')} fresh" + (
+    title = f"{states[Status.FRESH]} of {counted(len(reports), 'report')} fresh" + (
         f"; {others}" if others else ""
     )
+    if rest := len(nodes) - len(reports):
+        done = len(nodes) - len(behind) - states[Status.FRESH]
+        of_rest = f"{done} of {counted(rest, 'other target' if reports else 'target')} done"
+        title = f"{title}; {of_rest}" if reports else of_rest
     _notify(draft, AlertEvent.DIGEST, "Morning digest", title, "\n".join(lines), behind)
 
 

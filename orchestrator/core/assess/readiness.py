@@ -16,6 +16,7 @@ from orchestrator.core.loads.job_runs import known_duration, source_of, spoiler
 from orchestrator.core.plan.calendar import SECOND
 from orchestrator.core.plan.days import DaySet
 from orchestrator.core.plan.graph import Node
+from orchestrator.core.plan.wording import done_word
 from orchestrator.core.reasons import Reason, Unmet
 from orchestrator.core.runs import retry
 from orchestrator.core.state import EVERYTHING, LastRefresh, Owed, Run, RunStatus, Serials, TargetState
@@ -46,7 +47,7 @@ def review(snapshot: Snapshot, node: Node, state: TargetState) -> TargetState:
             good = replace(good, basis=replace(good.basis, saw=good.basis.saw | serials))
             state = replace(state, good=good)
         by = spoiler(snapshot.state, node, good.basis, good.began_at, good.ended_at)
-        if by:
+        if by and not node.target.address.delivers:  # A delivered file cannot be taken back.
             return replace(state, good=replace(good, spoiled_by=by), spoiled=1)
     return state
 
@@ -238,7 +239,12 @@ class _Assessment:
             adopted = unspoiled.origin == "outside"
             skipped = unspoiled.origin == "ours" and not unspoiled.remote_id
             return Status.FRESH, reasons.Fresh(
-                unspoiled.ended_at, as_of, unspoiled.basis.without, adopted, skipped
+                unspoiled.ended_at,
+                as_of,
+                unspoiled.basis.without,
+                adopted,
+                skipped,
+                done_word(target.address),
             )
         if edge := self.check.ruled_out:
             return Status.WAITING, reasons.BranchNotTaken(edge.name, edge.rule.when)
@@ -247,7 +253,8 @@ class _Assessment:
         if good and good.spoiled_by:
             return Status.OUTDATED, reasons.Spoiled(good.spoiled_by)
         if unspoiled and self.unseen and (served or target.manual):
-            rule = "it runs only on request" if target.manual else "it refreshes once a day"
+            verb = "refreshes" if done_word(target.address) == "fresh" else "runs"
+            rule = "it runs only on request" if target.manual else f"it {verb} once a day"
             if target.schedule:
                 rule = "it waits for its schedule"
             return Status.OUTDATED, reasons.Outdated(tuple(self.unseen), rule)

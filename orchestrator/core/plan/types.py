@@ -160,6 +160,7 @@ class Address(Model):
     service: str = Field(description="Targets of one service share its throttling.")
     has_history: bool = True
     reads_loads: bool = Field(False, description="It needs the loads since its last good refresh.")
+    delivers: Literal["mail", "file"] | None = Field(None, description="What becomes of its run's file.")
 
 
 class Options(Model):

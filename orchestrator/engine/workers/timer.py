@@ -22,10 +22,11 @@ from orchestrator.engine.store import rows
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.engine.store.sweeper import Sweeper
 from orchestrator.engine.workers.backlog import Backlogs
+from orchestrator.engine.workers.courier import Courier
 from orchestrator.engine.workers.lanes import Lanes
 from orchestrator.engine.workers.outbox import Outbox
 from orchestrator.engine.workers.poller import Poller
-from orchestrator.engine.workers.questions import Answer, Question, ask, is_failed_read, take
+from orchestrator.engine.workers.questions import Answer, PollRun, Question, ask, is_failed_read, take
 from orchestrator.settings import Settings
 from orchestrator.storage.base import Write
 
@@ -64,6 +65,7 @@ class Timer:
         self._settings = settings
         self._backlogs = backlogs
         self._poller = Poller(settings)
+        self._courier = Courier(ledger, services)
         self._outbox = Outbox(ledger, services.context)
         self._sweeper = Sweeper(ledger.storage.state)
         self._threads = Lanes[Answer](settings.poll_threads) if settings.poll_threads else None
@@ -142,6 +144,8 @@ class Timer:
         self._take(future.result() for future in arrived)
 
     def _ask(self, question: Question) -> Answer:
+        if isinstance(question, PollRun) and question.address.delivers:
+            return self._courier.follow(question)
         return ask(self._services, question, self._ledger.clock())
 
     def _take(self, answers: Iterable[Answer]) -> None:

@@ -27,7 +27,8 @@ class AttentionEntry:
     @property
     def headline(self) -> str:
         count = len(self.waiting)
-        waits = f"; {counted(count, 'report')} wait{'s' if count == 1 else ''} for it" if count else ""
+        noun = "report" if all(target.is_report for target in self.waiting) else "target"
+        waits = f"; {counted(count, noun)} wait{'s' if count == 1 else ''} for it" if count else ""
         return self.title + waits
 
 

@@ -39,9 +39,13 @@ class TodaySummary:
 
 def summarise(targets: Sequence[TargetView], fmt: TimeFormat, *, calm: bool) -> TodaySummary:
     owed = [target for target in targets if target.owed]
+    others = [target for target in owed if not target.is_report]
+    owed = [target for target in owed if target.is_report]
     left = [target for target in owed if target.state is not Status.FRESH]
+    done = sum(target.state is Status.FRESH for target in others)
+    rest = f"{done:,} of {counted(len(others), 'other target' if owed else 'target')} done"
     if not owed:
-        headline = "Nothing is due"
+        headline = rest if others else "Nothing is due"
     elif not left:
         headline = "Every report is fresh"
     elif calm and all(target.state is Status.WAITING for target in owed):
@@ -51,7 +55,9 @@ def summarise(targets: Sequence[TargetView], fmt: TimeFormat, *, calm: bool) -> 
         verb = "is" if 1 in (fresh, len(owed)) else "are"
         headline = f"{fresh:,} of {counted(len(owed), 'report')} {verb} fresh"
     outlook = _outlook(left, fmt, more=len(left) < len(owed))
-    if owed and (idle := len(targets) - len(owed)):
+    if owed and others:
+        outlook += f" {rest}."
+    if owed and (idle := len(targets) - len(owed) - len(others)):
         outlook += f" Not counted: {idle:,} that {'is' if idle == 1 else 'are'} not due today."
     return TodaySummary(headline, outlook.strip(), _shares(targets))
 

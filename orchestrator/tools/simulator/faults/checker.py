@@ -55,6 +55,9 @@ def breaches(facts: Facts) -> Iterator[Breach]:
     for start, pool, holders in crowds(facts):
         yield from (by(start, Promise.OVER_CAP, why) for why in why_over_cap(facts, start, pool, holders))
     for starts in facts.starts.values():
+        if starts and starts[0].run.service == "export":  # An export may be repeated; its mail may not.
+            mailed = facts.evidence.mailed or ()
+            starts = [start for start in starts for export in mailed if export == start.run.id]
         yield from (
             by(two, Promise.TWICE, why)
             for one, two in pairwise(starts)

@@ -94,6 +94,7 @@ class Evidence:
     claims: list[str] = field(
         default_factory=list
     )  # A target for each claim, whether or not a run came of it.
+    mailed: list[str] | None = None  # The id of the export in each mail, where mails were watched.
     errors: list[str] = field(default_factory=list)
     slack: timedelta = timedelta(minutes=1)  # More than any two of the night's clocks differ by.
     # The targets that can end in a way which the log does not show:

@@ -88,6 +88,8 @@ class _Night:
             scenario.add_marts(self.sim, Random(f"tables {seed}"))
         if seed % 16 in (10, 13):
             scenario.add_platforms(self.sim, Random(f"platforms {seed}"))
+        if seed % 8 == 7:
+            scenario.add_export(self.sim, Random(f"export {seed}"))
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
@@ -316,6 +318,9 @@ class _Night:
         cluster, evidence = self.cluster, self.cluster.evidence
         app = App(cluster.storage, cluster.env, self.clock, self.sim.transport())
         evidence.log = self.sim.log
+        evidence.mailed = [
+            file.decode() for mail in self.sim.destinations.mails for file in mail.files.values()
+        ]
         evidence.unrecorded = [f"{message.at} {message.body}" for message in cluster.awaited.values()]
         evidence.lost = [name for name, run in cluster.active.items() if run["status"] == "lost"]
         evidence.end_states = {

@@ -140,6 +140,17 @@ class Scenario:
             self.plan["targets"][name] = thing.keys | rules | {"owners": [f"steps {number}"]}
         self.rng = shared
 
+    def add_export(self, sim: Simulator, rng: Random) -> None:
+        """Add a model and a report of it that is mailed. With their own generator, the rest stays."""
+        shared, self.rng, premium = self.rng, rng, self._workspaces[1]
+        model = self.things["Pack model"] = self._thing(sim, "Pack model", premium, "model")
+        report = self.things["Pack"] = sim.powerbi.reports.add("Pack", premium, duration=rng.uniform(20, 200))
+        keys = {"after": [{"name": "Pack model"}], "cadence": rng.choice(["daily", "every_load"])}
+        mail = {"mail": {"sender": "bi@example.com", "to": "board@example.com"}, "owners": ["board"]}
+        self.plan["targets"]["Pack model"] = model.keys | {"after": [{"name": self.jobs[0]}]}
+        self.plan["targets"]["Pack"] = report.keys | keys | mail
+        self.rng = shared
+
     def _surprise(self) -> None:
         rng = self.rng
         self.slow_starts = rng.random() < 0.1
