@@ -30,6 +30,7 @@ from orchestrator.engine import table_views
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.engine.table_views import ReportTables, TableView
 from orchestrator.errors import NotFoundError, UserError
+from orchestrator.services.kinds import made_by
 
 UNPLANNED_SHOWN = 50
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -69,7 +70,7 @@ class TargetView:
 
     @property
     def is_report(self) -> bool:
-        return self.kind == "semantic_model"
+        return made_by(self.kind) == "report"
 
     @property
     def state_word(self) -> str:

@@ -29,7 +29,7 @@ from orchestrator.planning.problems import Findings, KeyPath, PlanError, did_you
 from orchestrator.planning.validation import validate, values_for
 from orchestrator.planning.writing import split_revision
 from orchestrator.services.base import Spec
-from orchestrator.services.kinds import DEFAULT_KIND, KINDS, kind_class
+from orchestrator.services.kinds import DEFAULT_KIND, KINDS, kind_class, made_by
 
 __all__ = ["FileSettings", "LoadedPlan", "PlanError", "is_removed", "load_plan", "load_plan_file"]
 
@@ -262,7 +262,8 @@ class _Builder:
             return None
         kind, spec = found
         implied = spec.implied()
-        values = implied | self._defaults | own | {"address": spec.address(kind)}
+        address = spec.address(kind).model_copy(update={"makes": made_by(kind)})
+        values = implied | self._defaults | own | {"address": address}
         target = self._validate(Target, values, node, path)
         if target is None:
             return None

@@ -29,3 +29,8 @@ def kind_class(kind: str) -> type[Kind[Any]]:
 def calls_a_minute(service: str) -> int | None:
     """The limit that an address's service publishes, if any. Power BI publishes none for refreshes."""
     return {"fabric": 200, "dbt_cloud": 5000}.get(service.partition(":")[0])
+
+
+def made_by(kind: str) -> str:
+    """A model stands for its reports, and a dataflow holds data. Every other kind does work."""
+    return {DEFAULT_KIND: "report", "dataflow": "data"}.get(kind, "work")

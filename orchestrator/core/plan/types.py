@@ -161,6 +161,7 @@ class Address(Model):
     has_history: bool = True
     reads_loads: bool = Field(False, description="It needs the loads since its last good refresh.")
     delivers: Literal["mail", "file"] | None = Field(None, description="What becomes of its run's file.")
+    makes: Literal["report", "data", "work"] = Field("report", description="Chooses the words for it.")
 
 
 class Options(Model):

@@ -6,15 +6,14 @@ from orchestrator.core.plan.types import Address
 
 
 def is_report(address: Address) -> bool:
-    """Read off the `ref`, so that it holds for every stored plan."""
-    return address.ref.startswith("powerbi:semantic_model:")
+    return address.makes == "report"
 
 
 def done_word(address: Address) -> str:
     """What stands for the state `fresh`. Only what holds data can be fresh."""
     if address.delivers:
         return "sent" if address.delivers == "mail" else "stored"
-    return "fresh" if is_report(address) or address.ref.startswith("powerbi:dataflow:") else "done"
+    return "done" if address.makes == "work" else "fresh"
 
 
 def noun_for(addresses: Iterable[Address]) -> str:

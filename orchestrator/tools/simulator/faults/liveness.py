@@ -50,6 +50,7 @@ def stuck(facts: Facts, end: ShownFresh) -> Iterator[str]:
         troubled = facts.actions("release", name) or any(
             run.outcome != "succeeded" for run in facts.runs[name]
         )
+        troubled = troubled or target.get("kind") == "export"  # Its delivery can fail after a good run.
         unanswered = facts.evidence.claims.count(name) - len(facts.starts[name]) >= _UNANSWERED_MAX
         if "refresh_failed" in standing.get(name, _Told()).events and not (troubled or unanswered):
             yield f"{name} gave up, though none of its runs failed: {reason}"

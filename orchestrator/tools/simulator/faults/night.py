@@ -206,7 +206,7 @@ class _Night:
         if hasattr(thing, "tables"):
             ways += [("portal", None), ("xmla", None), ("enhanced", {"type": "calculate"})]
             ways.append(("enhanced", {"type": "full", "objects": [{"table": "Date"}]}))
-        if thing.keys.get("kind") not in ("webhook", "sql_endpoint") and not thing.busy():
+        if thing.keys.get("kind") not in ("webhook", "sql_endpoint", "export") and not thing.busy():
             thing.refresh(*self.rng.choice(ways))
 
     def _person(self) -> None:
