@@ -14,7 +14,8 @@ from orchestrator.services.mail.mailer import Mailer
 from orchestrator.services.mail.message import File, Mail
 from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.locator import Locator
-from orchestrator.services.transport.http import ReplyTooLarge, plain, segment, service_time
+from orchestrator.services.transport.error_text import plain
+from orchestrator.services.transport.http import ReplyTooLarge, segment, service_time
 from orchestrator.services.transport.values import as_object, as_text
 
 TRANSFER_SECONDS = 60.0

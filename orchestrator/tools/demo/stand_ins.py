@@ -176,7 +176,7 @@ class StandIns:
         if isinstance(spec, ExportSpec):
             # Each target has a report of its own, and no mail goes to a real server.
             self.env[_CONTAINER_SETTING] = f"{self.env['ORCHESTRATOR_GRAPH_URL']}/exports"
-            mail = {"mail": {**address.spec["mail"], "smtp": None}} if spec.mail else {}
+            mail: dict[str, Any] = {"mail": {**address.spec["mail"], "smtp": None}} if spec.mail else {}
             return {"id": self.things[name].id, "name": None} | (mail or {"blob": _CONTAINER_SETTING})
         keys = {}
         if isinstance(spec, ModelSpec) and spec.check and not behaviour.check_gives:
