@@ -16,7 +16,8 @@ from orchestrator.services import sent_parameters
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
 from orchestrator.services.transport.auth import entra
 from orchestrator.services.transport.clouds import cloud_of, service_url
-from orchestrator.services.transport.http import Api, Reply, plain, segment, service_time
+from orchestrator.services.transport.error_text import plain
+from orchestrator.services.transport.http import Api, Reply, segment, service_time
 from orchestrator.services.transport.values import as_object, listed_runs
 
 RUNS_KEPT = timedelta(days=45)  # By the service.

@@ -18,7 +18,8 @@ from orchestrator.services import sent_parameters
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
 from orchestrator.services.transport.auth import Credential, SecretName, entra, secret
 from orchestrator.services.transport.clouds import service_url
-from orchestrator.services.transport.http import RESEND_WITHIN, Api, Reply, plain
+from orchestrator.services.transport.error_text import plain
+from orchestrator.services.transport.http import RESEND_WITHIN, Api, Reply
 from orchestrator.services.transport.values import as_object, as_text, listed_runs
 
 SCOPE = "2ff814a6-3304-4ab8-85cb-cd0e6f879c1d/.default"

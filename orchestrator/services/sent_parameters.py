@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.services.transport.http import plain
+from orchestrator.services.transport.error_text import plain
 
 _SENT = "sent "  # The prefix of a parameter's name in the memo.
 

@@ -14,7 +14,8 @@ from orchestrator.core.plan.types import Address, OneOrMany
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.services.base import Accepted, Handle, Kind, Order, ServiceError, Spec, Work
 from orchestrator.services.fabric.jobs import fabric_api
-from orchestrator.services.transport.http import Api, plain, segment, service_time
+from orchestrator.services.transport.error_text import plain
+from orchestrator.services.transport.http import Api, segment, service_time
 from orchestrator.services.transport.values import as_object
 
 REPLY_SECONDS = 120.0  # Fabric may keep the request open until the sync has ended.

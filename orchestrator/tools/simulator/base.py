@@ -111,10 +111,13 @@ class Service:
         self.world = world
         self._routes: dict[str, list[tuple[re.Pattern[str], Callable[..., Response]]]] = {}
 
-    def route(self, method: str, pattern: str, handler: Callable[..., Response]) -> None:
+    def route(
+        self, method: str, pattern: str, handler: Callable[..., Response], *, first: bool = False
+    ) -> None:
         """Each `{part}` of the pattern is passed to the handler, decoded, after the request."""
         regex = re.sub(r"\\\{\w*\\\}", "([^/]+)", re.escape(pattern))
-        self._routes.setdefault(method, []).append((re.compile(regex), handler))
+        routes = self._routes.setdefault(method, [])
+        routes.insert(0 if first else len(routes), (re.compile(regex), handler))
 
     def handle(self, request: Request) -> Response:
         for pattern, handler in self._routes.get(request.method, ()):

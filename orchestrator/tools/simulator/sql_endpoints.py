@@ -7,6 +7,7 @@ from orchestrator.tools.simulator.base import API, Refusal, Request, Response, S
 from orchestrator.tools.simulator.workload import Workload
 
 WORKSPACE = "fab00000-0000-4000-8000-000000000000"
+_SYNC = "5a1e0000"  # A sync's id begins with this, which tells it from Fabric's other operations.
 
 
 class Endpoint(Workload):
@@ -22,7 +23,7 @@ class Endpoint(Workload):
         return {"kind": "sql_endpoint", "workspace": self.workspace, "id": self.id}
 
     def start(self, by: str = "scheduled", request: Any = None) -> SimRun:
-        run = self.begin(self.world.guid(), by, request)
+        run = self.begin(_SYNC + self.world.guid()[len(_SYNC) :], by, request)
         if run.outcome == "cancelled":  # Nobody can cancel a sync.
             run.outcome, run.error = "failed", "failed"
         limit = (request or {}).get("timeout", {"timeUnit": "Minutes", "value": 15})
@@ -42,8 +43,9 @@ class SqlEndpoints:
         self._endpoints: dict[str, Endpoint] = {}
         fabric.route("GET", "/v1/workspaces/{workspace}/items/{item}", self._get_item)
         fabric.route("POST", "/v1/workspaces/{workspace}/sqlEndpoints/{item}/refreshMetadata", self._start)
-        fabric.route("GET", "/v1/operations/{operation}", self._get_operation)
-        fabric.route("GET", "/v1/operations/{operation}/result", self._get_result)
+        operation = f"/v1/operations/{_SYNC}{{rest}}"
+        fabric.route("GET", operation, self._get_operation, first=True)
+        fabric.route("GET", f"{operation}/result", self._get_result, first=True)
 
     def add(
         self, name: str, *, workspace: str = WORKSPACE, id: str = "", at_once: bool = False, **script: Any
@@ -61,7 +63,7 @@ class SqlEndpoints:
 
     def _run(self, operation: str) -> SimRun:
         for endpoint in self._endpoints.values():
-            if run := endpoint.find(operation):
+            if run := endpoint.find(_SYNC + operation.removeprefix(_SYNC)):
                 return run
         raise Refusal(404, {"errorCode": "OperationNotFound", "message": "The operation was not found."})
 
