@@ -13,6 +13,7 @@ from orchestrator.cli.documents import tell
 from orchestrator.cli.output import local, table, took
 from orchestrator.cli.remote import Remote, remote_options
 from orchestrator.core.formatting import TimeFormat, counted, listing
+from orchestrator.services.kinds import made_by
 
 Reply = dict[str, Any]
 STATES = ("failed", "outdated", "paused", "waiting", "queued", "running", "fresh")  # The worst first.
@@ -21,6 +22,12 @@ _PAGE_MAX = 1000
 
 def _say(*lines: str) -> None:
     tell(lines, err=False)
+
+
+def _state(target: Reply) -> str:
+    """Only what holds data is called fresh."""
+    done = target["state"] == "fresh" and made_by(target["kind"]) == "work"
+    return "done" if done else str(target["state"])
 
 
 def _clock(reply: Reply) -> Callable[[str | None], str]:
@@ -45,9 +52,9 @@ def _show_status(reply: Reply, *, filtered: bool) -> None:
     if not targets:
         _say("No target matches." if filtered else "The plan has no targets.")
         return
-    rows = [(t["name"], t["state"], time(t["expected_at"]), t["reason"]) for t in targets]
+    rows = [(t["name"], _state(t), time(t["expected_at"]), t["reason"]) for t in targets]
     table(("Target", "State", "Expected", "Reason"), rows)
-    counts = ", ".join(f"{n} {state}" for state, n in Counter(t["state"] for t in targets).items())
+    counts = ", ".join(f"{n} {state}" for state, n in Counter(map(_state, targets)).items())
     _say("", f"{counted(len(targets), 'target')}: {counts}. Times are in {reply['timezone']}.")
     if pause := reply["pause"]:
         _say(f"Everything is paused, by {pause['by']} since {time(pause['at'])}. {pause['note']}".strip())
@@ -76,7 +83,7 @@ def _show_why(reply: Reply) -> None:
         "Quota": target["quota"] and f"{target['quota_used']} of {target['quota']} in 24 hours",
         "Time zone": reply["timezone"],
     }
-    _say(f"{target['name']}: {target['state']}", target["reason"], "")
+    _say(f"{target['name']}: {_state(target)}", target["reason"], "")
     _say(*(f"{label + ':':<17}{value}" for label, value in facts.items() if value))
     inputs = [
         (
@@ -88,7 +95,7 @@ def _show_why(reply: Reply) -> None:
         for job in reply["jobs"]
     ]
     inputs += [
-        (other["name"], other["state"], time(other["started_at"] or other["refreshed_at"]), other["reason"])
+        (other["name"], _state(other), time(other["started_at"] or other["refreshed_at"]), other["reason"])
         for other in reply["targets"]
     ]
     if inputs:
