@@ -25,6 +25,7 @@ from orchestrator.storage.base import Storage
 if TYPE_CHECKING:
     import httpx
 
+    from orchestrator.engine.backfills import Backfills
     from orchestrator.engine.forecaster import Forecaster
     from orchestrator.engine.history import History
     from orchestrator.engine.operations import Operations
@@ -96,6 +97,12 @@ class App:
         from orchestrator.engine.operations import Operations
 
         return Operations(self.ledger)
+
+    @cached_property
+    def backfills(self) -> "Backfills":
+        from orchestrator.engine.backfills import Backfills
+
+        return Backfills(self.ledger, self.services)
 
     @cached_property
     def history(self) -> "History":

@@ -27,6 +27,7 @@ COMMANDS = {
     "shadow": "inspect:shadow",
     "audit": "audit:audit",
     "refresh": "operate:refresh",
+    "backfill": "backfill:backfill",
     "cancel": "operate:cancel",
     "release": "operate:release",
     "pause": "operate:pause",

@@ -1,5 +1,6 @@
 """What people and ETL jobs may ask for. Each is logged with who asked, and when."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 
@@ -12,7 +13,7 @@ from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusiv
 from orchestrator.core.plan.names import key_of, near_miss
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.core.runs import endings, outside, throttling
+from orchestrator.core.runs import backfills, endings, outside, throttling
 from orchestrator.core.runs.lifecycle import published
 from orchestrator.core.runs.retry import attempts_spent
 from orchestrator.core.state import (
@@ -27,7 +28,7 @@ from orchestrator.core.state import (
     RunStatus,
     State,
 )
-from orchestrator.errors import ConflictError, NotFoundError
+from orchestrator.errors import ConflictError, NotFoundError, UserError
 
 
 def _unknown(what: str, name: str, known: list[str]) -> NotFoundError:
@@ -55,10 +56,20 @@ def pool_named(graph: Graph, name: str) -> str:
     return key
 
 
-def request(draft: Draft, node: Node, by: str, *, force: bool, parameters: dict[str, Scalar]) -> None:
+def check_parameters(name: str, declared: Mapping[str, Scalar], given: Mapping[str, Scalar]) -> None:
+    for unknown in given.keys() - declared.keys():
+        has = f"it has {', '.join(declared)}" if declared else "the plan gives it none"
+        raise UserError(f"`parameters.{unknown}` is not a parameter of {name!r}; {has}")
+
+
+def check_startable(node: Node) -> None:
     if node.target.shadow or node.target.deactivated:
         why = "in shadow mode" if node.target.shadow else "deactivated"
         raise ConflictError(f"{node.name!r} is {why}, so nothing is started for it; change that in the plan")
+
+
+def request(draft: Draft, node: Node, by: str, *, force: bool, parameters: dict[str, Scalar]) -> None:
+    check_startable(node)
     state = draft.target(node.key)
     wanted = Request(by=by, at=draft.now, force=force, parameters=parameters)
     if state.request:
@@ -112,6 +123,10 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> No
     run = state.active
     if run and run.status is RunStatus.LOST:
         raise ConflictError(f"the run of {state.name!r} is lost; release it instead")
+    coming = state.wanted or (verdict and verdict.due and verdict.landed_at and verdict.busy)
+    if run.backfill if run else verdict and verdict.batch and not coming:
+        backfills.cancel(draft, key, by)
+        return
     if run and run.status is not RunStatus.ADMITTED:
         draft.put("targets", key, replace(state, active=replace(run, cancel_by=by), request=None))
     elif verdict and verdict.due and verdict.landed_at:

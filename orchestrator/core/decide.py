@@ -15,7 +15,7 @@ from orchestrator.core.loads.job_runs import expected_duration
 from orchestrator.core.loads.recording import give_up_runs
 from orchestrator.core.plan.graph import TWIN, Node
 from orchestrator.core.remote import RemoteHistory, RemoteRun, RemoteStatus
-from orchestrator.core.runs import endings
+from orchestrator.core.runs import backfills, endings
 from orchestrator.core.runs.lifecycle import published, with_good
 from orchestrator.core.runs.starting import accept, claim
 from orchestrator.core.state import LastRefresh, QueueWait, Run, RunStatus
@@ -53,6 +53,8 @@ def decide(
                 with draft.step():
                     give_up_runs(draft, min(cache.with_dead_runs))
                 continue
+            if _settle_a_backfill(draft, cache):
+                continue
             # These are taken one at a time, since each can change the verdicts of the targets behind it.
             pending = _next_to_pass_or_withdraw(draft, cache)
             if queue_wait == "unknown" and _needs_queue(draft, cache, pending):
@@ -80,6 +82,14 @@ def decide(
     except DraftFullError:
         decision.unfinished = True
     return decision
+
+
+def _settle_a_backfill(draft: Draft, cache: VerdictCache) -> bool:
+    for key in sorted(cache.backfilling):
+        with draft.step():
+            if backfills.settle(draft, key, cache.verdicts[key]):
+                return True
+    return False
 
 
 def _next_to_pass_or_withdraw(draft: Draft, cache: VerdictCache) -> str | None:
@@ -130,6 +140,9 @@ def _admit(draft: Draft, cache: VerdictCache, node: Node, wait: QueueWait | None
         since=draft.now,
         ready_at=waiting_since(verdict, draft.now),
     )
+    if backfill := verdict.backfill:
+        run_id = digest(run.id, backfill.at, backfill.done, backfill.setback, backfill.deferral)
+        run = replace(run, id=run_id, backfill=backfill.id, ready_at=None)
     state = replace(verdict.state, name=node.name, active=run)
     draft.put("targets", node.key, state if assumed else replace(state, queue_wait=wait))
     if assumed:

@@ -34,7 +34,7 @@ class RunRecord:
     started_at: datetime | None = None
     ended_at: datetime | None = None
     message: str = ""
-    origin: str = "reported"  # Or marked, imported, ours, manual, outside, adopted, shadow.
+    origin: str = "reported"  # Or marked, imported, ours, manual, backfill, outside, adopted, shadow.
     day: date | None = None
     run_id: str | None = None  # The sender's or the service's.
     ready_at: datetime | None = None  # When its inputs had landed.

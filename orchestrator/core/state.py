@@ -1,11 +1,12 @@
 """The stored facts that the rules read. Field names and defaults are part of the storage format."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.formatting import listing
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.types import Address, Scalar
 from orchestrator.core.remote import Problem
@@ -229,6 +230,7 @@ class Run:
     cancel_by: str | None = None
     delivering_since: datetime | None = None  # Its file is being sent, and is never sent again.
     owners: tuple[str, ...] = ()  # The target's owners, who are alerted even if it leaves the plan.
+    backfill: str | None = None  # The id of the backfill whose next batch this is.
 
     def is_overdue(self, now: datetime) -> bool:
         return self.timeout_at is not None and self.timeout_at <= now
@@ -314,6 +316,46 @@ class QueueWait:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    """One run of a backfill: named objects, the partitions from `first` to `last`, or the day `first`."""
+
+    objects: tuple[tuple[str, str | None], ...] = ()  # (table, partition); None is the whole table.
+    first: date | None = None
+    last: date | None = None
+
+    @property
+    def label(self) -> str:
+        if self.objects:
+            return listing([f"{table}={name}" if name else table for table, name in self.objects], 5)
+        return str(self.first) if self.last in (None, self.first) else f"{self.first} to {self.last}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Backfill:
+    """Work that a person asked for beside the target's ordinary refreshes, and that stands for none."""
+
+    id: str
+    by: str
+    at: datetime
+    moved_at: datetime  # When it was asked for, or a batch last ended.
+    ref: str
+    batches: tuple[Batch, ...]
+    done: int = 0
+    status: Literal["open", "done", "failed", "cancelled"] = "open"
+    message: str = ""
+    force: bool = False
+    parameters: dict[str, Scalar] = field(default_factory=dict)
+    setback: LastFailure | None = None  # These two are of the next batch.
+    deferral: Deferral | None = None
+    told_stuck: bool = False
+
+    @property
+    def label(self) -> str:
+        end = self.batches[-1]
+        return replace(self.batches[0], last=end.last or end.first).label
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TargetState(InputState):
     active: Run | None = None
     good: LastRefresh | None = None
@@ -333,6 +375,7 @@ class TargetState(InputState):
     ours: tuple[str, ...] = ()  # The service's ids of our recent runs.
     noted: tuple[str, ...] = ()  # And of others' runs that are already in our history.
     unlisted: tuple[str, ...] = ()  # Tables of its last whole refresh that `reads` does not list.
+    backfills: tuple[Backfill, ...] = ()  # Oldest first.
 
     @property
     def wanted(self) -> Request | None:

@@ -54,9 +54,7 @@ class Operations:
             graph = cache.graph
         is_job = graph.key(name) in graph.jobs
         declared = {} if is_job else controls.target_named(graph, name).target.parameters
-        for unknown in (parameters or {}).keys() - declared.keys():
-            has = f"it has {', '.join(declared)}" if declared else "the plan gives it none"
-            raise UserError(f"`parameters.{unknown}` is not a parameter of {name!r}; {has}")
+        controls.check_parameters(name, declared, parameters or {})
 
         def request(draft: Draft, one: str) -> None:
             # Forcing those behind it would start them before the target that they wait for.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from zoneinfo import ZoneInfo
@@ -16,6 +16,7 @@ from orchestrator.core.remote import Look as Look  # The released name, for user
 if TYPE_CHECKING:
     import httpx
 
+    from orchestrator.core.state import Batch
     from orchestrator.parsing.dbt import Built
 
 
@@ -67,6 +68,13 @@ class Work:
     since: datetime | None = None  # The "data as of" of its last good refresh.
     manual: bool = False
     retry_of: str | None = None  # The service's id of our failed run, when no load has landed since.
+    batch: "Batch | None" = None  # Set when the run is one of a backfill.
+
+    def for_batch(self, batch: "Batch") -> "Work":
+        """The same run as a batch, which takes in no load and retries no ordinary run."""
+        day = batch.first or self.day
+        return replace(self, batch=batch, day=day, manual=True, changed=(), unchanged=(), retry_of=None)
+
     # By `reads`: the model's tables that need a refresh, and those that need none. Empty for a whole one.
     changed: tuple[str, ...] = ()
     unchanged: tuple[str, ...] = ()
@@ -109,6 +117,8 @@ class Handle:
 class Spec(Model):
     """A kind's own keys in a target. They stand beside the common keys, so they must not share a name."""
 
+    backfill_needs: ClassVar[str] = "`{{day}}` in one of its `parameters`"
+
     @abstractmethod
     def address(self, kind: str) -> Address:
         """The address, with `spec` set to this model's JSON form."""
@@ -119,6 +129,10 @@ class Spec(Model):
 
     def check_rules(self, rules: Any) -> None:
         """Raise ValueError if the target's common keys (`core.plan.Rules`) do not suit this kind."""
+
+    def periods(self, first: date, last: date, today: date) -> list[tuple[date, date]] | None:
+        """The first and last day of each partition that holds these dates. None if it knows of none."""
+        return None
 
     def link(self, env: Mapping[str, str]) -> str | None:
         """The page where a person sees this target's settings."""
@@ -155,6 +169,10 @@ class Kind(ABC, Generic[S]):
     @abstractmethod
     def cancel(self, spec: S, handle: Handle) -> bool:
         """Ask the service to stop the run. False if it has no way to."""
+
+    def check_parts(self, spec: S) -> None:
+        """Raise PERMANENT if a run of this target cannot name tables and partitions."""
+        raise ServiceError.permanent("Only a semantic model can refresh named tables or partitions.", "")
 
     def built(self, spec: S, run_id: str) -> "Built | None":
         """The tables of a run that has ended. None speaks for all of them."""

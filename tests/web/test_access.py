@@ -24,6 +24,8 @@ WHO_MAY = {
     "GET /api/runs": READERS | {"events"},
     "GET /api/(targets|jobs|pools|why|forecast|shadow|activity|plan|plan/revisions|openapi.json)": READERS,
     "POST /api/(refresh|cancel|release|pause|resume|mark|poison/replay|poison/drop)": OPERATORS,
+    "POST /(api/backfill|api/backfill/cancel|backfill)": OPERATORS,
+    "GET /api/backfills": READERS,
     "GET /api/poison": OPERATORS,
     "POST /api/(plan|plan/rollback|history)": ADMINS,
     "POST /api/doctor": ADMINS,

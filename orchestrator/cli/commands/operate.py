@@ -15,6 +15,7 @@ from orchestrator.cli.output import local, table
 from orchestrator.cli.remote import Remote, remote_options, user_errors
 from orchestrator.core.formatting import counted, listing
 from orchestrator.core.plan.notation import parse_duration, spell_duration
+from orchestrator.engine.backfills import read_partition
 from orchestrator.errors import UserError
 from orchestrator.parsing.files import decode
 from orchestrator.storage.base import MESSAGE_BYTES_MAX
@@ -27,7 +28,7 @@ def _done(remote: Remote, reply: Reply, *lines: str) -> None:
     remote.show(reply, lambda: tell(lines, err=False))
 
 
-def _parameters(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
+def read_parameters(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
     for text in given:
         if not text.partition("=")[0].strip() or "=" not in text:
             raise click.BadParameter(f"write it as NAME=VALUE, not {text!r}")
@@ -55,13 +56,30 @@ def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
 @click.argument("target")
 @click.option("--force", is_flag=True, help="Do not wait for its inputs. Pools still hold.")
 @click.option("--downstream", is_flag=True, help="Also everything behind it. TARGET may then be a job.")
-@click.option("--parameter", "-p", "parameters", multiple=True, metavar="NAME=VALUE", callback=_parameters)
+@click.option(
+    "--parameter", "-p", "parameters", multiple=True, metavar="NAME=VALUE", callback=read_parameters
+)
+@click.option("--table", "tables", multiple=True, metavar="TABLE", help="Only this table of a model.")
+@click.option("--partition", "partitions", multiple=True, metavar="TABLE=NAME", help="Only this partition.")
 @remote_options
 def refresh(
-    remote: Remote, target: str, force: bool, downstream: bool, parameters: dict[str, object]
+    remote: Remote,
+    target: str,
+    force: bool,
+    downstream: bool,
+    parameters: dict[str, object],
+    tables: tuple[str, ...],
+    partitions: tuple[str, ...],
 ) -> None:
     """Ask for a refresh now."""
     body = {"target": target, "force": force, "downstream": downstream, "parameters": parameters}
+    if tables or partitions:
+        named = [{"table": table, "partition": name} for table, name in map(read_partition, partitions)]
+        reply = remote.post("/api/refresh", body | {"tables": tables, "partitions": named})
+        part = reply["backfill"]
+        asked = f"Asked for {part['what']} of {part['target']}. {part['reason']}"
+        _done(remote, reply, asked, "`refreshctl backfill` shows how it goes.")
+        return
     reply = remote.post("/api/refresh", body)
     names, view = reply["requested"], reply["target"]
     lines = [f"Asked for {listing(names, 10)}." if names else f"Nothing behind {target} can be refreshed."]

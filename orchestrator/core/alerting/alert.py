@@ -24,6 +24,8 @@ class AlertEvent(StrEnum):
     DEADLINE_MISSED = "deadline_missed"
     OUTDATED = "outdated"  # A report's data is past its `stale_after`.
     CALENDAR_ENDING = "calendar_ending"
+    BACKFILL_FAILED = "backfill_failed"
+    BACKFILL_STUCK = "backfill_stuck"
     POISON = "poison"
     RECOVERED = "recovered"
     DIGEST = "digest"

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from heapq import heapify, heappop, heappush
 
 from orchestrator.core.admit.admission import Admission, admit
+from orchestrator.core.admit.backfills import with_batch
 from orchestrator.core.admit.blockers import Blockers
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.alerting.job_symptoms import JobVerdict, assess_job
@@ -33,6 +34,7 @@ class VerdictCache:
         self.job_verdicts: dict[str, JobVerdict] = {}
         self.ready: set[str] = set()  # Ready, with no run yet.
         self.to_pass_or_withdraw: set[str] = set()  # Targets that end without a run, or are no longer ready.
+        self.backfilling: set[str] = set()  # Targets with an unfinished backfill.
         self.with_dead_runs: set[str] = set()  # Jobs with an open run that is to be given up.
         self.unsaved: set[str] = set()  # Targets whose verdict holds a state that is not yet stored.
         self.symptoms: dict[str, dict[str, tuple[Symptom, ...]]] = defaultdict(dict)  # By cause, by key.
@@ -128,12 +130,13 @@ class VerdictCache:
 
     def _index(self, key: str, verdict: Verdict) -> None:
         run, stored = verdict.state.active, self.state.targets.get(key)
-        void = bool(run and run.status is RunStatus.ADMITTED and not verdict.ready)
+        void = bool(run and run.status is RunStatus.ADMITTED and not verdict.is_ready_for(run))
         unsaved = verdict.state is not stored and bool(stored or verdict.state.due_since)
         for members, belongs in (
             (self.ready, verdict.ready and not run),
             (self.to_pass_or_withdraw, void or verdict.passes),
             (self.unsaved, unsaved),
+            (self.backfilling, verdict.batch),
         ):
             (members.add if belongs else members.discard)(key)
         symptoms = verdict.symptoms
@@ -209,7 +212,7 @@ class VerdictCache:
     @property
     def admission(self) -> Admission:
         if self._admission is None:
-            self._admission = admit(self.snapshot, self.ready)
+            self._admission = with_batch(self.snapshot, admit(self.snapshot, self.ready), self.backfilling)
         return self._admission
 
     def verdict(self, key: str) -> Verdict:

@@ -8,9 +8,9 @@ from typing import Literal
 from orchestrator.core import reasons
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.alerting.target_symptoms import STOPS, blamed, itself, stuck_at, symptoms_of
-from orchestrator.core.assess import reads
+from orchestrator.core.assess import backfills, reads
 from orchestrator.core.assess.inputs import InputCheck, Inputs
-from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Status, Symptom, Verdict
+from orchestrator.core.assess.verdict import QUEUE, Cause, NextBatch, Snapshot, Status, Symptom, Verdict
 from orchestrator.core.assess.waits import timed_waits
 from orchestrator.core.loads.job_runs import known_duration, source_of, spoiler
 from orchestrator.core.plan.calendar import SECOND
@@ -308,7 +308,11 @@ class _Assessment:
             status, reason = Status.PAUSED, reasons.Deactivated(target.deactivated)
         ready = wanted and obstacle is None and pause is None
         if run:
-            status, reason = self._in_flight(run)
+            # A batch leaves its target's state as it is, unless it is lost or keeps a refresh waiting.
+            if not run.backfill or run.status is RunStatus.LOST or run.is_overdue(self.now):
+                status, reason = self._in_flight(run)
+            elif ready:
+                reason, self.root = reasons.TakingTurns(self.node.name), self.itself
             if run.timeout_at:
                 self.wakes.append(run.timeout_at)
         passes = None if run else self._passes(ready=ready)
@@ -324,7 +328,10 @@ class _Assessment:
         symptoms = chain(symptoms, self._age_symptoms(aged, root) if aged and not pause else ())
         requested = self.request and not (stopped or pause or isinstance(obstacle, reasons.AwaitingInputs))
         moving = bool(run or ready or requested) or self.inputs.moving()
+        own_work = wanted and not (stopped or isinstance(obstacle, reasons.AwaitingInputs))
+        batch = self._next_batch(pause, own_work=own_work) if self.state.backfills else None
         return Verdict(
+            batch=batch,
             status=status,
             reason=reason,
             root=root,
@@ -380,6 +387,12 @@ class _Assessment:
             if self.now < due_since + aged.limit:
                 return []
         return [Symptom(root, AlertEvent.OUTDATED, str(self.inputs.today))]
+
+    def _next_batch(self, pause: Reason | None, *, own_work: bool) -> NextBatch | None:
+        holds = filter(None, (hold_of(self.snapshot, edge.key, self.node.key) for edge in self.node.edges))
+        if held := next(holds, None):
+            self.wakes.append(held.until)
+        return backfills.next_batch(self.inputs, self.state, stop=pause or held, own_work=own_work)
 
     def _landed_at(self) -> datetime | None:
         ends = [at for at in (self.inputs.ended_at(), self.scheduled_at) if at]

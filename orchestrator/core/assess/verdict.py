@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.reasons import Reason
-from orchestrator.core.state import Basis, State, TargetState
+from orchestrator.core.state import Backfill, Basis, Run, State, TargetState
 
 
 class Status(StrEnum):
@@ -43,6 +43,15 @@ class Symptom(NamedTuple):
     occasion: str = ""  # The same event alerts again on another occasion.
 
 
+class NextBatch(NamedTuple):
+    """How the backfill that is first in a target's line stands."""
+
+    backfill: Backfill
+    ready: bool = False  # Only pools and other targets can still delay its next batch.
+    wait: Reason | None = None
+    unsound: str | None = None  # As in `Basis`.
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
     status: Status
@@ -65,6 +74,16 @@ class Verdict:
     deadline_at: datetime | None
     wake_at: datetime  # The verdict holds until then, unless the state changes.
     symptoms: tuple[Symptom, ...] = ()
+    batch: NextBatch | None = None
+
+    @property
+    def backfill(self) -> Backfill | None:
+        """The backfill that a run started now would serve. The target itself is then not `ready`."""
+        return self.batch.backfill if self.batch and self.batch.ready else None
+
+    def is_ready_for(self, run: Run) -> bool:
+        """Whether an admitted run is still the one to start."""
+        return bool(self.backfill and self.backfill.id == run.backfill) if run.backfill else self.ready
 
 
 @dataclass(frozen=True, slots=True)

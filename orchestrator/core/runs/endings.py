@@ -15,7 +15,7 @@ from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
-from orchestrator.core.runs import retry, throttling
+from orchestrator.core.runs import backfills, retry, throttling
 from orchestrator.core.runs.lifecycle import cleared, published, record_of, remember, with_good, with_job_run
 from orchestrator.core.state import Deferral, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
@@ -75,6 +75,9 @@ def succeed(
     """End the run as a success. Without `remote`, there was no work to do and no data was read."""
     state, run = _active(draft, key)
     ended_at = _end_time(draft, run, remote)
+    if run.backfill:
+        backfills.succeed(draft, key, ended_at, ran=remote is not None, message=message)
+        return
     node = draft.graph.nodes.get(key)
     spoiled_by = run.basis.unsound
     if remote and not (spoiled_by or run.delivering_since):  # A delivered file cannot be taken back.
@@ -131,6 +134,9 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     spent, maybe_sent = None, run.delivering_since is not None
     if maybe_sent:
         problem = replace(problem, fault=Fault.PERMANENT)
+    if run.backfill:
+        backfills.fail(draft, key, problem, remote, _end_time(draft, run, remote))
+        return
     if retry.is_free(problem) and not run.cancel_by:
         began = remote is not None or run.status in (RunStatus.RUNNING, RunStatus.LOST)
         deferral = retry.deferral(state, throttling.obeyed(problem), draft.now, ran=began)

@@ -99,6 +99,7 @@ def with_good(state: TargetState, good: LastRefresh) -> TargetState:
 
 def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str) -> RunRecord:
     pools = draft.graph.pools
+    origin = "backfill" if run.backfill else "manual" if run.request else run.origin
     return RunRecord(
         id=record_id(run.since, run.id),
         name=state.name,
@@ -106,7 +107,7 @@ def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str)
         type="target",
         status=status,
         started_at=run.since,
-        origin="shadow" if key.startswith(TWIN) else "manual" if run.request else run.origin,
+        origin="shadow" if key.startswith(TWIN) else origin,
         day=run.basis.day,
         run_id=run.remote_id,
         ready_at=run.ready_at,

@@ -12,6 +12,9 @@ def parameters_for(target: Target, verdict: Verdict) -> dict[str, Scalar] | Prob
     """Only what the target declares is sent; a request may override those."""
     request, basis = verdict.state.wanted, verdict.basis
     day = basis.day if request else basis.late_day or basis.day
+    given = request.parameters if request else {}
+    if backfill := verdict.backfill:
+        day, given = backfill.batches[backfill.done].first or verdict.today, backfill.parameters
     known: dict[str, Scalar] = {**basis.parameters, "day": day.isoformat()}
 
     def filled(value: Scalar) -> Scalar:
@@ -21,7 +24,6 @@ def parameters_for(target: Target, verdict: Verdict) -> dict[str, Scalar] | Prob
             return known[whole[1]]
         return PLACEHOLDER.sub(lambda match: str(known[match[1]]), value)
 
-    given = request.parameters if request else {}
     try:
         own = {
             name: given[name] if name in given else filled(value) for name, value in target.parameters.items()

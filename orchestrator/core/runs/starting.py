@@ -13,7 +13,7 @@ from orchestrator.core.runs import endings
 from orchestrator.core.runs.lifecycle import moved, record_of, remember, with_job_run
 from orchestrator.core.runs.parameters import parameters_for
 from orchestrator.core.runs.retry import quota_used
-from orchestrator.core.state import Run, RunStatus, TargetState
+from orchestrator.core.state import Request, Run, RunStatus, TargetState
 
 # A worker sends its start within this time of its claim, or not at all.
 SEND_WITHIN = timedelta(seconds=30)
@@ -47,7 +47,10 @@ def claim(draft: Draft, key: str, verdict: Verdict, history: RemoteHistory, memo
         memo=memo,
         owners=node.target.owners,
     )
-    draft.put("targets", key, replace(state, active=run, request=None))
+    if batch := verdict.batch if run.backfill else None:
+        request = Request(by=batch.backfill.by, at=batch.backfill.at)
+        run = replace(run, request=request, basis=replace(run.basis, unsound=batch.unsound))
+    draft.put("targets", key, replace(state, active=run, request=state.request if batch else None))
     return run
 
 
@@ -58,12 +61,9 @@ def accept(draft: Draft, key: str, remote_id: str | None, *, found: bool = False
     assert run is not None
     if not run.accepted:
         used = (*quota_used(state, draft.now), run.since) if state.daily_quota else ()
-        state = with_job_run(
-            replace(state, started_at=run.since, overtaken_at=None, quota_times=used),
-            run,
-            JobStatus.STARTED,
-            None,
-        )
+        if not run.backfill:  # A batch puts off no `min_interval`, and is not the target's turn.
+            state = replace(state, started_at=run.since, overtaken_at=None)
+        state = with_job_run(replace(state, quota_times=used), run, JobStatus.STARTED, None)
     run = replace(run, accepted=True)
     if remote_id:
         run = replace(moved(run, RunStatus.RUNNING), remote_id=remote_id, before=(), missing_since=None)

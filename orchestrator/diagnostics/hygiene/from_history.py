@@ -76,7 +76,12 @@ def from_runs(graph: Graph, records: Iterable[RunRecord], fmt: TimeFormat) -> It
     """`records` come newest first."""
     runs: dict[str, list[RunRecord]] = defaultdict(list)
     for record in records:
-        if record.type == "target" and record.origin != "shadow" and record.started_at and record.ended_at:
+        if (
+            record.type == "target"
+            and record.origin not in ("shadow", "backfill")
+            and record.started_at
+            and record.ended_at
+        ):
             runs[record.key or key_of(record.name)].append(record)
     for node in graph.targets():
         for check in (_failing, _during_load, _slower):

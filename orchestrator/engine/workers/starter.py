@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from orchestrator.core.admit.admission import may_start
+from orchestrator.core.admit.backfills import yields_to
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.readiness import saw_the_same
 from orchestrator.core.assess.reads import fed_by
@@ -126,7 +127,8 @@ class Starter:
         run = verdict.state.active
         if run is None or run.id != run_id:
             return _Claim.NOTHING_TO_SEND
-        if not verdict.ready or not may_start(cache.snapshot, now.node):
+        yields = run.backfill and yields_to(cache.snapshot, now.node)
+        if yields or not verdict.is_ready_for(run) or not may_start(cache.snapshot, now.node):
             endings.withdraw(draft, key)
             return _Claim.NOTHING_TO_SEND
         memo = order.memo if isinstance(order, Order) else {}
@@ -139,7 +141,8 @@ class Starter:
 
     def _prepare(self, admitted: _Admitted, run_id: str) -> Order | NothingToDo | Problem:
         target, state = admitted.node.target, admitted.verdict.state
-        loads = self._loads(admitted) if target.address.reads_loads else ()
+        backfill = admitted.verdict.backfill
+        loads = self._loads(admitted) if target.address.reads_loads and not backfill else ()
         setback = state.setback
         parameters = parameters_for(target, admitted.verdict)
         if isinstance(parameters, Problem):
@@ -166,6 +169,8 @@ class Starter:
                 if setback and not (setback.final or admitted.verdict.new_load)
                 else None,
             )
+            if backfill:
+                work = work.for_batch(backfill.batches[backfill.done])
             service = self._services.at(target.address)
             return service.kind.prepare(service.spec, work)
 

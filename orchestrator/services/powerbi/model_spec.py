@@ -13,6 +13,7 @@ from orchestrator.services.base import Work
 from orchestrator.services.powerbi.data_check import Check
 from orchestrator.services.powerbi.locator import Located
 from orchestrator.services.powerbi.partitions import ChangeRules
+from orchestrator.services.powerbi.partitions.backfill import periods
 from orchestrator.services.powerbi.placeholders import fill
 from orchestrator.services.transport.values import bad_parameter
 
@@ -52,6 +53,11 @@ SomeNames = Annotated[tuple[Name, ...], OneOrMany, Field(min_length=1)]  # Empty
 
 class ModelSpec(Located):
     item_kind = "semantic_model"
+
+    backfill_needs = (
+        "its partitioned tables in `changes.tables` and its refresh policy in `changes.policy`, or "
+        "`{{day}}` in one of its `parameters`. Without those, name partitions with `refresh --partition`"
+    )
 
     refresh: Literal["auto", "standard", "enhanced"] = Field(
         "auto", description="`auto` is enhanced on dedicated capacity and standard on shared."
@@ -116,6 +122,11 @@ class ModelSpec(Located):
         if self.changes:
             self.changes.check_rules(rules)
 
+    def periods(self, first: date, last: date, today: date) -> list[tuple[date, date]] | None:
+        if not (self.changes and self.changes.policy):
+            return None
+        return [(one.start, one.end - timedelta(days=1)) for one in periods(self.changes, first, last, today)]
+
     @property
     def enhanced_keys(self) -> list[str]:
         return [key for key in _ENHANCED_KEYS if getattr(self, key) not in (None, "full", "transactional")]
@@ -156,11 +167,12 @@ class ModelSpec(Located):
             body["objects"] = [
                 {"table": table} | ({"partition": name} if name else {}) for table, name in objects
             ]
-        if self.apply_refresh_policy or not self.applies_policy:
-            body["applyRefreshPolicy"] = self.applies_policy
+        applies_policy = self.applies_policy and not any(name for _, name in objects)
+        if self.apply_refresh_policy or not applies_policy:
+            body["applyRefreshPolicy"] = applies_policy
         if self.max_parallelism:
             body["maxParallelism"] = self.max_parallelism
-        if self.effective_date:
+        if self.effective_date and applies_policy:
             try:
                 body["effectiveDate"] = _moment(fill(self.effective_date, work.parameters))
             except ValueError as error:

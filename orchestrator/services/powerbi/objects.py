@@ -3,11 +3,23 @@
 from dataclasses import replace
 
 from orchestrator.core.plan.names import key_of
-from orchestrator.services.base import Context, NothingToDo, Work
+from orchestrator.services.base import Context, NothingToDo, ServiceError, Work
 from orchestrator.services.powerbi.model_spec import ModelSpec
 from orchestrator.services.powerbi.partitions import Selection, choose
+from orchestrator.services.powerbi.partitions.backfill import periods
 
 _UNCHANGED = NothingToDo("no table that it reads has changed")
+
+
+def of_batch(spec: ModelSpec, work: Work, context: Context) -> Selection | None:
+    """What a batch names. Dates are mapped as it starts, since partitions merge while a backfill waits."""
+    batch, rules = work.batch, spec.changes
+    if batch is None or batch.first is None or batch.last is None:
+        return Selection(batch.objects) if batch and batch.objects else None
+    if not (rules and rules.policy):
+        raise ServiceError.permanent("The plan has no `changes.policy` to map the dates with.", "")
+    found = periods(rules, batch.first, batch.last, context.clock().astimezone(work.zone).date())
+    return Selection(tuple((table, period.name) for table in rules.tables for period in found))
 
 
 def select(spec: ModelSpec, work: Work, context: Context, *, enhanced: bool) -> Selection | NothingToDo:

@@ -14,7 +14,7 @@ from orchestrator.services.powerbi.catalog import PowerBIItem
 from orchestrator.services.powerbi.errors import NOT_DEDICATED, NOT_DEDICATED_ADVICE, for_capacity
 from orchestrator.services.powerbi.locator import SHARED_DAILY_QUOTA, Locator
 from orchestrator.services.powerbi.model_spec import ModelSpec, Objects
-from orchestrator.services.powerbi.objects import select
+from orchestrator.services.powerbi.objects import of_batch, select
 from orchestrator.services.powerbi.runs import (
     ENHANCED_TYPES,
     Row,
@@ -56,15 +56,19 @@ class SemanticModel(Kind[ModelSpec]):
 
     def prepare(self, spec: ModelSpec, work: Work) -> Order | NothingToDo:
         model = self._locator.item(spec)
-        enhanced = self._use_enhanced(spec, model)
-        chosen = select(spec, work, self.context, enhanced=enhanced)
+        if part := of_batch(spec, work, self.context):
+            self.check_parts(spec)
+        enhanced = bool(part) or self._use_enhanced(spec, model)
+        chosen = part or select(spec, work, self.context, enhanced=enhanced)
         if isinstance(chosen, NothingToDo):
             return chosen
         memo = self._locator.memo_with_capacity(model) | {"enhanced": enhanced}
         if chosen.objects:
             memo["objects"] = _digest(chosen.objects)
             memo["tables"] = _digest([(table, None) for table, _ in chosen.objects])
-        if spec.check:
+        if part:
+            memo["part"] = True
+        elif spec.check:
             memo |= spec.check.memo(
                 work.parameters, [name for _, name in chosen.objects if name], chosen.rows
             )
@@ -73,12 +77,22 @@ class SemanticModel(Kind[ModelSpec]):
         self._api.sign_in()
         return Order((model, body), memo)
 
+    def check_parts(self, spec: ModelSpec) -> None:
+        if spec.refresh == "standard":
+            message = "A standard refresh cannot name tables or partitions; drop `refresh: standard`."
+            raise ServiceError.permanent(message, "")
+        if self._locator.dedicated(self._locator.item(spec).workspace_id) is False:
+            message = "The workspace is on shared capacity (Pro), which refreshes only whole models."
+            advice = "Refresh all of it, or move the workspace to Premium, PPU or Fabric capacity."
+            raise ServiceError.permanent(message, NOT_DEDICATED, advice)
+
     def start(self, spec: ModelSpec, order: Order) -> Accepted:
         model, body = order.request
         try:
             reply = self._api.request("POST", f"{model.path}/refreshes", json=body, start=True)
         except ServiceError as error:
-            if error.problem.code == NOT_DEDICATED and order.memo["enhanced"] and not spec.needs_enhanced:
+            may_be_standard = not (spec.needs_enhanced or order.memo.get("part"))
+            if error.problem.code == NOT_DEDICATED and order.memo["enhanced"] and may_be_standard:
                 self._locator.found_shared(model.workspace_id)
                 message = "The workspace has left dedicated capacity; the next try is a standard refresh."
                 raise ServiceError(Problem(Fault.UNAVAILABLE, message, NOT_DEDICATED)) from None
@@ -143,7 +157,9 @@ class SemanticModel(Kind[ModelSpec]):
         # We sync only our own refreshes: someone else may be holding theirs back on purpose.
         if not handle.memo and self._may_scale_out(model) and replicas.lagging(self._api, model) is not None:
             return replicas.NOT_SYNCED
-        return spec.check.run(self._api, model, handle.memo) if spec.check else None
+        # The check is of the whole model's data, which a refresh of a part does not answer for.
+        check = None if handle.memo.get("part") else spec.check
+        return check.run(self._api, model, handle.memo) if check else None
 
     def _covers(self, model: PowerBIItem, handle: Handle, details: Row) -> bool:
         """Whether a run that we only found may have done the tables that we asked for.

@@ -1,6 +1,6 @@
 """The JSON routes. Importing each module adds its routes to the blueprint."""
 
-from orchestrator.web.api import diagnostics, events, openapi, operations, plans, reports
+from orchestrator.web.api import backfills, diagnostics, events, openapi, operations, plans, reports
 from orchestrator.web.api.routing import blueprint
 
-__all__ = ["blueprint", "diagnostics", "events", "openapi", "operations", "plans", "reports"]
+__all__ = ["backfills", "blueprint", "diagnostics", "events", "openapi", "operations", "plans", "reports"]

@@ -11,6 +11,7 @@ from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.names import Name
 from orchestrator.core.plan.notation import Duration
 from orchestrator.core.plan.types import Scalar
+from orchestrator.engine.backfills import BackfillView
 from orchestrator.engine.operations import HOLD_DEFAULT, HoldStatus
 from orchestrator.engine.poison import PoisonMessage
 from orchestrator.engine.views import TargetView
@@ -30,6 +31,16 @@ def _scalar(value: object) -> object:
     return value
 
 
+Parameters = Annotated[
+    dict[Name, Annotated[Scalar, BeforeValidator(_scalar)]], Field(max_length=PARAMETERS_MAX)
+]
+
+
+class PartitionBody(Body):
+    table: Name
+    partition: Name
+
+
 class TargetBody(Body):
     target: Name
 
@@ -38,7 +49,19 @@ class RefreshBody(Body):
     target: Name = Field(description="A target, or with `downstream` a job.")
     force: bool = Field(False, description="Do not wait for its inputs. Pools still hold.")
     downstream: bool = Field(False, description="Also refresh everything behind it, in order.")
-    parameters: dict[Name, Annotated[Scalar, BeforeValidator(_scalar)]] = Field({}, max_length=PARAMETERS_MAX)
+    parameters: Parameters = {}
+    tables: list[Name] = Field([], description="Refresh only these tables, and `partitions`.")
+    partitions: list[PartitionBody] = []
+
+    @model_validator(mode="after")
+    def _part_alone(self) -> Self:
+        if (self.tables or self.partitions) and (self.downstream or self.parameters):
+            raise ValueError("tables and partitions go with neither `downstream` nor `parameters`")
+        if self.model_fields_set & {"tables", "partitions"} and not (self.tables or self.partitions):
+            raise ValueError(
+                "`tables` and `partitions` are empty; leave them out to refresh the whole target"
+            )
+        return self
 
 
 class ResumeBody(Body):
@@ -94,6 +117,7 @@ class Requested:
     requested: list[str]
     by: str
     target: TargetView | None  # As it stands after the request. None for a job.
+    backfill: BackfillView | None = None  # Set when tables or partitions were named.
 
 
 @dataclass(frozen=True)
@@ -116,6 +140,12 @@ def refresh(body: RefreshBody) -> Requested:
     """Ask for a refresh. It keeps to pools, and waits for inputs unless forced."""
     app, by = engine(), caller().name
     check_targets(*app.operations.branch(body.target, downstream=body.downstream))
+    if body.tables or body.partitions:
+        partitions = [(one.table, one.partition) for one in body.partitions]
+        part = app.backfills.refresh_part(
+            body.target, by=by, tables=body.tables, partitions=partitions, force=body.force
+        )
+        return Requested([part.target], by, app.views.target(body.target), part)
     names = app.operations.refresh(
         body.target, by=by, force=body.force, downstream=body.downstream, parameters=body.parameters
     )

@@ -1,6 +1,17 @@
 """The board: pages for the people who read reports and run the plan. Importing a module adds its routes."""
 
-from orchestrator.web.board import actions, details, export, hygiene, logs, manage, revisions, timeline, today  # noqa: F401
+from orchestrator.web.board import (  # noqa: F401
+    actions,
+    backfills,
+    details,
+    export,
+    hygiene,
+    logs,
+    manage,
+    revisions,
+    timeline,
+    today,
+)
 from orchestrator.web.board.page import blueprint
 
 __all__ = ["blueprint"]

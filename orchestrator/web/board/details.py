@@ -54,6 +54,7 @@ def target() -> Response:
         late=is_late(view),
         settings=settings_link(node),
         may_act=may_operate(node.target.address),
+        backfills=app.backfills.progress(name),
         cancellable=view.cancellable,
         releasable=run and run.is_releasable(overview.now),
         has_dependants=bool(overview.graph.downstream(node.key)),

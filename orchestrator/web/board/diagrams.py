@@ -103,6 +103,6 @@ def trend_of(records: Sequence[RunRecord]) -> Trend | None:
         (run, run.ended_at - run.started_at)
         for run in records
         if run.started_at and run.ended_at and run.ended_at > run.started_at
-        if run.origin != "shadow" and run.status in ("succeeded", "failed")
+        if run.origin not in ("shadow", "backfill") and run.status in ("succeeded", "failed")
     ][:TREND_RUNS]
     return Trend(max(took for _, took in runs), runs[::-1]) if len(runs) > 1 else None

@@ -31,6 +31,7 @@ _NOTICES = {
     "resume": "Resumed.",
     "release": "Released.",
     "mark": "Marked as succeeded.",
+    "backfill": "The backfill is in line.",
     "unhold": "The hold is lifted.",
     "saved": "Saved.",
     "removed": "Removed. You can restore it below.",

@@ -118,7 +118,11 @@ def chain_of(bars: list[Bar], graph: Graph) -> list[ChainStep]:
     """Walk back from the report that was last to become fresh, each time to what let a run start."""
     first_good: dict[str, Bar] = {}
     for bar in bars:
-        if bar.record.type == "target" and bar.status == "succeeded" and bar.record.origin != "outside":
+        if (
+            bar.record.type == "target"
+            and bar.status == "succeeded"
+            and bar.record.origin not in ("outside", "backfill")
+        ):
             first_good.setdefault(bar.key, bar)
     last = max(first_good.values(), key=lambda bar: bar.end, default=None)
     steps: list[ChainStep] = []

@@ -1,0 +1,34 @@
+"""The forms on a target's page that refresh a range of dates, or some tables and partitions."""
+
+from flask import request
+from werkzeug.wrappers import Response
+
+from orchestrator.engine.backfills import read_date, read_partition
+from orchestrator.errors import UserError
+from orchestrator.web.access import caller, check_targets, engine, needs
+from orchestrator.web.board.page import blueprint, came_from, done, number
+from orchestrator.web.callers import Right
+
+
+def _lines(field: str) -> list[str]:
+    return [line for line in request.form.get(field, "").splitlines() if line.strip()]
+
+
+@blueprint.post("/backfill")
+@needs(Right.OPERATE)
+def backfill() -> Response:
+    form, backfills, by = request.form, engine().backfills, caller().name
+    name, action = form.get("name", ""), form.get("action", "")
+    check_targets(name)
+    match action:
+        case "backfill":
+            first, last = read_date("from", form.get("from", "")), read_date("to", form.get("to", ""))
+            backfills.start(name, first, last, by=by, batch=number("batch", 1))
+        case "refresh":
+            partitions = [read_partition(line) for line in _lines("partitions")]
+            backfills.refresh_part(name, by=by, tables=_lines("tables"), partitions=partitions)
+        case "cancel":
+            backfills.cancel(name, by=by)
+        case _:
+            raise UserError(f"{action[:40]!r} is not something that can be done with a backfill")
+    return done(action, came_from())
