@@ -23,6 +23,20 @@ def record_id(at: datetime, *parts: object) -> str:
     return f"{countdown(at)}.{digest(*parts)}"
 
 
+CauseType = Literal["job", "target", "pool", "service", "queue"]
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """A stretch of time in which one cause kept a run from starting."""
+
+    code: str  # A `reason_code`, or failed_try, spoiled_try, outside_run, or a time setting's name.
+    type: CauseType
+    name: str
+    since: datetime
+    until: datetime
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunRecord:
     """A run. A later record with the same id replaces it."""
@@ -44,6 +58,21 @@ class RunRecord:
     by: str | None = None
     traceparent: str | None = None
     key: str | None = None  # What it is filed under, where a rename has made that differ from its name.
+    waits: tuple[Wait, ...] | None = None  # Oldest first, earlier tries included. None if not recorded.
+    deadline: datetime | None = None  # None once an earlier run has made the target fresh for its day.
+
+    @property
+    def is_good(self) -> bool:
+        """Whether the run made its target fresh."""
+        counts = self.type == "target" and self.origin not in ("outside", "shadow") and not self.spoiled_by
+        return counts and self.status in ("succeeded", "skipped")
+
+    @property
+    def lateness(self) -> timedelta | None:
+        """How long after its deadline a good run ended. Zero if it was on time."""
+        if not (self.deadline and self.ended_at and self.is_good):
+            return None
+        return max(timedelta(), self.ended_at - self.deadline)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,156 @@
+"""Why a run was late: its recorded waits, followed through the runs upstream."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from orchestrator.core.history import CauseType, RunRecord, Wait
+from orchestrator.core.plan.names import key_of
+
+INPUTS = "awaiting_inputs"
+RUNNING = "running"  # The time that a refresh itself took.
+UNRECORDED = "unrecorded"
+_WORDS = {
+    INPUTS: "{} was late",
+    RUNNING: "The refresh of {}",
+    UNRECORDED: "Not recorded",
+    "failed_try": "A failed try of {}",
+    "spoiled_try": "A spoiled try of {}",
+    "outside_run": "Someone else's refresh of {}",
+    "cooling_down": "The cooldown of {}",
+    "gave_up": "{} had failed for good",
+    "cancelled": "{} had been cancelled",
+    "spoiled_twice": "{} had been spoiled twice",
+    "paused": "A pause of {}",
+    "deactivated": "{} was deactivated",
+    "shadowed": "{} was in shadow mode",
+    "held": "A hold by {}",
+    "scheduled": "The schedule of {}",
+    "quota_spent": "The daily quota of {}",
+    "deferred": "The service put off {}",
+    "throttled": "Throttling by {}",
+    "pool_full": "No place in {}",
+    "taking_turns": "Other work on {}",
+    "pool_loading": "{} kept a pool closed",
+    "pool_tripped": "Failures that paused {}",
+    "starting": "The hand-over to a worker",
+    "awaiting_events": "Events still in the queue",
+}
+
+
+class Delay(NamedTuple):
+    """A kind of wait, and what it was for."""
+
+    code: str
+    type: CauseType
+    name: str
+
+    @property
+    def text(self) -> str:
+        name = f"pool {self.name}" if self.type == "pool" and self.code != "taking_turns" else self.name
+        return _WORDS.get(self.code, f"The {self.code} setting of {{}}").format(name)
+
+
+@dataclass(frozen=True, slots=True)
+class Lateness:
+    root: Delay
+    minutes: dict[Delay, float]  # Largest first. They add up to the run's lateness.
+
+
+class RunIndex:
+    """Runs by name, to find the run upstream that ended a wait."""
+
+    def __init__(self, records: Iterable[RunRecord]) -> None:
+        self._ended: dict[str, list[RunRecord]] = defaultdict(list)
+        for record in sorted((one for one in records if one.ended_at), key=_end):
+            if record.origin not in ("outside", "shadow"):
+                for key in {key_of(record.name), record.key or key_of(record.name)}:
+                    self._ended[key].append(record)
+
+    def during(self, wait: Wait) -> list[RunRecord]:
+        """The runs of a wait's cause that ended within it, oldest first."""
+        runs = self._ended.get(key_of(wait.name), [])
+        return runs[bisect_right(runs, wait.since, key=_end) : bisect_right(runs, wait.until, key=_end)]
+
+
+def _end(record: RunRecord) -> datetime:
+    assert record.ended_at is not None
+    return record.ended_at
+
+
+def why_late(record: RunRecord, runs: RunIndex) -> Lateness | None:
+    """A late run's root cause, and its minutes of lateness by cause. None for a run that was not late.
+
+    Each minute past the deadline goes to what held the run, or the run upstream, in that minute. The root is
+    the longest wait from the last job's load on. That load counts only for the time that it took past the
+    deadline, and a refresh's own time counts like a wait.
+    """
+    if not (record.lateness and record.deadline):
+        return None
+    path = list(_path(record, runs))
+    minutes = _minutes(path, record.deadline)
+    missing = record.lateness / timedelta(minutes=1) - sum(minutes.values())
+    if missing > 1e-6:
+        minutes[Delay(UNRECORDED, "target", record.name)] += missing
+    ranked = dict(sorted(minutes.items(), key=lambda pair: -pair[1]))
+    if record.waits is None:
+        return Lateness(Delay(UNRECORDED, "target", record.name), ranked)
+    return Lateness(_root(path, record.deadline, record.lateness, ranked), ranked)
+
+
+def _root(path: list[Wait], deadline: datetime, late: timedelta, past: dict[Delay, float]) -> Delay:
+    waited = _minutes([wait for wait in path if wait.code not in (INPUTS, RUNNING, "scheduled")], None)
+    loads = {delay: minutes for delay, minutes in past.items() if delay.code != RUNNING}
+    suspects = loads | waited
+    longest = max(suspects, key=suspects.__getitem__, default=None)
+    if longest and longest.code in (INPUTS, "scheduled"):
+        return longest
+    # With no wait to blame, either the work was longer than the time left, or the load left too little.
+    if longest and suspects[longest] >= min(late / timedelta(minutes=1), _longest_run(path)[1]):
+        return longest
+    load = next((wait for wait in path if wait.code in (INPUTS, "scheduled")), None)
+    run, minutes = _longest_run(path)
+    if load and load.until >= deadline:
+        return Delay(load.code, load.type, load.name)
+    return run if minutes or not longest else longest
+
+
+def _longest_run(path: list[Wait]) -> tuple[Delay, float]:
+    runs = _minutes([wait for wait in path if wait.code == RUNNING], None)
+    return max(runs.items(), key=lambda pair: pair[1])
+
+
+def _minutes(path: list[Wait], since: datetime | None) -> dict[Delay, float]:
+    minutes: dict[Delay, float] = defaultdict(float)
+    for wait in path:
+        lasted = wait.until - max(wait.since, since or wait.since)
+        if since is None or lasted > timedelta():
+            minutes[Delay(wait.code, wait.type, wait.name)] += lasted / timedelta(minutes=1)
+    return minutes
+
+
+def _path(record: RunRecord, runs: RunIndex) -> Iterator[Wait]:
+    """All that led up to the run's end, newest first, with each wait for a target replaced by its run."""
+    todo, seen = _stretches(record), {record.id}
+    while todo:
+        wait = todo.pop()
+        found = runs.during(wait) if (wait.code, wait.type) == (INPUTS, "target") else []
+        if not found or found[-1].id in seen:
+            yield wait
+            continue
+        seen.add(found[-1].id)
+        inner = _stretches(found[-1])
+        inner[-1] = Wait(RUNNING, "target", inner[-1].name, inner[-1].since, wait.until)
+        todo += [
+            Wait(one.code, one.type, one.name, max(one.since, wait.since), one.until)
+            for one in inner
+            if one.until > wait.since
+        ]
+
+
+def _stretches(record: RunRecord) -> list[Wait]:
+    run = Wait(RUNNING, "target", record.name, record.started_at or _end(record), _end(record))
+    return [*(record.waits or ()), run]
