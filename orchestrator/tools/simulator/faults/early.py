@@ -1,7 +1,7 @@
 """Check that no target started before its inputs were ready."""
 
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh, Start
 from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, members, strict
@@ -30,7 +30,7 @@ def why_early(facts: Facts, start: Start) -> Iterator[str]:
             one.step < step and one.run.running(start.at) for one in facts.starts.get(other, ())
         ):
             yield f"{other} was running"
-    today = min(facts.day(start.at - facts.slack, one["name"]) for one in inputs(target) or [{"name": ""}])
+    today = facts.today(target, name, start.at - facts.slack)
     days = [today, *([today - DAY] if _was_owed(facts, start, today - DAY) else [])]
     if not requests:
         yield from _passed_the_queue(facts, start, days[-1])
@@ -99,18 +99,25 @@ def _was_owed(facts: Facts, start: Start, day: date) -> bool:
     upstream = ancestors(start.plan, start.run.name)
     if any(load.for_day == day for job in upstream for load, _ in facts.known(job, start.step)):
         return True  # That day's load came late.
-    ended = facts.time_on(day + DAY, facts.day_starts().isoformat())
-    plan = next((plan for _, at, plan in reversed(facts.evidence.plans) if at < ended), None)
-    target = plan["targets"].get(start.run.name) if plan else None
-    if target is None:
-        return False
+    read = inputs(start.plan["targets"][start.run.name]) or [{"name": start.run.name}]
+    ended = max(facts.opening(day + DAY, one["name"]) for one in read)
+    plans = [(at, plan["targets"].get(start.run.name)) for _, at, plan in facts.evidence.plans if at < ended]
+    # An input that is added later that day does not undo what was already owed.
+    untils = [*(at for at, _ in plans[1:]), ended + _HEARD_WITHIN]
+    return any(
+        target and _had_loaded(facts, start, target, day, until)
+        for (_, target), until in zip(plans, untils, strict=False)
+    )
+
+
+def _had_loaded(facts: Facts, start: Start, target: Document, day: date, until: datetime) -> bool:
     if any(member["name"] in start.plan["targets"] for member in inputs(target)):
         return True  # It may follow a refresh that was itself owed.
     return all(
         any(
             load.end_known is not None
-            and max(load.ended_at, facts.evidence.plans[0][1]) < ended + _HEARD_WITHIN + facts.slack
-            and facts.recent_enough(start.plan, entry, load, day, ended - DAY)
+            and max(load.ended_at, facts.evidence.plans[0][1]) < until + facts.slack
+            and facts.recent_enough(start.plan, entry, load, day, until - DAY)
             for load in facts.loads[entry["name"]]
         )
         for entry in target["after"]
@@ -119,7 +126,8 @@ def _was_owed(facts: Facts, start: Start, day: date) -> bool:
 
 
 def _met(facts: Facts, start: Start, entry: Document, day: date) -> bool:
-    if "optional" in entry and start.at + facts.slack >= facts.time_on(day, entry["optional"]):
+    cut_off = entry.get("optional")
+    if cut_off and start.at + facts.slack >= facts.time_on(day, cut_off, start.run.name):
         return True
     return any(_member_met(facts, start, member, day) for member in members(entry))
 

@@ -1,7 +1,7 @@
 """The checker's own reading of a plan and of what had been reported. It shares no code with the rules."""
 
 from collections import defaultdict
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from zoneinfo import ZoneInfo
 
 from orchestrator.tools.simulator.base import SimRun
@@ -57,7 +57,10 @@ class Facts:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence = with_table_inputs(evidence)
         self.zone = ZoneInfo(evidence.plans[0][2]["timezone"])
+        self.days = times.Days(evidence.plans[0][2])
         self.slack = evidence.slack
+        self._day_zones: dict[str, ZoneInfo] = {}
+        self._expected: dict[tuple[str, date], bool] = {}
         self.flaws: dict[tuple[SimRun, int, datetime, bool], str | None] = {}  # The checker's cache.
         self._pools: dict[int, dict[str, set[str]]] = {}  # By the plan's id.
         self.loads: dict[str, list[SimLoad]] = defaultdict(list)
@@ -84,12 +87,56 @@ class Facts:
         of_plan: str = self.evidence.plans[0][2].get("day_starts", "23:00")
         return time.fromisoformat(self.job(job).get("day_starts", of_plan))
 
-    def day(self, at: datetime, job: str = "") -> date:
-        """The business day: the plan's, or that of a job which has its own."""
-        return times.day_of(at, self.day_starts(job), self.zone)
+    def _target(self, name: str) -> Document:
+        """No edit changes a zone, so the first plan that has the target will do."""
+        return next(
+            (plan["targets"][name] for *_, plan in self.evidence.plans if name in plan["targets"]), {}
+        )
 
-    def time_on(self, day: date, clock: str) -> datetime:
-        return times.time_on(day, time.fromisoformat(clock), self.day_starts(), self.zone)
+    def zone_of(self, name: str) -> ZoneInfo:
+        """The zone of a job's or a target's own times of day."""
+        return ZoneInfo((self._target(name) or self.job(name)).get("timezone", self.zone.key))
+
+    def _day_zone(self, name: str) -> ZoneInfo:
+        """A target's day turns where its inputs' days do, or the plan's if they differ."""
+        if name not in self._day_zones:
+            target = self._target(name) or {"after": []}
+            zones = {self._day_zone(one["name"]) for one in inputs(target)} or {self.zone_of(name)}
+            self._day_zones[name] = zones.pop() if len(zones) == 1 else self.zone
+        return self._day_zones[name]
+
+    def day(self, at: datetime, name: str = "") -> date:
+        """The business day: the plan's, or that of a job or a target."""
+        return times.day_of(at, self.day_starts(name), self._day_zone(name))
+
+    def today(self, target: Document, name: str, at: datetime) -> date:
+        """A target's day is over only when that of each input is."""
+        return min(self.day(at, one["name"]) for one in inputs(target) or [{"name": name}])
+
+    def opening(self, day: date, name: str = "") -> datetime:
+        return times.time_on(day, self.day_starts(name), self.day_starts(name), self._day_zone(name))
+
+    def time_on(self, day: date, clock: str, name: str = "") -> datetime:
+        """When a target's own clock shows this time during its business day."""
+        zone, at = self.zone_of(name), time.fromisoformat(clock)
+        if zone is self._day_zone(name):
+            return times.time_on(day, at, self.day_starts(), zone)
+        showings = (datetime.combine(day + step * DAY, at, zone).astimezone(UTC) for step in range(-2, 3))
+        return next(one for one in showings if one >= self.opening(day, name))
+
+    def is_expected(self, job: str, day: date) -> bool:
+        if (job, day) not in self._expected:
+            rules = self.job(job)
+            days = times.Days(self.evidence.plans[0][2], rules)
+            runs = days.has(rules.get("days", times.EVERY_DAY), day)
+            self._expected[job, day] = runs and not days.is_holiday(day)
+        return self._expected[job, day]
+
+    def is_blacked_out(self, target: Document, day: date) -> bool:
+        """Whether a `blackout` with no hours covers this business day."""
+        blackout = target.get("blackout", [])
+        entries = [blackout] if isinstance(blackout, str) else blackout
+        return self.days.has([one for one in entries if ":" not in one], day)
 
     def pools_of(self, plan: Document, name: str) -> set[str]:
         if id(plan) not in self._pools:
@@ -103,11 +150,9 @@ class Facts:
         spec, found = plan["pools"][pool], []
         for moment in (at - self.slack, at + self.slack):
             here = moment.astimezone(self.zone)
-            changing = (moment - DAY / 12).astimezone(self.zone).utcoffset() != (
-                (moment + DAY / 12).astimezone(self.zone).utcoffset()
-            )
+            changing = times.changes_near(moment, self.zone)
             windows = spec.get("limit_during", {})
-            inside = [limit for window, limit in windows.items() if times.is_inside(window, here)]
+            inside = [limit for window, limit in windows.items() if self.days.opening(window, here)]
             found += [spec["limit"], *windows.values()] if changing else inside or [spec["limit"]]
         return int(max(found))
 
@@ -183,8 +228,9 @@ class Facts:
     def recent_enough(self, plan: Document, rule: Document, load: SimLoad, day: date, at: datetime) -> bool:
         if "max_age" in rule:
             return at - load.ended_at < times.duration(rule["max_age"]) + self.slack
-        day = times.last_working_day(plan["jobs"].get(load.job, {}), day)
-        return (load.for_day or self.day((load.run_ended_at or load.ended_at) + self.slack, load.job)) >= day
+        loaded = load.for_day or self.day((load.run_ended_at or load.ended_at) + self.slack, load.job)
+        since = (day - back * DAY for back in range((day - loaded).days))
+        return not any(self.is_expected(load.job, one) for one in since)
 
     def is_correction(self, load: SimLoad, step: int) -> bool:
         """Whether it loads a day before yesterday, or an earlier day that already had a success."""

@@ -1,6 +1,7 @@
 """Check that every target shown as fresh really was."""
 
 from orchestrator.tools.simulator.base import SimRun
+from orchestrator.tools.simulator.faults.age import too_old
 from orchestrator.tools.simulator.faults.contents import stale_table
 from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh, SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts, inputs, members, strict
@@ -14,8 +15,11 @@ def why_not_fresh(facts: Facts, shown: ShownFresh, name: str, *, deep: bool = Tr
         for run in facts.runs[name]
         if run.outcome == "succeeded" and not run.running(shown.at) and (run.whole or run.by == "api")
     ]
-    flaws = [_flaw(facts, shown, run, deep) for run in done]
-    return None if None in flaws else flaws[-1] if flaws else "no whole refresh of it had completed"
+    if not done:
+        return "no whole refresh of it had completed"
+    if all(_flaw(facts, shown, run, deep) for run in reversed(done)):
+        return _flaw(facts, shown, done[-1], deep)
+    return too_old(facts, shown, name) if deep else None
 
 
 def _flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str | None:
@@ -55,10 +59,11 @@ def _find_flaw(facts: Facts, shown: ShownFresh, run: SimRun, deep: bool) -> str 
                 continue
             if strict(entry) and (broken := facts.tables(other, step, run.started_at).broken_by):
                 return f"it read {', '.join(broken)} of {other}, which a failed run had left broken"
-            for load, ended in facts.known(other, step):
+            known = facts.known(other, step)
+            for load, ended in known:
                 began = load.began_as_heard(step)
                 over = load.ended_at if ended or not facts.running(other, step, shown.at) else shown.at
-                over = min(over, load.ended_at) if facts.known(other, step)[-1][0] is not load else over
+                over = min(over, load.ended_at) if known[-1][0] is not load else over
                 if not ended and load.ended_at > shown.at:
                     over = min(over, facts.held_until(load, step))
                 if (
@@ -90,7 +95,7 @@ def _upstream_flaw(facts: Facts, shown: ShownFresh, run: SimRun, rule: Document,
     ]
     if not before:
         return f"it began before {name} had ended"
-    if deep and "max_age" not in rule and all(_flaw(facts, shown, one, deep) for one in before):
+    if deep and "max_age" not in rule and all(_flaw(facts, shown, one, deep) for one in reversed(before)):
         return f"it read {name} while that was stale"
     ours = (one.run for one in facts.starts[name] if one.run.outcome == "succeeded")
     again = any(run.ended_at < one.started_at and not one.running(shown.at) for one in ours)

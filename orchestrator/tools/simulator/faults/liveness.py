@@ -25,7 +25,13 @@ def _standing(alerts: list[Document]) -> dict[str, _Told]:
     for alert in sorted(alerts, key=lambda alert: (alert["at"], alert["event"] != "recovered")):
         if alert["event"] == "recovered":
             standing.pop(alert["subject"], None)
-        elif alert["event"] not in ("ran_during_load", "deadline_at_risk", "poison"):
+        elif alert["event"] not in (
+            "ran_during_load",
+            "deadline_at_risk",
+            "poison",
+            "calendar_ending",
+            "outdated",
+        ):
             told = standing.setdefault(alert["subject"], _Told())
             told.events.add(alert["event"])
             told.owners.update(alert.get("owners", ()))
@@ -57,9 +63,8 @@ def stuck(facts: Facts, end: ShownFresh) -> Iterator[str]:
         if name in end.fresh or not _is_owed(facts, end, name, target):
             continue
         causes = ancestors(plan, name)
-        holds = (plan["targets"].get(one, {}).get("not_before") for one in causes)
-        if any(facts.time_on(facts.day(end.at), clock) > end.at for clock in holds if clock):
-            continue  # The plan itself asks for this wait.
+        if any(_is_held(facts, end, one) for one in causes):
+            continue
         causes |= {
             job
             for one in causes
@@ -104,12 +109,19 @@ def _is_owed(facts: Facts, end: ShownFresh, name: str, target: Document) -> bool
     return any(unread)
 
 
-def _missed_its_time(facts: Facts, name: str, cron: str) -> bool:
+def _missed_its_time(facts: Facts, name: str, schedule: str | Document) -> bool:
     """Whether its schedule fired tonight, and nothing ran or was called off."""
-    minute, hour = map(int, cron.split()[:2])
     applied, end = facts.evidence.plans[0][1], facts.evidence.shown_fresh[-1].at
-    fired = facts.time_on(facts.day(end), f"{hour:02}:{minute:02}")
-    return applied + facts.slack < fired < end and not (facts.runs[name] or facts.actions("cancel", name))
+    since = max(applied + facts.slack, facts.opening(facts.day(end, name), name))
+    fired = facts.days.fires_between(schedule, since, end - facts.slack, facts.zone_of(name))
+    return fired and not (facts.runs[name] or facts.actions("cancel", name))
+
+
+def _is_held(facts: Facts, end: ShownFresh, name: str) -> bool:
+    """Whether the plan itself asks the target to wait."""
+    target = end.plan["targets"].get(name, {})
+    day, clock = facts.day(end.at, name), target.get("not_before")
+    return bool(clock and facts.time_on(day, clock, name) > end.at) or facts.is_blacked_out(target, day)
 
 
 def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
@@ -117,11 +129,14 @@ def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
     if any(facts.perhaps_running(job, end.step) for job in list(facts.loads)) or "not_before" in target:
         return False
     if not all(
-        facts.has_tables(end.plan, one, end.step, facts.day(end.at), end.at) for one in inputs(target)
+        facts.has_tables(end.plan, one, end.step, facts.day(end.at, one["name"]), end.at)
+        for one in inputs(target)
     ):
         return False
     found = [facts.outcome(entry["name"], end.step) if strict(entry) else None for entry in target["after"]]
     return all(
-        one and one[1] == "succeeded" and facts.day(one[0].ended_at - facts.slack) == facts.day(end.at)
+        one
+        and one[1] == "succeeded"
+        and facts.day(one[0].ended_at - facts.slack, one[0].job) == facts.day(end.at, one[0].job)
         for one in found
     )

@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import pairwise
 
 from orchestrator.tools.simulator.faults.evidence import Document, Start
 from orchestrator.tools.simulator.faults.facts import Facts, inputs, strict
-from orchestrator.tools.simulator.faults.times import fires_between
 
 _FREE_RETRIES = 12  # For one load, on top of its attempts, when the capacity turned the refresh away.
 _FREE_PROBES = 13  # Failures in a pool that has tripped, and one that is given back when it recovers.
@@ -32,10 +30,8 @@ def too_many_starts(facts: Facts, starts: list[Start]) -> Iterator[tuple[Start, 
     streak = starts[:1]
     for before, start in pairwise(starts):
         name = start.run.name
-        anew = (
-            facts.day(before.at - facts.slack) != facts.day(start.at + facts.slack)
-            or before.plan is not start.plan
-        )
+        target, span = start.plan["targets"][name], (before.at - facts.slack, start.at + facts.slack)
+        anew = len({facts.today(target, name, at) for at in span}) > 1 or before.plan is not start.plan
         if anew or facts.actions("release", name, before.step, start.step) or _news(facts, before, start):
             streak = []
         streak.append(start)
@@ -70,7 +66,7 @@ def _news(facts: Facts, first: Start, second: Start) -> bool:
         facts.actions("refresh", name, first.step, second.step),
         any(request.force for request in facts.unserved(name, first.step)),  # A forced run may be stale.
         target["after"] != first.plan["targets"][name]["after"],
-        "schedule" in target and _fired(facts, target["schedule"], first.at, second.at),
+        "schedule" in target and _fired(facts, first, second),
         any(run.by != "api" and first.at < run.started_at < second.at for run in facts.runs[name]),
     ]
     for member in inputs(target):
@@ -98,5 +94,6 @@ def _upstream_news(facts: Facts, rule: Document, first: Start, second: Start) ->
     )
 
 
-def _fired(facts: Facts, cron: str, after: datetime, before: datetime) -> bool:
-    return fires_between(cron, after - facts.slack, before + facts.slack, facts.zone)
+def _fired(facts: Facts, first: Start, second: Start) -> bool:
+    name, span = first.run.name, (first.at - facts.slack, second.at + facts.slack)
+    return facts.days.fires_between(second.plan["targets"][name]["schedule"], *span, facts.zone_of(name))
