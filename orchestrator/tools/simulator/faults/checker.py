@@ -6,9 +6,10 @@ from datetime import datetime
 from enum import StrEnum
 from itertools import pairwise
 
+from orchestrator.tools.simulator.faults import backfills
 from orchestrator.tools.simulator.faults.caps import crowds, why_over_cap
 from orchestrator.tools.simulator.faults.early import why_early
-from orchestrator.tools.simulator.faults.evidence import Evidence, Start
+from orchestrator.tools.simulator.faults.evidence import Evidence, Start, is_batch
 from orchestrator.tools.simulator.faults.facts import Facts
 from orchestrator.tools.simulator.faults.freshness import why_not_fresh
 from orchestrator.tools.simulator.faults.liveness import stuck
@@ -37,11 +38,13 @@ class Breach:
 def check(evidence: Evidence) -> list[str]:
     """One line for each broken promise, of a night that has been left to settle."""
     facts, broken = Facts(evidence), [f"engine: {error}" for error in evidence.errors]
+    backfills.set_apart(facts)
     broken += [
         f"{one.promise}: {one.name}, at {facts.clock(one.at)} (step {one.step}): {one.why}"
         for one in breaches(facts)
     ]
     broken += [f"silently stuck: the event of {event} was lost" for event in evidence.unrecorded]
+    broken += [f"silently stuck: {why}" for why in backfills.stuck(facts)]
     return broken + [f"silently stuck: {why}" for why in stuck(facts, facts.evidence.shown_fresh[-1])]
 
 
@@ -50,7 +53,9 @@ def breaches(facts: Facts) -> Iterator[Breach]:
         return Breach(promise, start.run.name, start.at, start.step, why, start)
 
     for start in facts.evidence.starts:
-        if whys := list(why_early(facts, start)):
+        whys = [] if is_batch(start.run) else list(why_early(facts, start))
+        whys += backfills.why_early(facts, start) if facts.evidence.backfills else []
+        if whys:
             yield by(start, Promise.EARLY, "; ".join(whys))
     for start, pool, holders in crowds(facts):
         yield from (by(start, Promise.OVER_CAP, why) for why in why_over_cap(facts, start, pool, holders))
@@ -64,6 +69,7 @@ def breaches(facts: Facts) -> Iterator[Breach]:
             if (why := why_twice(facts, one, two))
         )
         yield from (by(start, Promise.TWICE, why) for start, why in too_many_starts(facts, starts))
+    yield from (by(start, Promise.TWICE, why) for start, why in backfills.repeats(facts))
     for shown in facts.evidence.shown_fresh:
         for name in shown.fresh:
             if why := why_not_fresh(facts, shown, name):

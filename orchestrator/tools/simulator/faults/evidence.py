@@ -8,6 +8,12 @@ from orchestrator.tools.simulator.base import SimRun
 
 Document = dict[str, Any]  # A plan, as a user writes it.
 ALL_TABLES = "*"  # Stands for the tables of a job whose runs name none.
+ARCHIVE = "Archive"  # The table that only backfills name.
+
+
+def is_batch(run: SimRun) -> bool:
+    objects = run.request.get("objects") if isinstance(run.request, dict) else None
+    return bool(objects and objects[0].get("table") == ARCHIVE and "partition" in objects[0])
 
 
 @dataclass(slots=True)
@@ -95,6 +101,7 @@ class Evidence:
         default_factory=list
     )  # A target for each claim, whether or not a run came of it.
     mailed: list[str] | None = None  # The id of the export in each mail, where mails were watched.
+    backfills: list[tuple[str, str, int]] = field(default_factory=list)  # Target, state and batches done.
     errors: list[str] = field(default_factory=list)
     slack: timedelta = timedelta(minutes=1)  # More than any two of the night's clocks differ by.
     # The targets that can end in a way which the log does not show:

@@ -27,6 +27,8 @@ def _standing(alerts: list[Document]) -> dict[str, _Told]:
             standing.pop(alert["subject"], None)
         elif alert["event"] not in (
             "ran_during_load",
+            "backfill_failed",
+            "backfill_stuck",
             "deadline_at_risk",
             "poison",
             "calendar_ending",

@@ -6,7 +6,7 @@ import logging
 import traceback
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from random import Random
 from typing import Any
@@ -21,7 +21,7 @@ from orchestrator.tools.simulator.base import Request
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.faults import checker
 from orchestrator.tools.simulator.faults.cluster import TICK_SECONDS, Cluster, fresh_in
-from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, ShownFresh
+from orchestrator.tools.simulator.faults.evidence import ARCHIVE, Action, Document, Evidence, ShownFresh
 from orchestrator.tools.simulator.faults.instance import FaultRates
 from orchestrator.tools.simulator.faults.loads import MINUTE, Post
 from orchestrator.tools.simulator.faults.names import as_written, current_name, first_name
@@ -31,6 +31,7 @@ from orchestrator.tools.simulator.world import Glitch, Simulator
 
 # Long enough for a chain to run after the storm, and then for whatever waits behind it to alert.
 CALM = 2 * MAX_WAIT + 120 * MINUTE
+_YEARS = "Years"  # The model whose backfill has several batches.
 _IDLE_TICK_SECONDS = 240
 
 
@@ -90,6 +91,8 @@ class _Night:
             scenario.add_platforms(self.sim, Random(f"platforms {seed}"))
         if seed % 8 == 7:
             scenario.add_export(self.sim, Random(f"export {seed}"))
+        self.backfill_rng = Random(f"backfills {seed}")
+        self.archives = self._add_archives() if seed % 10 == 7 and seed > 30 else []
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
@@ -115,6 +118,9 @@ class _Night:
         }
         for at, what in scenario.surprises:
             spawn(max(storm_at, at), tasks.get(what) or partial(self._edit, what))
+        for name in self.archives:
+            at = scenario.start + STORM * self.backfill_rng.random()
+            spawn(max(storm_at, at), partial(self._backfill, name))
         if scenario.down:
             spawn(scenario.down[0], partial(self._stop_reading, scenario.down[1]))
         spawn(self.calm_at, self._calm)
@@ -239,6 +245,39 @@ class _Night:
                 while not self._act("resume", "", lambda app: app.operations.resume(by="ana", **named())):
                     self.scheduler.sleep(30)
 
+    def _add_archives(self) -> list[str]:
+        """Give models a table to backfill, and add one with a refresh policy. Returns their names."""
+        rng, scenario = self.backfill_rng, self.scenario
+        targets = scenario.plan["targets"]
+        workspace = self.sim.powerbi.add_workspace("Archives", dedicated=True)
+        outcome = rng.choice(["succeeded", "succeeded", "succeeded", "failed"])
+        model = self.sim.powerbi.add_model(_YEARS, workspace, duration=4 * MINUTE, outcome=outcome)
+        scenario.things[_YEARS] = model
+        policy = {"archive": "10 years", "refresh": "1 year"}
+        targets[_YEARS] = model.keys | {
+            "after": [{"name": rng.choice(scenario.jobs)}],
+            "manual": True,
+            "pools": [rng.choice(list(scenario.plan["pools"]))],
+            "changes": {"tables": ARCHIVE, "policy": policy, "full_on_request": True},
+        }
+        things = scenario.things.items()
+        models = {n: one for n, one in things if hasattr(one, "tables") and "reads" not in targets[n]}
+        for one in models.values():
+            one.tables = {"Date": ["Date"], **(one.tables or {}), ARCHIVE: list(map(str, range(2020, 2025)))}
+        return list(models)
+
+    def _backfill(self, name: str) -> None:
+        def ask(app: App) -> None:
+            named = self._named(name)
+            if name == _YEARS:
+                app.backfills.start(named, date(2020, 1, 1), date(2024, 12, 31), by="ana")
+            else:
+                app.backfills.refresh_part(named, by="ana", partitions=[(ARCHIVE, "2020")])
+
+        if self._act("backfill", name, ask) and self.backfill_rng.random() < 0.2:
+            self.scheduler.sleep(self.backfill_rng.uniform(10, 900))
+            self._act("cancel_backfill", name, lambda app: app.backfills.cancel(self._named(name), by="ana"))
+
     def _named(self, name: str) -> str:
         return current_name(self.cluster.plan, name)
 
@@ -323,6 +362,7 @@ class _Night:
         ]
         evidence.unrecorded = [f"{message.at} {message.body}" for message in cluster.awaited.values()]
         evidence.lost = [name for name, run in cluster.active.items() if run["status"] == "lost"]
+        evidence.backfills = [(first_name(v.target), v.state, v.done) for v in app.backfills.progress()]
         evidence.end_states = {
             first_name(one.name): (one.state, one.reason) for one in app.views.overview().targets
         }

@@ -1,0 +1,52 @@
+"""The nights that have backfills keep the promises, and the checker notices a batch that breaks one."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from orchestrator.core.assess import backfills as readiness
+from orchestrator.core.runs import backfills, endings
+from orchestrator.tools.simulator.faults.evidence import is_batch
+from orchestrator.tools.simulator.faults.night import play
+
+SEEDS = range(37, 230, 10)
+
+
+def test_the_promises_hold_with_backfills():
+    results = [play(seed) for seed in SEEDS[5:13]]  # The first are among the ordinary slices.
+    assert [(one.seed, one.broken) for one in results if one.broken] == []
+    assert sum(is_batch(run) for one in results for run in one.evidence.log) > 10
+
+
+def take_a_batch_for_a_refresh(patch):
+    succeed = endings.succeed
+
+    def as_a_refresh(draft, key, *args, **options):
+        state = draft.state.targets[key]
+        draft.put("targets", key, replace(state, active=replace(state.active, backfill=None)))
+        succeed(draft, key, *args, **options)
+
+    patch.setattr(endings, "succeed", as_a_refresh)
+
+
+def start_a_batch_whatever_its_inputs_do(patch):
+    patch.setattr(readiness.Inputs, "for_request", lambda self: replace(self.for_day(self.today), missing=[]))
+
+
+def never_alert(patch):
+    patch.setattr(backfills, "_alert", lambda *args: None)
+
+
+@pytest.mark.parametrize(
+    ("fault", "finding"),
+    [
+        (take_a_batch_for_a_refresh, "twice: .* the batch"),
+        (take_a_batch_for_a_refresh, "falsely fresh"),
+        (start_a_batch_whatever_its_inputs_do, "early: Years"),
+        (never_alert, "silently stuck: the backfill"),
+    ],
+)
+def test_the_checker_catches_a_broken_backfill(monkeypatch, fault, finding):
+    fault(monkeypatch)
+    assert any(re.match(finding, why) for seed in SEEDS for why in play(seed).broken)
