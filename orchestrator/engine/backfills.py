@@ -210,7 +210,9 @@ def _grouped(periods: list[tuple[date, date]], size: int) -> tuple[Batch, ...]:
 
 def _takes_a_day(target: Target) -> bool:
     """A target that refreshes what its loads changed does not, whatever its parameters say."""
-    own_keys = set(PLACEHOLDER.findall(json.dumps(target.address.spec))) - target.parameters.keys()
+    # A day in a mail's subject or a file's name would only put an old date on today's data.
+    spec = {} if target.address.delivers else target.address.spec
+    own_keys = set(PLACEHOLDER.findall(json.dumps(spec))) - target.parameters.keys()
     return "day" in names_used(target) | own_keys and not target.address.reads_loads
 
 

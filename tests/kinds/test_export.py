@@ -3,12 +3,14 @@
 import base64
 import hmac
 import re
+from datetime import date
 from pathlib import Path
 from urllib.parse import urlencode
 
 import httpx
 import pytest
 
+from orchestrator.errors import UserError
 from orchestrator.services.base import Context
 from orchestrator.services.export.blob import Container
 from orchestrator.services.mail.mailer import Mailer
@@ -40,6 +42,15 @@ def test_one_mail_a_day_after_its_model():
     assert world.sim.runs("Pack")[0].started_at >= world.sim.runs("Sales")[0].ended_at
     assert len(world.load("DWH", "01:00", "01:10").at("02:00").sim.destinations.mails) == 2
     assert (world.state("Pack"), world.why("Pack")[:5], world.alerts) == ("fresh", "Sent ", [])
+
+
+def test_a_backfill_needs_the_day_in_the_report_and_not_only_in_the_subject():
+    days, mail = (date(2026, 2, 1), date(2026, 2, 2)), MAIL | {"subject": "Sales {{day}}"}
+    with pytest.raises(UserError, match="nothing in the plan says how dates apply to 'Pack'"):
+        morning(mail=mail).app.backfills.start("Pack", *days, by="ana")
+
+    world = morning(mail=mail, parameters={"date": "{{day}}"})
+    assert world.app.backfills.start("Pack", *days, by="ana").batches == 2
 
 
 @pytest.mark.parametrize("glitch", ["lost_reply", "error_after"])

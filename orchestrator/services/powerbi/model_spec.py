@@ -56,7 +56,8 @@ class ModelSpec(Located):
 
     backfill_needs = (
         "its partitioned tables in `changes.tables` and its refresh policy in `changes.policy`, or "
-        "`{{day}}` in one of its `parameters`. Without those, name partitions with `refresh --partition`"
+        "`{{day}}` in one of its `parameters`. Without those, name partitions with `refresh --partition`. "
+        "Add `changes` only if its loads say which partitions they changed"
     )
 
     refresh: Literal["auto", "standard", "enhanced"] = Field(
