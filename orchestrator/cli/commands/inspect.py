@@ -74,7 +74,7 @@ def _show_why(reply: Reply) -> None:
     facts = {
         "Expected": time(target["expected_at"]),
         "Deadline": time(target["deadline_at"]),
-        "Refreshed": time(target["refreshed_at"]),
+        "Done" if made_by(target["kind"]) == "work" else "Refreshed": time(target["refreshed_at"]),
         "Data as of": time(target["data_as_of"]),
         "Usually takes": took(target["usual_duration"]),
         "Failed attempts": target["attempts"],
