@@ -15,7 +15,7 @@ from orchestrator.core.loads.job_runs import expected_duration
 from orchestrator.core.loads.recording import give_up_runs
 from orchestrator.core.plan.graph import TWIN, Node
 from orchestrator.core.remote import RemoteHistory, RemoteRun, RemoteStatus
-from orchestrator.core.runs import backfills, endings
+from orchestrator.core.runs import backfills, endings, trail
 from orchestrator.core.runs.lifecycle import published, with_good
 from orchestrator.core.runs.starting import accept, claim
 from orchestrator.core.state import LastRefresh, QueueWait, Run, RunStatus
@@ -76,12 +76,22 @@ def decide(
                 with draft.step():
                     draft.put("targets", key, replace(state, name=name, overtaken_at=draft.now))
         incidents.settle(draft, cache)
-        for key in sorted(cache.unsaved):
-            with draft.step():
-                draft.put("targets", key, cache.verdicts[key].state)
+        _save_states(draft, cache, with_trails=projected_hand_over is None)
     except DraftFullError:
         decision.unfinished = True
     return decision
+
+
+def _save_states(draft: Draft, cache: VerdictCache, *, with_trails: bool) -> None:
+    """Store what the verdicts have added to the targets' states, and what each has begun to wait for."""
+    blocked, snapshot = cache.admission.blocked, cache.snapshot
+    for key in sorted(cache.unsaved.union(cache.reassessed, blocked) if with_trails else cache.unsaved):
+        verdict, node = cache.verdicts[key], draft.graph.nodes[key]
+        state = trail.noted(snapshot, node, verdict, blocked.get(key)) if with_trails else verdict.state
+        if key in cache.unsaved or state is not verdict.state:
+            with draft.step():
+                draft.put("targets", key, state)
+        cache.reassessed.discard(key)
 
 
 def _settle_a_backfill(draft: Draft, cache: VerdictCache) -> bool:
@@ -143,7 +153,7 @@ def _admit(draft: Draft, cache: VerdictCache, node: Node, wait: QueueWait | None
     if backfill := verdict.backfill:
         run_id = digest(run.id, backfill.at, backfill.done, backfill.setback, backfill.deferral)
         run = replace(run, id=run_id, backfill=backfill.id, ready_at=None)
-    state = replace(verdict.state, name=node.name, active=run)
+    state = replace(trail.noted(cache.snapshot, node, verdict), name=node.name, active=run)
     draft.put("targets", node.key, state if assumed else replace(state, queue_wait=wait))
     if assumed:
         claim(draft, node.key, replace(verdict, state=state), RemoteHistory(), {})
@@ -171,6 +181,7 @@ def _pass(draft: Draft, cache: VerdictCache, key: str) -> None:
     verdict, node, now = cache.verdicts[key], draft.graph.nodes[key], draft.now
     assert verdict.passes is not None
     state, basis = replace(verdict.state, queue_wait=None), verdict.basis
+    waited = trail.noted(cache.snapshot, node, verdict)
     if verdict.due or state.wanted:
         deactivated = node.target.deactivated
         ref = (PASSED if deactivated else "") + node.target.address.ref
@@ -197,5 +208,7 @@ def _pass(draft: Draft, cache: VerdictCache, key: str) -> None:
                 message=why,
                 origin="ours",
                 day=basis.day,
+                waits=trail.waits_until(waited, now),
+                deadline=trail.deadline_of(waited, basis.day),
             )
         )

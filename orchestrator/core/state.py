@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
 from orchestrator.core.formatting import listing
+from orchestrator.core.history import CauseType, Wait
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.types import Address, Scalar
 from orchestrator.core.remote import Problem
@@ -356,6 +357,20 @@ class Backfill:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Trail:
+    """What a target has waited for on its way to the next good refresh. It goes into each run's record."""
+
+    day: date
+    deadline: datetime | None = None
+    waits: tuple[Wait, ...] = ()  # Those that are over. The other fields are the current one.
+    code: str
+    type: CauseType
+    name: str
+    since: datetime
+    ends_at: datetime | None = None  # If the clock will end it.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TargetState(InputState):
     active: Run | None = None
     good: LastRefresh | None = None
@@ -365,6 +380,7 @@ class TargetState(InputState):
     setback: LastFailure | None = None
     deferral: Deferral | None = None
     queue_wait: QueueWait | None = None
+    trail: Trail | None = None
     spoiled: int = 0  # In a row, up to `good`.
     passed: Serials | None = None  # The inputs for which its branch was last not taken.
     pause: Pause | None = None

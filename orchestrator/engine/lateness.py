@@ -13,7 +13,9 @@ from orchestrator.core.plan.names import key_of
 INPUTS = "awaiting_inputs"
 RUNNING = "running"  # The time that a refresh itself took.
 UNRECORDED = "unrecorded"
+_LOADS = (INPUTS, "scheduled")
 _WORDS = {
+    "backfill": "A backfill of {}",
     INPUTS: "{} was late",
     RUNNING: "The refresh of {}",
     UNRECORDED: "Not recorded",
@@ -85,8 +87,8 @@ def why_late(record: RunRecord, runs: RunIndex) -> Lateness | None:
     """A late run's root cause, and its minutes of lateness by cause. None for a run that was not late.
 
     Each minute past the deadline goes to what held the run, or the run upstream, in that minute. The root is
-    the longest wait from the last job's load on. That load counts only for the time that it took past the
-    deadline, and a refresh's own time counts like a wait.
+    a load that came after the deadline. Failing that it is the longest wait, unless that is shorter than both
+    the lateness and the longest refresh on the way, which is then the root.
     """
     if not (record.lateness and record.deadline):
         return None
@@ -98,29 +100,18 @@ def why_late(record: RunRecord, runs: RunIndex) -> Lateness | None:
     ranked = dict(sorted(minutes.items(), key=lambda pair: -pair[1]))
     if record.waits is None:
         return Lateness(Delay(UNRECORDED, "target", record.name), ranked)
-    return Lateness(_root(path, record.deadline, record.lateness, ranked), ranked)
+    return Lateness(_root(path, record.deadline, record.lateness), ranked)
 
 
-def _root(path: list[Wait], deadline: datetime, late: timedelta, past: dict[Delay, float]) -> Delay:
-    waited = _minutes([wait for wait in path if wait.code not in (INPUTS, RUNNING, "scheduled")], None)
-    loads = {delay: minutes for delay, minutes in past.items() if delay.code != RUNNING}
-    suspects = loads | waited
-    longest = max(suspects, key=suspects.__getitem__, default=None)
-    if longest and longest.code in (INPUTS, "scheduled"):
-        return longest
-    # With no wait to blame, either the work was longer than the time left, or the load left too little.
-    if longest and suspects[longest] >= min(late / timedelta(minutes=1), _longest_run(path)[1]):
-        return longest
-    load = next((wait for wait in path if wait.code in (INPUTS, "scheduled")), None)
-    run, minutes = _longest_run(path)
-    if load and load.until >= deadline:
-        return Delay(load.code, load.type, load.name)
-    return run if minutes or not longest else longest
-
-
-def _longest_run(path: list[Wait]) -> tuple[Delay, float]:
+def _root(path: list[Wait], deadline: datetime, late: timedelta) -> Delay:
+    loads = [wait for wait in path if wait.code in _LOADS and wait.until >= deadline]
+    if loads:
+        return Delay(loads[0].code, loads[0].type, loads[0].name)
     runs = _minutes([wait for wait in path if wait.code == RUNNING], None)
-    return max(runs.items(), key=lambda pair: pair[1])
+    waits = _minutes([wait for wait in path if wait.code not in (RUNNING, *_LOADS)], None)
+    enough = min(late / timedelta(minutes=1), max(runs.values()))
+    suspects = {delay: minutes for delay, minutes in waits.items() if minutes >= enough} or runs
+    return max(suspects, key=suspects.__getitem__)
 
 
 def _minutes(path: list[Wait], since: datetime | None) -> dict[Delay, float]:

@@ -37,6 +37,7 @@ class VerdictCache:
         self.backfilling: set[str] = set()  # Targets with an unfinished backfill.
         self.with_dead_runs: set[str] = set()  # Jobs with an open run that is to be given up.
         self.unsaved: set[str] = set()  # Targets whose verdict holds a state that is not yet stored.
+        self.reassessed: set[str] = set()  # Targets whose trail `decide` has yet to look at.
         self.symptoms: dict[str, dict[str, tuple[Symptom, ...]]] = defaultdict(dict)  # By cause, by key.
         self.unsettled: set[str] = set(state.concerns)  # Causes whose symptoms may have changed.
         self._dirty = set(graph.nodes)
@@ -139,6 +140,7 @@ class VerdictCache:
             (self.backfilling, verdict.batch),
         ):
             (members.add if belongs else members.discard)(key)
+        self.reassessed.add(key)
         symptoms = verdict.symptoms
         if self._queued.pop(key, None):
             pools = (f"pool:{pool}" for pool in self.graph.nodes[key].pools)

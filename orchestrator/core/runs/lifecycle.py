@@ -9,6 +9,7 @@ from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import kept
 from orchestrator.core.plan.graph import TWIN, is_exclusive
 from orchestrator.core.plan.types import Scalar
+from orchestrator.core.runs import trail
 from orchestrator.core.state import Basis, JobRun, LastRefresh, Outcome, Run, RunStatus, TargetState
 
 IDS_KEPT = 10
@@ -90,7 +91,8 @@ def with_good(state: TargetState, good: LastRefresh) -> TargetState:
         whole = good.basis.tables is None or good.origin == "outside"
         good = replace(good, whole_on=good.basis.day if whole else last.whole_on if last else None)
     if not good.spoiled_by:
-        return replace(state, good=good, spoiled=0, setback=None, deferral=None, due_since=None, owed=None)
+        state = replace(state, due_since=None, owed=None, trail=None)
+        return replace(state, good=good, spoiled=0, setback=None, deferral=None)
     again = bool(last and last.spoiled_by and last.basis.day >= good.basis.day)
     # A person who forces a refresh during a load expects a spoiled one, so it is not counted.
     spoiled = (state.spoiled if again else 0) + (good.basis.unsound is None)
@@ -99,6 +101,7 @@ def with_good(state: TargetState, good: LastRefresh) -> TargetState:
 
 def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str) -> RunRecord:
     pools = draft.graph.pools
+    ours = run.origin == "ours" and not run.backfill
     origin = "backfill" if run.backfill else "manual" if run.request else run.origin
     return RunRecord(
         id=record_id(run.since, run.id),
@@ -114,4 +117,6 @@ def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str)
         pools=tuple(pools[pool].name for pool in run.pools if pool in pools and not is_exclusive(pool)),
         by=run.request.by if run.request else None,
         traceparent=run.basis.traceparent,
+        waits=trail.waits_until(state, run.since) if ours else None,
+        deadline=trail.deadline_of(state, run.basis.day) if ours else None,
     )

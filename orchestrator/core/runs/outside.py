@@ -13,6 +13,7 @@ from orchestrator.core.loads.job_runs import spoiler, with_duration
 from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
+from orchestrator.core.runs import trail
 from orchestrator.core.runs.lifecycle import published, record_of, remember, with_good, with_job_run
 from orchestrator.core.runs.retry import QUOTA_WINDOW, attempts_spent
 from orchestrator.core.runs.starting import LOST_AFTER
@@ -187,6 +188,8 @@ def _adopt(draft: Draft, key: str, remote: RemoteRun, verdict: Verdict) -> bool:
         ref=target.address.ref, basis=run.basis, began_at=run.since, ended_at=ended_at, origin="outside"
     )
     record = record_of(draft, key, state, run, "succeeded")
+    waits, deadline = trail.waits_until(state, run.since), trail.deadline_of(state, run.basis.day)
+    record = replace(record, waits=waits, deadline=deadline)
     draft.record(replace(record, ended_at=ended_at, origin="adopted", ready_at=verdict.landed_at))
     state = with_good(replace(state, active=None), good)
     draft.put(
