@@ -1,13 +1,15 @@
 """Hand what truly ran in a night to the simulation's checker, and put its findings into words."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import cast
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
-from orchestrator.core.plan.graph import Edge, Graph, Node
+from orchestrator.core.plan.graph import Edge, Graph, JobNode, Node
 from orchestrator.core.plan.names import key_of
+from orchestrator.core.plan.tables import TableIndex, table_key
+from orchestrator.intake.reading import read_request
 from orchestrator.services.transport.values import PLACEHOLDER
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.stage import WATCH_LAG, LoggedRun
@@ -16,7 +18,7 @@ from orchestrator.tools.simulator.faults.caps import crowds
 from orchestrator.tools.simulator.faults.checker import Promise, breaches
 from orchestrator.tools.simulator.faults.evidence import Document, Evidence, SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts
-from orchestrator.tools.simulator.faults.from_log import NEVER, evidence_from_log
+from orchestrator.tools.simulator.faults.from_log import NEVER, Requests, evidence_from_log
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,13 +44,18 @@ class Judgement:
         return (*self.early, *self.over_cap, *self.repeated, *self.falsely_fresh)
 
 
-def judge(night: Night, log: Sequence[LoggedRun], fresh: Collection[str]) -> Judgement:
+def judge(night: Night, log: Sequence[LoggedRun], fresh: Collection[str], asked: Requests = ()) -> Judgement:
     """`fresh` names the targets that the orchestrator calls so at the end."""
-    facts = Facts(_evidence(night, log, fresh))
+    facts = Facts(_evidence(night, log, fresh, asked))
     plan = facts.evidence.plans[0][2]
     found: dict[Promise, list[str]] = defaultdict(list)
-    for breach in breaches(facts):
-        did = f"started at {facts.clock(breach.at)}" if breach.start else "is called fresh"
+    # A batch takes a place in the pools, but stands for no refresh.
+    refreshes = [entry for entry in log if not entry.batch]
+    of_refreshes = breaches(Facts(_evidence(night, refreshes, fresh, asked)))
+    of_caps = (one for one in breaches(facts) if one.promise is Promise.OVER_CAP)
+    for breach in (*of_caps, *(one for one in of_refreshes if one.promise is not Promise.OVER_CAP)):
+        when = night.clock(breach.at) if night.last_day else facts.clock(breach.at)
+        did = f"started at {when}" if breach.start else "is called fresh"
         found[breach.promise].append(f"{breach.name} {did}: {breach.why}")
     most = Counter[str]()
     for _, pool, holders in crowds(facts):
@@ -66,7 +73,7 @@ def judge(night: Night, log: Sequence[LoggedRun], fresh: Collection[str]) -> Jud
     )
 
 
-def _evidence(night: Night, log: Sequence[LoggedRun], fresh: Collection[str]) -> Evidence:
+def _evidence(night: Night, log: Sequence[LoggedRun], fresh: Collection[str], asked: Requests) -> Evidence:
     graph = Graph(night.plan)
     runs = [
         SimRun(
@@ -83,6 +90,7 @@ def _evidence(night: Night, log: Sequence[LoggedRun], fresh: Collection[str]) ->
         ended=max([night.start, *(entry.ended_at or entry.started_at for entry in log)]),
         fresh=[node.name for node in graph.targets() if node.name in fresh],
         lags={node.name: WATCH_LAG for node in graph.watched},
+        requests=asked,
     )
     evidence.checked = {name for name, behaviour in night.behaviours.items() if behaviour.check_gives}
     for node in graph.targets():
@@ -95,13 +103,30 @@ def _evidence(night: Night, log: Sequence[LoggedRun], fresh: Collection[str]) ->
 
 def _loads(graph: Graph, night: Night, log: Sequence[LoggedRun]) -> Iterator[SimLoad]:
     """The runs of the plan's jobs, on earlier nights and on this one."""
-    runs: list[tuple[str, datetime, datetime | None, str]] = [
-        *((past.name, past.started_at, past.ended_at, past.status.value) for past in night.history),
-        *((entry.name, entry.started_at, entry.ended_at, entry.outcome) for entry in log if entry.is_job),
-    ]
-    for number, (name, started_at, ended_at, status) in enumerate(runs):
-        if node := graph.jobs.get(key_of(name)):
-            yield SimLoad(node.name, started_at, ended_at or NEVER, status, run_id=str(number))
+    awaited = {name for node in graph.targets() for edge in node.edges for name in edge.rule.tables or ()}
+    runs = [LoggedRun(p.name, True, p.started_at, p.ended_at, p.status.value) for p in night.history]
+    for number, run in enumerate([*runs, *(entry for entry in log if entry.is_job)]):
+        if node := graph.jobs.get(key_of(run.name)):
+            load = SimLoad(node.name, run.started_at, run.ended_at or NEVER, run.outcome, run_id=str(number))
+            yield replace(load, **_as_reported(node, run, awaited))
+
+
+def _as_reported(node: JobNode, run: LoggedRun, awaited: set[str]) -> dict[str, Any]:
+    """The day and the tables that a run's last event names. `awaited` are tables as the plan spells them."""
+    if not (run.request and run.ended_at):
+        return {}
+    body = json.dumps({"job": node.name, "status": run.outcome, **run.request}, default=str).encode()
+    [event] = read_request(body, headers={}, job=None, received_at=run.ended_at, env={}).events
+    day, tables = event.business_date, {table_key(one.name): one for one in event.tables or ()}
+    index = TableIndex(tables)
+    tables |= {name: tables[key] for name in awaited for key in index.matches(table_key(name))}
+    return {
+        "for_day": day if day != node.calendar.day_of(run.ended_at) else None,
+        "partial": event.partial,
+        "built": tuple(name for name, one in tables.items() if one.status == "succeeded"),
+        "broke": tuple(name for name, one in tables.items() if one.status != "succeeded"),
+        "unchanged": tuple(name for name, one in tables.items() if not one.changed),
+    }
 
 
 def _document(graph: Graph) -> Document:

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.core.loads.events import ChangedPartition, JobStatus, PastRun
 from orchestrator.core.plan.types import Plan, Scalar
+from orchestrator.tools.demo.script import RequestLine
 
 PLAIN_DURATION = timedelta(minutes=5)
 
@@ -18,6 +19,13 @@ class ScriptedRun:
     ended_at: datetime | None  # None if it never reports an end.
     status: JobStatus = JobStatus.SUCCEEDED
     fields: Mapping[str, Any] = field(default_factory=dict)  # Further keys of its last event.
+    sent_as: str | None = None  # The name that its sender uses, if that is not the plan's.
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptedRequest:
+    at: datetime
+    line: RequestLine
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +45,17 @@ class Night:
     plan: Plan
     text: str  # The plan as it was written.
     day: date
+    last_day: date | None = None  # Set if several days are played.
     start: datetime
     end: datetime  # Runs that are under way by then are followed to their end.
     job_runs: tuple[ScriptedRun, ...]
     behaviours: Mapping[str, Behaviour]  # By the target's name in the plan.
+    requests: tuple[ScriptedRequest, ...] = ()
     history: tuple[PastRun, ...] = ()
     workspace_names: Mapping[str, str] = field(default_factory=dict)  # By id.
     shared_capacity: frozenset[str] = frozenset()  # Workspaces as the plan writes them.
     notes: tuple[str, ...] = ()
+
+    def clock(self, at: datetime) -> str:
+        """The time in the plan's zone, with its date if several days are played."""
+        return f"{at.astimezone(self.plan.zone):{'%a %d %b %H:%M' if self.last_day else '%H:%M'}}"

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.calendar import DAY, SECOND, is_expected
@@ -13,14 +14,16 @@ from orchestrator.core.plan.graph import Graph, JobNode, Node
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Scalar
 from orchestrator.engine.services import spec_of
+from orchestrator.errors import TooLargeError
 from orchestrator.planning.loader import load_plan_file
 from orchestrator.services.powerbi.model_spec import ModelSpec
 from orchestrator.services.powerbi.partitions import ChangeRules
 from orchestrator.services.transport.values import PLACEHOLDER
-from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, Night, ScriptedRun
-from orchestrator.tools.demo.script import JobLine, NightScript, TargetLine, read_script
+from orchestrator.tools.demo.night import PLAIN_DURATION, Behaviour, Night, ScriptedRequest, ScriptedRun
+from orchestrator.tools.demo.script import RUNS_MAX, JobLine, NightScript, TargetLine, read_script
 from orchestrator.tools.demo.stand_ins import plain_change
 
+T = TypeVar("T")
 JOB_TAKES = timedelta(minutes=20)
 _MARGIN = timedelta(minutes=10)
 _PLAIN_LENGTH = timedelta(hours=13)  # From 23:00, until noon.
@@ -35,21 +38,23 @@ def rehearsal(plan_path: Path, script_path: Path | None = None) -> Night:
     targets = {name: one.model_copy(update={"shadow": False}) for name, one in loaded.plan.targets.items()}
     graph = Graph(loaded.plan.model_copy(update={"targets": targets}))
     script = read_script(script_path, graph) if script_path else NightScript()
-    day = script.day or _working_day(graph)
+    days = script.days or [_working_day(graph)]
+    day, last_day = days[0], days[-1]
     values = _passed_values(graph, day)
-    scripted = {key_of(line.job) for line in script.jobs}
-    job_runs = [_scripted_run(graph, line, day) for line in script.jobs]
-    plain = [node for node in graph.jobs.values() if node.key not in scripted and is_expected(node.job, day)]
-    job_runs += [_plain_run(graph, node, day, number, values) for number, node in enumerate(plain)]
+    job_runs = _at_most((run for one in days for run in _job_runs(graph, script, one)), "runs of jobs")
+    requests = _at_most(_requests(graph, script, days), "requests")
+    times = [*(run.ended_at for run in job_runs), *(request.at for request in requests)]
     lines = {key_of(name): line for name, line in script.targets.items()}
     return Night(
         title=script.title or f"A rehearsal of {plan_path}",
         plan=graph.plan,
         text=loaded.text,
         day=day,
+        last_day=last_day if last_day > day else None,
         start=min([graph.calendar.start(day), *(run.started_at for run in job_runs)]),
-        end=graph.calendar.at(day, script.until) if script.until else _end(graph, day, job_runs),
+        end=graph.calendar.at(last_day, script.until) if script.until else _end(graph, last_day, times),
         job_runs=tuple(job_runs),
+        requests=tuple(requests),
         behaviours={
             n.name: _behaviour(n, lines.get(n.key, TargetLine()), day, values) for n in graph.targets()
         },
@@ -71,19 +76,43 @@ def _working_day(graph: Graph) -> date:
     return max((today + ahead * DAY for ahead in range(7)), key=runs_on)
 
 
-def _end(graph: Graph, day: date, job_runs: list[ScriptedRun]) -> datetime:
+def _end(graph: Graph, day: date, scripted: list[datetime | None]) -> datetime:
     """Late enough for every target to have had its first chance."""
     calendar, start = graph.calendar, graph.calendar.start(day)
-    times = [run.ended_at for run in job_runs]
-    for target in graph.plan.targets.values():
-        times += [calendar.at(day, target.not_before) if target.not_before else None]
-        times += [calendar.next_fire(target.schedule, start) if target.schedule else None]
+    times = list(scripted)
+    for node in graph.targets():
+        target, own = node.target, graph.calendar_of(node.key)
+        times += [own.at(day, target.not_before) if target.not_before else None]
+        times += [own.next_fire(target.schedule, start) if target.schedule else None]
     last = max((at for at in times if at and at < calendar.end(day)), default=start)
     return min(max(start + _PLAIN_LENGTH, last + timedelta(hours=1)), calendar.end(day) - SECOND)
 
 
-def _scripted_run(graph: Graph, line: JobLine, day: date) -> ScriptedRun:
-    node = graph.jobs[key_of(line.job)]
+def _at_most(items: Iterator[T], what: str) -> list[T]:
+    found = list(islice(items, RUNS_MAX + 1))
+    if len(found) > RUNS_MAX:
+        raise TooLargeError(f"the rehearsal comes to over {RUNS_MAX:,} {what}; play fewer days or repeats")
+    return found
+
+
+def _job_runs(graph: Graph, script: NightScript, day: date) -> Iterator[ScriptedRun]:
+    """Lines that name the day take the place of a job's other lines, and those of its plain run."""
+    lines = [(graph.jobs[graph.key(line.job)], line) for line in script.jobs]
+    named = {node.key for node, line in lines if line.days and line.days.includes(day, node.job.holidays)}
+    for node, line in lines:
+        if line.days:
+            plays = line.days.includes(day, node.job.holidays)
+        else:
+            plays = node.key not in named and (not script.last_day or is_expected(node.job, day))
+        if plays and not line.never:
+            yield from _scripted_runs(node, line, day)
+    scripted = named | {node.key for node, line in lines if not line.days}
+    plain = [node for node in graph.jobs.values() if node.key not in scripted and is_expected(node.job, day)]
+    values = _passed_values(graph, day)
+    yield from (_plain_run(graph, node, day, number, values) for number, node in enumerate(plain))
+
+
+def _scripted_runs(node: JobNode, line: JobLine, day: date) -> Iterator[ScriptedRun]:
     start, end = (
         None if clock is None else node.calendar.at(day, clock) for clock in (line.starts, line.ends)
     )
@@ -91,7 +120,18 @@ def _scripted_run(graph: Graph, line: JobLine, day: date) -> ScriptedRun:
     assert start is not None
     if end and end < start:
         start -= DAY  # It began before the business day did.
-    return ScriptedRun(node.name, start, end, JobStatus(line.status), line.fields)
+    last = node.calendar.end(day) - SECOND if line.until is None else node.calendar.at(day, line.until)
+    repeats = max((last - start) // line.every, 0) if line.every else 0
+    status, fields = JobStatus(line.status), line.fields(day)
+    for later in ((line.every or DAY) * number for number in range(repeats + 1)):
+        yield ScriptedRun(node.name, start + later, end and end + later, status, fields, line.job)
+
+
+def _requests(graph: Graph, script: NightScript, days: list[date]) -> Iterator[ScriptedRequest]:
+    for day in days:
+        for line in script.requests:
+            if line.days.includes(day, graph.calendar.holidays) if line.days else day == days[0]:
+                yield ScriptedRequest(graph.calendar.at(day, line.at), line)
 
 
 def _plain_run(graph: Graph, node: JobNode, day: date, number: int, values: dict[str, Scalar]) -> ScriptedRun:

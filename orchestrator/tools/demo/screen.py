@@ -55,6 +55,7 @@ class Screen:
         self._console, self._night = console, night
         self._glyphs = Glyphs.for_encoding(console.encoding)
         self._graph = Graph(night.plan)
+        self._clock = night.clock
         self._told: set[object] = set()
         self._shown_at = 0.0
 
@@ -64,14 +65,12 @@ class Screen:
         lines = textwrap.wrap(printable(text), width, break_on_hyphens=False, **margins)  # type: ignore[arg-type]
         self._console.print(Text("\n".join(lines), style), soft_wrap=True)
 
-    def _clock(self, at: datetime) -> str:
-        return f"{at.astimezone(self._night.plan.zone):%H:%M}"
-
     def introduce(self) -> None:
         night, graph = self._night, self._graph
         self.say(night.title, "bold")
         sizes = f"{counted(len(graph.targets()), 'target')} and {counted(len(graph.jobs), 'job')}"
-        self.say(f"{sizes} on {night.day:%a} {night.day.day} {night.day:%b %Y} ({night.plan.timezone}).")
+        days = " to ".join(f"{day:%a} {day.day} {day:%b %Y}" for day in (night.day, night.last_day) if day)
+        self.say(f"{sizes} {'from' if night.last_day else 'on'} {days} ({night.plan.timezone}).")
         self.say("The orchestrator is real; the clock and the services are simulated.", "dim")
         self.say()
 
@@ -82,6 +81,7 @@ class Screen:
         moving = self._console.is_terminal and not self._console.is_dumb_terminal
         # On a terminal the status line stands for the routine runs of a large plan.
         routine = not moving or len(self._graph.targets()) <= NAMED_MAX
+        routine = routine and not self._night.last_day
 
         def watch() -> None:
             if time.monotonic() - self._shown_at >= _FRAME_SECONDS:
@@ -111,7 +111,7 @@ class Screen:
             if (routine or retry) and not (entry.is_job and instant):
                 news.append((entry.started_at, 2, (mark, "start"), _start_line(entry, retry), ""))
             failed = entry.outcome in ("failed", "cancelled")
-            if entry.ended_at and (routine or retry or failed or entry.is_job):
+            if entry.ended_at and (routine or retry or failed or (entry.is_job and not self._night.last_day)):
                 style = "red" if failed else "blue" if entry.is_job else "green"
                 rank = 3 if instant and not entry.is_job else 0
                 news.append((entry.ended_at, rank, (mark, "end"), _end_line(entry), style))
@@ -120,7 +120,7 @@ class Screen:
         for at, _, key, text, style in sorted(news, key=lambda item: item[:2]):
             if key not in self._told and (before is None or at < before):
                 self._told.add(key)
-                self.say(f"{self._clock(at)}  {text}", style, hang=15)
+                self.say(f"{self._clock(at)}  {text}", style, hang=len(self._clock(at)) + 10)
 
     def _status(self, stage: Stage) -> Text:
         view = stage.app.views.overview()
@@ -162,7 +162,8 @@ class Screen:
         spread = sorted(Counter(number for number in findings.runs.values() if number).items())
         words = {1: "once", 2: "twice"}
         times = ", ".join(f"{many} ran {words.get(number, f'{number} times')}" for number, many in spread)
-        again = " (after a failure or a load)" if max(findings.runs.values(), default=0) > 1 else ""
+        causes = "a failure, a load or a request" if self._night.requests else "a failure or a load"
+        again = f" (after {causes})" if max(findings.runs.values(), default=0) > 1 else ""
         checks = (
             ("Never early", findings.early, "no run began before its inputs allowed it"),
             ("Never over a cap", findings.over_cap, f"most at once: {caps}" if caps else "no pool in use"),

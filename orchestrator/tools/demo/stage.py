@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -13,15 +14,19 @@ from orchestrator.app import App
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
+from orchestrator.engine.backfills import read_partition
+from orchestrator.errors import UserError
 from orchestrator.intake.reading import read_request
 from orchestrator.storage.sqlite import SqliteStorage
 from orchestrator.tools.demo.night import Night, ScriptedRun
+from orchestrator.tools.demo.script import RequestLine
 from orchestrator.tools.demo.stand_ins import StandIns, deliver_callbacks
 from orchestrator.tools.simulator.base import API, SimRun
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.world import Simulator
 
 IDLE_TICK = timedelta(minutes=10)  # With nothing under way a tick changes nothing, so most are left out.
+LONG_TICK = timedelta(minutes=1)  # Over several days, which would take too long at the app's own tick.
 WATCH_LAG = timedelta(minutes=1)  # The timer has seen a watched job begin or end by then.
 OVERTIME = timedelta(hours=6)  # The longest that runs are followed after the night's end.
 
@@ -51,6 +56,7 @@ class LoggedRun:
     outcome: str  # running, succeeded, failed, cancelled or skipped.
     error: str = ""
     request: Any = None  # The body that the service was sent; for a job, what its last event added.
+    batch: bool = False  # Whether it is a batch of a backfill.
 
 
 class Stage:
@@ -68,8 +74,10 @@ class Stage:
         storage = SqliteStorage(folder, self.clock, synced=False)
         self.app = App(storage, env, self.clock, self.sim.transport())
         self._coming = sorted(night.job_runs, key=lambda run: run.started_at)
+        self._requests = sorted(night.requests, key=lambda request: request.at)
         self._begun: list[ScriptedRun] = []
         self._open: dict[int, ScriptedRun] = {}  # By place in `_begun`, which is also the run's id.
+        self.asked: list[tuple[datetime, str, bool]] = []  # Whole refreshes: when, of what, and if forced.
         self._owners: dict[SimRun, str] = {}
         self._ticked_at = night.start
         self.app.plans.apply(plan, night.text, by="demo", base=None)
@@ -87,7 +95,7 @@ class Stage:
 
     def play(self, watch: Callable[[], None] | None = None) -> None:
         """The whole night. `watch` is called after every step."""
-        self.play_until(self.night.end, watch=watch)
+        self.play_until(self.night.end, tick=LONG_TICK if self.night.last_day else None, watch=watch)
         while self._is_busy() and self.clock() < self.night.end + OVERTIME:
             self.play_until(self.clock() + self.app.settings.tick, watch=watch)
 
@@ -99,7 +107,8 @@ class Stage:
             tick_at = self._next_tick(tick or self.app.settings.tick)
             ends = (run.ended_at for run in self._open.values() if run.ended_at)
             start = next((run.started_at for run in self._coming if not self._is_held(run)), until)
-            now = self.clock.set(max(self.clock(), min(until, tick_at, start, *ends)))
+            asked = self._requests[0].at if self._requests else until
+            now = self.clock.set(max(self.clock(), min(until, tick_at, start, asked, *ends)))
             self.act()
             self.app.pump.drain()
             if now >= tick_at:
@@ -127,15 +136,42 @@ class Stage:
         return any(thing.runs and thing.runs[-1].ended_at > since for thing in things)
 
     def act(self) -> None:
-        """Start and end the jobs that are due, and deliver the callbacks that are due."""
+        """Start and end the jobs that are due, and make the requests and callbacks that are due."""
         now = self.clock()
         self._end_runs(now)  # First, so that a rerun which begins as a failed run ends does not overlap it.
-        for run in [run for run in self._coming if run.started_at <= now]:
+        for run in list(takewhile(lambda run: run.started_at <= now, self._coming)):
             if not self._is_held(run):
                 self._coming.remove(run)
                 self._begin(run, now)
                 self._end_runs(now)
+        while self._requests and self._requests[0].at <= now:
+            line = self._requests.pop(0).line
+            try:
+                self._ask(line)
+            except UserError as error:
+                raise UserError(
+                    f"the request for {line.target!r} at {self.night.clock(now)}: {error}"
+                ) from None
         deliver_callbacks(self.sim, self.app)
+
+    def _ask(self, line: RequestLine) -> None:
+        name, backfills = line.target, self.app.backfills
+        if line.cancel_backfill:
+            backfills.cancel(name, by="demo")
+        elif line.first and line.last:
+            backfills.start(
+                name, line.first, line.last, by="demo", batch=line.batch, parameters=line.parameters
+            )
+        elif line.tables or line.partitions:
+            partitions = [read_partition(text) for text in line.partitions]
+            backfills.refresh_part(
+                name, by="demo", tables=line.tables, partitions=partitions, force=line.force
+            )
+        else:
+            names = self.app.operations.refresh(
+                name, by="demo", force=line.force, downstream=line.downstream, parameters=line.parameters
+            )
+            self.asked += [(self.clock(), one, line.force and key_of(one) == key_of(name)) for one in names]
 
     def _end_runs(self, now: datetime) -> None:
         for number, run in list(self._open.items()):
@@ -144,12 +180,17 @@ class Stage:
                 self._send(number, run, run.status, ended_at=run.ended_at, **run.fields)
 
     def _is_held(self, run: ScriptedRun) -> bool:
-        """A job with `waits_for` begins only when those targets have succeeded."""
+        """A job with `waits_for` begins only when those targets have succeeded that day."""
         node = self.graph.jobs.get(key_of(run.job))
         if node and node.job.watch and self.stand_ins.things[node.name].busy():
             return True  # Its service refuses a second run at once.
         awaited = {key_of(name) for name in node.job.waits_for} if node else set()
-        return bool(awaited and awaited - {key_of(e.name) for e in self.log() if e.outcome == "succeeded"})
+        if not awaited or run.started_at > self.clock():
+            return False
+        calendar = self.graph.calendar
+        since = calendar.start(calendar.day_of(run.started_at))
+        done = (e for e in self.log() if e.outcome == "succeeded" and e.ended_at and e.ended_at >= since)
+        return bool(awaited - {key_of(entry.name) for entry in done})
 
     def _begin(self, run: ScriptedRun, now: datetime) -> None:
         node = self.graph.jobs.get(key_of(run.job))
@@ -172,15 +213,15 @@ class Stage:
 
     def _send(self, number: int, run: ScriptedRun, status: JobStatus, **fields: Any) -> None:
         """By the way of POST /api/events: through intake, onto the queue."""
-        event = {"job": run.job, "status": status, "run_id": number, "started_at": run.started_at, **fields}
+        name = run.sent_as or run.job
+        event = {"job": name, "status": status, "run_id": number, "started_at": run.started_at, **fields}
         body = json.dumps(event, default=lambda value: value.isoformat()).encode()
         reading = read_request(body, headers={}, job=None, received_at=self.clock(), env={})
         self.app.events.enqueue(reading.events)
 
     def log(self) -> list[LoggedRun]:
         """Every job's run, and every run that the orchestrator started, in the order they began."""
-        now = self.clock()
-
+        now, batches = self.clock(), self._batches()
         entries = [
             LoggedRun(
                 r.job, True, r.started_at, r.ended_at, r.status.value, r.fields.get("message", ""), r.fields
@@ -188,7 +229,16 @@ class Stage:
             for r in self._begun
         ]
         entries += [
-            LoggedRun(self._owner(r), False, r.started_at, r.ended_at, r.outcome, r.error, r.request)
+            LoggedRun(
+                self._owner(r),
+                False,
+                r.started_at,
+                r.ended_at,
+                r.outcome,
+                r.error,
+                r.request,
+                r.id in batches,
+            )
             for r in self.sim.log
             if r.by == API and r.started_at <= now
         ]
@@ -199,6 +249,12 @@ class Stage:
             else replace(one, ended_at=None, outcome="running", error="")
             for one in sorted(entries, key=lambda one: one.started_at)
         ]
+
+    def _batches(self) -> set[str | None]:
+        """The services' ids of the runs that were batches. Only the engine can tell those from refreshes."""
+        names = {request.line.target for request in self.night.requests}
+        runs = (run for name in names for run in self.app.history.all_runs(name))
+        return {run.run_id for run in runs if run.origin == "backfill"}
 
     def _owner(self, run: SimRun) -> str:
         names = self.stand_ins.targets_of.get(run.thing) or [run.name]

@@ -34,6 +34,7 @@ class NightSummary:
         return {
             "title": self.night.title,
             "day": self.night.day,
+            "last_day": self.night.last_day or self.night.day,
             "timezone": self.night.plan.timezone,
             "summary": {
                 "promises_kept": not findings.broken,
@@ -57,17 +58,22 @@ class NightSummary:
 
 
 def _row(entry: LoggedRun) -> dict[str, Any]:
-    left_out = ("is_job", "request") if entry.is_job else ("is_job",)
+    left_out = ("is_job", "request", "batch") if entry.is_job else ("is_job",)
     return {key: value for key, value in asdict(entry).items() if key not in left_out}
 
 
 def alerts_since(stage: Stage, since: datetime) -> list[Activity]:
     """Oldest first. They are stored, and sent nowhere."""
-    items = stage.app.history.activity(limit=PAGE_MAX, since=since).items
+    page = stage.app.history.activity(limit=PAGE_MAX, since=since)
+    items = list(page.items)
+    while page.next:
+        page = stage.app.history.activity(limit=PAGE_MAX, cursor=page.next, since=since)
+        items += page.items
     return [item for item in reversed(items) if item.action.startswith("alert:")]
 
 
 def summarize(stage: Stage) -> NightSummary:
     log, targets = stage.log(), stage.app.views.overview().targets
-    findings = judge(stage.night, log, {view.name for view in targets if view.state is Status.FRESH})
+    fresh = {view.name for view in targets if view.state is Status.FRESH}
+    findings = judge(stage.night, log, fresh, stage.asked)
     return NightSummary(stage.night, log, findings, targets, alerts_since(stage, stage.night.start))

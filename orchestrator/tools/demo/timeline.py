@@ -17,7 +17,7 @@ NAMED_MAX = 16  # Up to this many targets have a row each. Past it, a row is one
 _LANES_MAX = 8
 _JOBS_MAX = 20
 _COLUMNS = WIDTH - LABEL - 1
-_MARK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, 1440)
+_MARK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, 1440, 2880, 10080, 20160, 40320)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,9 +99,10 @@ class _Axis:
         step = next((step for step in steps if (last - first) / step <= 6), timedelta(days=1))
         midnight = first.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0)
         self._first = first - (first - midnight) % step
+        shown = "%H:%M" if step < timedelta(days=1) else "%d %b"
         self._span = max(last - self._first, timedelta(minutes=1))
         marks = (self._first + step * number for number in range(self._span // step + 1))
-        self._marks = {self._column(at): f"{at.astimezone(zone):%H:%M}" for at in marks}
+        self._marks = {self._column(at): f"{at.astimezone(zone):{shown}}" for at in marks}
 
     def _column(self, at: datetime) -> int:
         return min(round((at - self._first) / self._span * _COLUMNS), _COLUMNS)

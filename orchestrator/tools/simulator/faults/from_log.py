@@ -4,11 +4,19 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.tools.simulator.base import SimRun
-from orchestrator.tools.simulator.faults.evidence import Document, Evidence, ShownFresh, SimLoad, Start
+from orchestrator.tools.simulator.faults.evidence import (
+    Action,
+    Document,
+    Evidence,
+    ShownFresh,
+    SimLoad,
+    Start,
+)
 
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # The end of a load or a run that is still under way.
 # Within one instant, a load's end comes before the starts that it allows, and a load's start after them.
-_LOAD_ENDS, _RUN_STARTS, _LOAD_STARTS = range(3)
+_LOAD_ENDS, _REQUEST, _RUN_STARTS, _LOAD_STARTS = range(4)
+Requests = Sequence[tuple[datetime, str, bool]]  # When a person asked, for what, and whether with force.
 
 
 def evidence_from_log(
@@ -20,12 +28,14 @@ def evidence_from_log(
     ended: datetime,
     fresh: Collection[str],
     lags: Mapping[str, timedelta],
+    requests: Requests = (),
 ) -> Evidence:
     """Give each start and end its step. All of it happened on one clock.
 
     `runs` are in the order they began. `lags` says, by job, how long its start may go unnoticed.
     """
     moments = [(run.started_at, _RUN_STARTS, number) for number, run in enumerate(runs)]
+    moments += [(at, _REQUEST, number) for number, (at, _, _) in enumerate(requests)]
     for number, load in enumerate(loads):
         noticed = min(load.started_at + lags.get(load.job, timedelta()), load.ended_at)
         moments += [(noticed, _LOAD_STARTS, number), (load.ended_at, _LOAD_ENDS, number)]
@@ -33,6 +43,9 @@ def evidence_from_log(
     for step, (at, what, number) in enumerate(sorted(moments), 1):
         if what == _RUN_STARTS:
             evidence.starts.append(Start(runs[number], step, at, plan, []))
+        elif what == _REQUEST:
+            _, name, force = requests[number]
+            evidence.actions.append(Action("refresh", name, step, step, force))
         elif at <= ended:
             load = loads[number]
             load.start_known = load.start_known or step  # An end also tells that the load began.
