@@ -11,37 +11,50 @@ from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
 from orchestrator.storage.base import StorageError
 
-COMMANDS = {
-    "demo": "demo:demo",
-    "serve": "serve:serve",
-    "plan": "plan:plan",
-    "discover": "discover:discover",
-    "lineage": "lineage:lineage",
-    "report": "report:report",
-    "run": "report:run",
-    "watch-sql": "watch_sql:watch_sql",
-    "status": "inspect:status",
-    "why": "inspect:why",
-    "history": "inspect:history",
-    "forecast": "inspect:forecast",
-    "shadow": "inspect:shadow",
-    "audit": "audit:audit",
-    "refresh": "operate:refresh",
-    "backfill": "backfill:backfill",
-    "cancel": "operate:cancel",
-    "release": "operate:release",
-    "pause": "operate:pause",
-    "resume": "operate:resume",
-    "mark": "operate:mark",
-    "hold": "operate:hold",
-    "poison": "operate:poison",
-    "partitions": "partitions:partitions",
-    "analyze": "analyze:analyze",
-    "doctor": "doctor:doctor",
-    "backup": "backup:backup",
-    "restore": "backup:restore",
-    "simulate": "simulate:simulate",
+GROUPS = {
+    "Every day": {
+        "status": "inspect:status",
+        "why": "inspect:why",
+        "forecast": "inspect:forecast",
+        "history": "inspect:history",
+        "refresh": "operate:refresh",
+        "cancel": "operate:cancel",
+        "pause": "operate:pause",
+        "resume": "operate:resume",
+        "mark": "operate:mark",
+    },
+    "Now and then": {
+        "backfill": "backfill:backfill",
+        "hold": "operate:hold",
+        "release": "operate:release",
+        "poison": "operate:poison",
+    },
+    "Report a job": {
+        "report": "report:report",
+        "run": "report:run",
+        "watch-sql": "watch_sql:watch_sql",
+    },
+    "Write and try a plan": {
+        "demo": "demo:demo",
+        "plan": "plan:plan",
+        "discover": "discover:discover",
+        "lineage": "lineage:lineage",
+        "partitions": "partitions:partitions",
+        "shadow": "inspect:shadow",
+        "simulate": "simulate:simulate",
+    },
+    "Check and tune": {
+        "doctor": "doctor:doctor",
+        "audit": "audit:audit",
+        "analyze": "analyze:analyze",
+    },
+    "Host": {
+        "serve": "serve:serve",
+        "backup": "backup:backup",
+        "restore": "backup:restore",
+    },
 }
+COMMANDS = {name: place for group in GROUPS.values() for name, place in group.items()}
 
 
 class _Commands(click.Group):
@@ -54,6 +67,17 @@ class _Commands(click.Group):
         module, _, name = COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(import_module(f"orchestrator.cli.commands.{module}"), name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in GROUPS.items():
+            rows = [
+                (name.ljust(width), command.get_short_help_str(formatter.width - width - 6))
+                for name in names
+                if (command := self.get_command(ctx, name))
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
