@@ -41,6 +41,9 @@ param tickSeconds int = 10
 @description('Refuse edits to the plan from the board.')
 param planReadOnly bool = false
 
+@description('The app takes only a plan whose `environment` is this, such as prod. Empty takes any plan.')
+param planEnvironment string = ''
+
 @description('Mail addresses that the Azure Monitor alert rules notify, separated by commas.')
 param alertEmails string = ''
 
@@ -161,6 +164,7 @@ module app 'app.bicep' = {
         ORCHESTRATOR_CLOUD: cloud
         ORCHESTRATOR_TICK_SECONDS: string(tickSeconds)
         ORCHESTRATOR_TIMER_SCHEDULE: tickSeconds == 60 ? '0 * * * * *' : '*/${tickSeconds} * * * * *'
+        ORCHESTRATOR_ENVIRONMENT: planEnvironment
         ORCHESTRATOR_PLAN_READ_ONLY: planReadOnly ? 'true' : 'false'
       },
       extraSettings
@@ -179,6 +183,7 @@ output ALWAYS_READY string = alwaysReady
 output INSTANCE_MEMORY_MB string = string(instanceMemoryMB)
 output ORCHESTRATOR_TICK_SECONDS string = string(tickSeconds)
 output ORCHESTRATOR_PLAN_READ_ONLY string = planReadOnly ? 'true' : 'false'
+output ORCHESTRATOR_ENVIRONMENT string = planEnvironment
 output ALERT_EMAILS string = alertEmails
 output VAULT_SETTINGS string = vaultSettings
 

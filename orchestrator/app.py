@@ -59,7 +59,7 @@ class App:
         self.services = Services(self.context)
         self.events = Events(self.ledger)
         self.backlogs = Backlogs(self.ledger, self.settings.tick)
-        self.starter = Starter(self.ledger, self.services, self.backlogs)
+        self.starter = Starter(self.ledger, self.services, self.backlogs, self.settings.environment)
         self.starts = Starts(self.ledger, self.starter, self.settings)
         self.poison = Poison(self.ledger)
         self.handlers = Handlers(
@@ -90,7 +90,7 @@ class App:
     def plans(self) -> "Plans":
         from orchestrator.engine.plans import Plans
 
-        return Plans(self.ledger)
+        return Plans(self.ledger, self.settings.environment)
 
     @cached_property
     def operations(self) -> "Operations":

@@ -12,6 +12,7 @@ class Settings:
     tick: timedelta = timedelta(seconds=10)
     look_ticks: int = 6  # One idle target's history is read every so many ticks; 0 is never.
     poll_threads: int = 8  # 0 does all the work in the caller's thread.
+    environment: str = ""  # If set, only a plan that names it is stored.
 
     @classmethod
     def from_env(cls, env: Mapping[str, str]) -> "Settings":
@@ -21,7 +22,12 @@ class Settings:
             tick=timedelta(seconds=seconds),
             look_ticks=int(_number(env, "ORCHESTRATOR_LOOK_TICKS", plain.look_ticks, 0, 100_000)),
             poll_threads=int(_number(env, "ORCHESTRATOR_POLL_THREADS", plain.poll_threads, 0, 64)),
+            environment=environment_of(env),
         )
+
+
+def environment_of(env: Mapping[str, str]) -> str:
+    return env.get("ORCHESTRATOR_ENVIRONMENT", "").strip()
 
 
 def is_unresolved(value: str) -> bool:

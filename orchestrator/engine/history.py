@@ -27,9 +27,10 @@ class Page(Generic[T]):
 
 
 def _renamed(graph: Graph, record: RunRecord) -> RunRecord:
-    """The run under the name that its target has today."""
+    """The run under the name that its target or job has today."""
     key = record.key or key_of(record.name)
-    name = graph.target_name(key) if record.type == "target" else None
+    job = graph.jobs.get(graph.lineage.merged.get(key, key))
+    name = graph.target_name(key) if record.type == "target" else job and job.name
     return replace(record, name=name, key=key) if name and key_of(name) != key_of(record.name) else record
 
 
@@ -49,8 +50,12 @@ class History:
         """Newest first, by when each began. Without a name, every job's and target's."""
         with self._ledger.reading() as cache:
             graph = cache.graph
-        prefix = rows.RUNS_BY_TIME if name is None else rows.runs_of(name, graph.last_key(name))
-        page = self._page(RunRecord, prefix, limit, cursor, since, until)
+        prefixes = [rows.RUNS_BY_TIME]
+        if name is not None:
+            key = graph.last_key(name)
+            merged = (one for one, kept in graph.lineage.merged.items() if kept == key)
+            prefixes = [rows.runs_of(name, one) for one in (key, *merged)]
+        page = self._page(RunRecord, prefixes, limit, cursor, since, until)
         return Page([_renamed(graph, record) for record in page.items], page.next)
 
     def all_runs(
@@ -73,12 +78,12 @@ class History:
         self, *, limit: int = 100, cursor: str | None = None, since: datetime | None = None
     ) -> Page[Activity]:
         """What people did, and the alerts raised (`action` is then `alert:EVENT`). Newest first."""
-        return self._page(Activity, rows.ACTIVITY, limit, cursor, since, None)
+        return self._page(Activity, [rows.ACTIVITY], limit, cursor, since, None)
 
     def _page(
         self,
         kind: type[T],
-        prefix: str,
+        prefixes: list[str],
         limit: int,
         cursor: str | None,
         since: datetime | None,
@@ -88,11 +93,14 @@ class History:
             raise UserError(f"limit must be from 1 to {PAGE_MAX}")
         if cursor and not re.fullmatch(r"\d{17}\.[0-9a-f]{24}", cursor):
             raise UserError("cursor must be the `next` of an earlier page")
-        start = prefix + (cursor or (countdown(until) if until else ""))
-        stop = rows.end_of(prefix + (countdown(since) if since else ""))
-        found = list(self._ledger.storage.state.range(start, stop, limit + 1))
-        following = found[limit].key.removeprefix(prefix) if len(found) > limit else None
-        return Page([rows.decode(kind, row.value) for row in found[:limit]], following)
+        start, last = cursor or (countdown(until) if until else ""), countdown(since) if since else ""
+        found = sorted(
+            (row.key.removeprefix(prefix), row.value)
+            for prefix in prefixes
+            for row in self._ledger.storage.state.range(prefix + start, rows.end_of(prefix + last), limit + 1)
+        )
+        following = found[limit][0] if len(found) > limit else None
+        return Page([rows.decode(kind, value) for _, value in found[:limit]], following)
 
     def load(self, runs: Sequence[PastRun]) -> None:
         """Loading the same runs again stores none of them twice."""

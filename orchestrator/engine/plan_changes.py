@@ -1,5 +1,6 @@
 """Save a plan's text or roll back, and say what that changes. Apart from `plans`, as it loads YAML."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from orchestrator.core.plan.types import Plan
@@ -32,17 +33,25 @@ def save(
     source: str = "file",
     force: bool = False,
     dry_run: bool = False,
+    variables: Mapping[str, str] | None = None,
 ) -> Applied:
-    """`base` is the revision that the text was made from. With None, the text's first line may say."""
-    # No environment: `${NAME}` would copy the server's settings into a text that viewers can read.
-    loaded = load_plan(text, env={})
+    """`base` is the revision that the text was made from. With None, the text's first line may say.
+
+    Without `variables`, `${NAME}` takes the value that the stored plan was given.
+    """
+    if variables is None:
+        variables = plans.template(plans.current()[0]).variables
+    # Never the server's environment: that would copy its settings into a text that viewers can read.
+    loaded = load_plan(text, env=variables)
     stated = loaded.revision if base is None else base
     base = None if force else _last_file(plans) if stated is None else stated
     effects = replace(preview(plans, loaded.plan), warnings=loaded.warnings)
     if dry_run:
-        plans.check(loaded.plan, loaded.text, base=base)
+        plans.check(loaded.plan, loaded.text, base=base, template=loaded.template)
         return effects
-    stored = plans.apply(loaded.plan, loaded.text, by=by, base=base, source=source, note=note)
+    stored = plans.apply(
+        loaded.plan, loaded.text, by=by, base=base, source=source, note=note, template=loaded.template
+    )
     return replace(effects, revision=stored.revision)
 
 

@@ -8,7 +8,9 @@ from functools import partial
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.decide import decide
 from orchestrator.core.draft import Draft
+from orchestrator.core.plan.environment import check_environment
 from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.template import Template
 from orchestrator.core.plan.timings import graph_after, with_true_times
 from orchestrator.core.plan.types import Plan
 from orchestrator.engine.store import chunks, rows
@@ -25,7 +27,8 @@ class _OutdatedError(Exception):
 
 
 class Plans:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, environment: str = "") -> None:
+        self._environment = environment
         self._ledger = ledger
 
     def current(self) -> tuple[Revision | None, Plan]:
@@ -46,6 +49,15 @@ class Plans:
     def text(self, revision: Revision | None) -> str:
         return chunks.load(self._ledger.storage.side, revision.text) if revision else ""
 
+    def template(self, revision: Revision | None) -> Template:
+        """What people edit. `text` is the same with the variables filled in."""
+        return self._template(revision) or Template(text=self.text(revision))
+
+    def _template(self, revision: Revision | None) -> Template | None:
+        if not (revision and revision.template):
+            return None
+        return Template.model_validate_json(chunks.load(self._ledger.storage.side, revision.template))
+
     def plan(self, revision: Revision) -> Plan:
         return StoredPlan.model_validate_json(chunks.load(self._ledger.storage.side, revision.plan)).plan
 
@@ -59,40 +71,69 @@ class Plans:
         keys = [*(key for key, _ in decision.admitted), *sorted(trial.ready - queued)]
         return [graph.nodes[key].name for key in keys if not graph.nodes[key].is_twin]
 
-    def check(self, plan: Plan, text: str, *, base: int | None) -> Revision | None:
+    def check(
+        self, plan: Plan, text: str, *, base: int | None, template: Template | None = None
+    ) -> Revision | None:
         """The stored revision if it is the same already. Raises if `apply` would refuse."""
+        check_environment(plan, self._environment)
         current, stored = self.current()
-        if current and stored == plan and self.text(current) == text:
+        if current and stored == plan and self.text(current) == text and self._template(current) == template:
             return current
         _check_base(current, base)
         return None
 
     def apply(
-        self, plan: Plan, text: str, *, by: str, base: int | None, source: str = "file", note: str = ""
+        self,
+        plan: Plan,
+        text: str,
+        *,
+        by: str,
+        base: int | None,
+        source: str = "file",
+        note: str = "",
+        template: Template | None = None,
     ) -> Revision:
         """Store a revision on top of `base` (0 for none yet), or with None on top of whatever is there.
 
         The same plan and text as are stored make no new revision.
         """
 
-        def act(draft: Draft, *, follows: Revision | None, plan_name: str, text_name: str) -> Revision:
+        def act(
+            draft: Draft, *, follows: Revision | None, plan_name: str, text_name: str, template_name: str
+        ) -> Revision:
             self._check_latest(follows)
             number = follows.revision + 1 if follows else 1
             draft.log("plan", f"revision {number}", by, note)
             return Revision(
-                revision=number, at=draft.now, by=by, source=source, note=note, plan=plan_name, text=text_name
+                revision=number,
+                at=draft.now,
+                by=by,
+                source=source,
+                note=note,
+                plan=plan_name,
+                text=text_name,
+                template=template_name,
             )
 
         for _ in range(CONFLICTS_MAX):
-            if same := self.check(plan, text, base=base):
+            if same := self.check(plan, text, base=base, template=template):
                 return same
             with self._ledger.reading(catch_up=False) as cache:
                 follows, graph = self._ledger.revision, graph_after(cache.snapshot, plan)
             _check_base(follows, base)
             plan_name, text_name = self._save(graph), chunks.save(self._ledger.storage.side, text)
+            template_name = (
+                chunks.save(self._ledger.storage.side, template.model_dump_json()) if template else ""
+            )
             with suppress(_OutdatedError):
                 return self._ledger.revise(
-                    partial(act, follows=follows, plan_name=plan_name, text_name=text_name)
+                    partial(
+                        act,
+                        follows=follows,
+                        plan_name=plan_name,
+                        text_name=text_name,
+                        template_name=template_name,
+                    )
                 )
         raise ConflictError("the plan keeps being changed by others; try again")
 
@@ -123,7 +164,15 @@ class Plans:
         """Store an earlier revision again, as the newest."""
         old = self.revision(number)
         note = f"Back to revision {number}"
-        return self.apply(self.plan(old), self.text(old), by=by, base=base, source="rollback", note=note)
+        return self.apply(
+            self.plan(old),
+            self.text(old),
+            by=by,
+            base=base,
+            source="rollback",
+            note=note,
+            template=self._template(old),
+        )
 
 
 def _check_base(current: Revision | None, base: int | None) -> None:

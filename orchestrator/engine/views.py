@@ -241,7 +241,12 @@ class Views:
 
 
 def _unplanned(cache: VerdictCache) -> list[str]:
-    return [key for key in cache.state.jobs if key not in cache.graph.jobs and key not in cache.graph.nodes]
+    graph = cache.graph
+    return [
+        key
+        for key in cache.state.jobs
+        if not (key in graph.jobs or key in graph.nodes or key in graph.lineage.merged)
+    ]
 
 
 def _shadow_run_text(cache: VerdictCache, node: Node, fmt: TimeFormat) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Generic, TypeVar
 
@@ -57,6 +58,7 @@ class Checks:
     findings: Findings
 
     def run(self) -> None:
+        self._alias_clashes()
         self._references()
         self._listed_twice()
         self._cycles()
@@ -64,6 +66,29 @@ class Checks:
         self._malformed_ids()
         self._idle_pools()
         self._tables()
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        """For the key of each alias, that of its job's name."""
+        pairs = ((key_of(alias), key_of(e.name)) for e, job in self.jobs.valid() for alias in job.aliases)
+        return {a: job for a, job in pairs if a not in self.jobs.entries and a not in self.targets.entries}
+
+    def _key(self, name: str) -> str:
+        return self._aliases.get(key_of(name), key_of(name))
+
+    def _alias_clashes(self) -> None:
+        owners = {key: ("the name of the job", entry) for key, entry in self.jobs.entries.items()}
+        for entry, job in self.jobs.valid():
+            for alias in job.aliases:
+                what, owner = owners.setdefault(key_of(alias), ("an alias of the job", entry))
+                if target := self.targets.entries.get(key_of(alias)):
+                    problem = f"is the name of a target (line {target.node.line})"
+                elif owner is not entry:
+                    problem = f'is {what} "{owner.name}" (line {owner.node.line})'
+                else:
+                    continue
+                line, path = _line_of(alias, entry.node, "aliases"), ("jobs", entry.name, "aliases")
+                self.findings.error(line, path, f'"{alias}" {problem}; a name can stand for only one')
 
     def _references(self) -> None:
         for key, job_entry in self.jobs.entries.items():
@@ -80,7 +105,7 @@ class Checks:
                 self._known(target.pools, self.pools, self.root.find(("defaults",)), ("defaults", "pools"))
             self._known(target.exclusive_with, self.targets, entry.node, (*path, "exclusive_with"))
             for name in input_names(target):
-                key = key_of(name)
+                key = self._key(name)
                 if key in self.targets.removed and key not in self.jobs.entries:
                     problem = f'"{name}" is removed, so this would wait for ever; restore it or take it out'
                     self.findings.error(_line_of(name, entry.node, "after"), (*path, "after"), problem)
@@ -113,7 +138,7 @@ class Checks:
 
     def _cycles(self) -> None:
         waits = {key_of(e.name): list(map(key_of, job.waits_for)) for e, job in self.jobs.valid()}
-        waits |= {key_of(e.name): list(map(key_of, input_names(t))) for e, t in self.targets.valid()}
+        waits |= {key_of(e.name): list(map(self._key, input_names(t))) for e, t in self.targets.valid()}
         while True:
             try:
                 TopologicalSorter(waits).prepare()
@@ -138,6 +163,7 @@ class Checks:
         uses = Counter(key_of(name) for _, t in self.targets.valid() for name in input_names(t))
         listed = {key: entry.name for key, entry in self.jobs.entries.items()}
         listed |= {key: entry.name for key, entry in self.targets.entries.items()}
+        listed |= {alias: spelled.get(alias, listed[job]) for alias, job in self._aliases.items()}
         if spelled.keys() <= listed.keys():
             return
         listed |= {key_of(name): name for _, pool in self.pools.valid() for name in pool.jobs}
@@ -177,7 +203,7 @@ class Checks:
                 self.findings.warn(entry.node.find((key,)).line, ("targets", entry.name, key), warning)
 
     def _idle_pools(self) -> None:
-        inputs = {key_of(name): name for _, t in self.targets.valid() for name in input_names(t)}
+        inputs = {self._key(name): name for _, t in self.targets.valid() for name in input_names(t)}
         named = {key_of(name) for _, target in self.targets.valid() for name in target.pools}
         hints = 20  # Each hint compares the name with every input.
         for entry, pool in self.pools.valid():
@@ -187,7 +213,8 @@ class Checks:
                 self.findings.warn(entry.node.line, path, "no target is in it; give it `jobs`, or name it")
             for name in pool.jobs:
                 # A listed job may be there only to keep the pool's targets still while it runs.
-                if key_of(name) not in inputs and not (has_members and key_of(name) in self.jobs.entries):
+                key = self._key(name)
+                if key not in inputs and not (has_members and key in self.jobs.entries):
                     hint = did_you_mean(name, inputs.values()) if (hints := hints - 1) >= 0 else ""
                     line = _line_of(name, entry.node, "jobs")
                     self.findings.warn(line, (*path, "jobs"), f'no target waits for "{name}"{hint}')

@@ -9,6 +9,7 @@ from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.renames import lineage_after
 from orchestrator.core.plan.types import Plan, PlanSettings
+from orchestrator.core.state import State
 from orchestrator.planning.writing import spell
 
 _ABSENT: tuple[object, ...] = (None, [], {}, "")
@@ -21,10 +22,10 @@ def describe_changes(old: Plan | None, new: Plan) -> list[str]:
     settings = _differences(
         old.model_dump(mode="json", include=keys), new.model_dump(mode="json", include=keys)
     )
-    graph = Graph(new, lineage=lineage_after(Graph(old), new, {}))
+    graph = Graph(new, lineage=lineage_after(Graph(old), new, State()))
     return [
         *(f"change {difference}" for difference in settings),
-        *_entries("job", old.jobs, new.jobs, key_of),
+        *_entries("job", old.jobs, new.jobs, graph.key),
         *_entries("pool", old.pools, new.pools, graph.pool_key),
         *_entries("target", old.targets, new.targets, graph.key),
         *(f"change alerts: {difference}" for difference in _differences(old.alerts, new.alerts)),

@@ -5,6 +5,7 @@ These functions do not validate the plan: load the text that they return.
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal
 
 from orchestrator.core.plan.names import checked_name, key_of
@@ -12,7 +13,7 @@ from orchestrator.errors import NotFoundError, UserError
 from orchestrator.planning.document import Node, parse, typed_scalar
 from orchestrator.planning.loader import is_removed
 from orchestrator.planning.problems import Findings, PlanError
-from orchestrator.planning.writing import entry_lines, spell, spell_key
+from orchestrator.planning.writing import VARIABLE, WithVariables, entry_lines, spell, spell_key, variables_in
 
 Section = Literal["targets", "pools", "jobs"]
 
@@ -29,8 +30,11 @@ def removed_names(text: str, section: Section) -> list[str]:
 
 
 def set_entry(text: str, section: Section, name: str, values: Mapping[str, Any]) -> str:
-    """Add the entry, or change these of its keys. A value of None takes its key out."""
-    root = _root(text)
+    """Add the entry, or change these of its keys. A value of None takes its key out.
+
+    `${NAME}` in a value is a variable if the plan uses that variable already, and else plain text.
+    """
+    root, values = _root(text), _with_variables(values, variables_in(text))
     found = _find(root, section, name)
     try:
         if found is None:
@@ -67,14 +71,32 @@ def restore_entry(text: str, section: Section, name: str) -> str:
 
 def _root(text: str) -> Node:
     findings = Findings("plan")
-    root = parse(text, findings, _as_written)
+    root = parse(text, findings, partial(_as_written, variables_in(text)))
     findings.raise_any()
     return root
 
 
-def _as_written(node: Node) -> None:
-    node.value = text = str(node.value).replace("$${", "${")
+def _as_written(known: set[str], node: Node) -> None:
+    text = str(node.value)
+    literal = text.replace("$${", "${")
+    node.value = text = WithVariables(text) if variables_in(literal) & known else literal
     node.plain = node.plain and spell(typed_scalar(text)) == text  # A job named 1.10 is not the number 1.1.
+
+
+def _with_variables(value: Any, known: set[str]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_variables(one, known) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_with_variables(one, known) for one in value]
+    if not isinstance(value, str):
+        return value
+    if not variables_in(value.replace("$${", "${")) & known:
+        return str(value)
+
+    def escaped(match: re.Match[str]) -> str:
+        return match[0] if match[0] == "$${" or match[1] in known else f"${match[0]}"
+
+    return WithVariables(VARIABLE.sub(escaped, value))
 
 
 def _section(root: Node, section: Section) -> Node:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.core.plan.template import Template
 from orchestrator.errors import UserError
 from orchestrator.parsing.sheets import SUFFIXES, header_key, read_table
 from orchestrator.planning.document import NODE_SIZE, Node, check_expanded_size, typed_scalar
 from orchestrator.planning.problems import Findings, KeyPath, PlanError, did_you_mean
-from orchestrator.planning.writing import spell
+from orchestrator.planning.writing import VARIABLE, spell, split_revision, variables_in
 
 ENTRIES_MAX = 25_000
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?")
 _SECRET = re.compile(
     r"ORCHESTRATOR_(SECRET_.*|(.*_)?KEY|.*_SECRET)|AZURE_.*(SECRET|PASSWORD)|AzureWebJobsStorage",
     re.IGNORECASE,
@@ -26,11 +26,24 @@ class Expander:
     def __init__(self, text: str, env: Mapping[str, str], folder: Path | None, findings: Findings) -> None:
         self._text, self._env, self._folder, self._findings = text, env, folder, findings
         self._edits: dict[int, tuple[int, str]] = {}
+        self._variables: dict[int, set[str]] = {}  # The names in each edit that only fills in variables.
         self._size = self._tables_size = 0
 
     def resolved_text(self) -> str:
+        return self._edited(self._edits)
+
+    def template(self) -> Template | None:
+        """The text with its tables written in. It holds no value that `resolved_text` does not."""
+        if not self._variables:
+            return None
+        tables = {start: edit for start, edit in self._edits.items() if start not in self._variables}
+        names = sorted(set().union(*self._variables.values()))
+        values = {name: self._env[name] for name in names if self._env.get(name)}
+        return Template(text=split_revision(self._edited(tables))[1], variables=values)
+
+    def _edited(self, edits: Mapping[int, tuple[int, str]]) -> str:
         parts, done = [], 0
-        for start, (end, new) in sorted(self._edits.items()):
+        for start, (end, new) in sorted(edits.items()):
             parts += [self._text[done:start], new]
             done = end
         return "".join([*parts, self._text[done:]])
@@ -39,9 +52,10 @@ class Expander:
         written = node.value
         if not isinstance(written, str) or "${" not in written:
             return
-        node.value = value = _VARIABLE.sub(lambda match: self._variable(match, node.line), written)
+        node.value = value = VARIABLE.sub(lambda match: self._variable(match, node.line), written)
         if value.replace("${", "$${") != written:
             self._rewrite(node, value if node.plain and typed_scalar(value) is not value else spell(value))
+            self._variables[node.start] = variables_in(written)
 
     def expand(self, section: str, name: str, node: Node) -> Iterator[tuple[str, Node]]:
         """The entry itself, or one for each item of its `for_each`."""
@@ -75,6 +89,7 @@ class Expander:
                 f"${{{name}}} would store a secret in the plan; a key that takes one takes its bare name"
             )
         elif (value := self._env.get(name) or default) is not None:
+            self.grow(len(value), line)  # A long value can be used many times.
             return value
         else:
             problem = (
@@ -119,6 +134,7 @@ class Expander:
         rows = [{column: _cell(text) for column, text in row.cells.items()} for row in table.rows]
         indent = " " * (node.key_start - self._text.rfind("\n", 0, node.key_start) + 1)
         self._rewrite(node, "[" + ",".join(f"\n{indent}{spell(row)}" for row in rows) + "]")
+        self._variables.pop(node.start, None)  # The rows stand in place of the table's path.
         return [
             Node(
                 {column: Node(text, node.line, plain=_cell(text) is not text) for column, text in cells},

@@ -10,6 +10,7 @@ from pydantic import Field
 from orchestrator.core.plan.days import DaySet, parse_days
 from orchestrator.core.plan.names import checked_name, key_of
 from orchestrator.core.plan.notation import Days, Hours
+from orchestrator.core.plan.template import Template
 from orchestrator.core.plan.types import (
     Job,
     JobRules,
@@ -62,6 +63,7 @@ class LoadedPlan:
     text: str  # Loads to the same plan with no environment and no folder.
     warnings: tuple[str, ...] = ()
     revision: int | None = None  # What a first line `# revision: N` stated; `text` is without it.
+    template: Template | None = None  # None if the plan uses no variable.
 
 
 def load_plan_file(path: Path | str, env: Mapping[str, str]) -> LoadedPlan:
@@ -90,7 +92,7 @@ def load_plan(
     revision, resolved = split_revision(expander.resolved_text())
     if len(resolved) > PLAN_SIZE_MAX:
         raise findings.too_large(1, f"with its tables, the plan passes {PLAN_SIZE_MAX // MEGABYTE} MB")
-    return LoadedPlan(plan, resolved, findings.warnings, revision)
+    return LoadedPlan(plan, resolved, findings.warnings, revision, expander.template())
 
 
 def is_removed(node: Node, path: KeyPath, findings: Findings) -> bool:
@@ -230,9 +232,9 @@ class _Builder:
         names = {key_of(name): name for _, target in targets.valid() for name in input_names(target)}
         self._expander.grow(NODE_SIZE * len(self._settings.holidays.dates) * len(names), self._root.line)
         job = Job(holidays=self._settings.holidays)
-        return {
-            name: job for key, name in names.items() if not (key in jobs.entries or key in targets.entries)
-        }
+        aliases = (key_of(alias) for _, listed in jobs.valid() for alias in listed.aliases)
+        taken = {*jobs.entries, *targets.entries, *aliases}
+        return {name: job for key, name in names.items() if key not in taken}
 
     def _spec(self, node: Node, path: KeyPath, common: Iterable[str]) -> tuple[str, Spec] | None:
         written = node.entries.get("kind", Node(DEFAULT_KIND, node.line))

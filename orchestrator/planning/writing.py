@@ -14,6 +14,17 @@ _PLAIN = re.compile(
     re.IGNORECASE,
 )
 _REVISION = re.compile(r"\A\s*# *revision: *(\d{1,9}) *(?:\r?\n|\Z)")
+VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?")
+
+
+class WithVariables(str):
+    """A value in the plan's own notation, where `${NAME}` is a variable and `$${` a literal `${`."""
+
+    __slots__ = ()
+
+
+def variables_in(text: str) -> set[str]:
+    return {match[1] for match in VARIABLE.finditer(text) if match[1]}
 
 
 def spell(value: Any) -> str:
@@ -24,7 +35,7 @@ def spell(value: Any) -> str:
         return "[" + ", ".join(map(spell, value)) + "]"
     if value is None or isinstance(value, bool | int | float):
         return json.dumps(value)
-    return spell_key(str(value).replace("${", "$${"))
+    return spell_key(value if isinstance(value, WithVariables) else str(value).replace("${", "$${"))
 
 
 def spell_key(key: object) -> str:

@@ -18,9 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core.history import Activity, RunRecord
+from orchestrator.core.plan.environment import check_environment
+from orchestrator.core.plan.types import Plan
 from orchestrator.core.state import SECTIONS
 from orchestrator.engine.store import overflow, rows
-from orchestrator.engine.store.journal import Journal
+from orchestrator.engine.store.journal import Journal, StoredPlan
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.storage import limits
 from orchestrator.storage.base import (
@@ -223,9 +225,11 @@ def _verified(path: Path) -> tuple[Summary, dict[str, str]]:
     return reader.summary, opening
 
 
-def restore(storage: Storage, path: Path, now: datetime) -> Summary:
+def restore(storage: Storage, path: Path, now: datetime, environment: str = "") -> Summary:
     """Nothing is written until the file has been checked. After an interruption, call it again."""
     summary, opening = _verified(path)
+    if environment and (revision := rows.decode(rows.Head, opening[rows.HEAD]).revision):
+        check_environment(_plan_in(path, revision.plan), environment, f"the plan in {path}")
     head = storage.state.get(rows.HEAD)
     if head and head.value == opening[rows.HEAD]:  # An earlier call got to the end.
         return summary
@@ -249,6 +253,12 @@ def restore(storage: Storage, path: Path, now: datetime) -> Summary:
     ]
     _commit_heads(storage, last)
     return summary
+
+
+def _plan_in(path: Path, name: str) -> Plan:
+    prefix = f"{rows.PLANS}{name}."
+    found = (value for table, key, value in _Reader(path) if table == "side" and key.startswith(prefix))
+    return StoredPlan.model_validate_json("".join(map(rows.checked, found))).plan
 
 
 def _check_vacant(storage: Storage, head: str | None, now: datetime) -> None:

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from click.testing import CliRunner
 
-from orchestrator.cli.main import main
+from orchestrator.cli.main import COMMANDS, main
 from orchestrator.core.loads.events import PastRun
 from orchestrator.tools.table_import.importing import import_tables
 from tests.support.plan_files import model, write_tables
@@ -63,12 +63,24 @@ def test_check_names_the_file_and_the_line(run, tmp_path):
     assert run("graph", path).stdout.startswith("flowchart LR")
 
 
+def test_an_export_keeps_the_variables_unless_it_is_resolved(run):
+    reply = {"revision": 7, "text": "filled in", "template": PLAN}
+    assert run("export", replies=[reply]).stdout == "# revision: 7\n" + PLAN
+    assert run("export", "--resolved", replies=[reply]).stdout == "# revision: 7\nfilled in"
+
+
+def test_the_help_groups_the_commands_with_the_daily_ones_first():
+    shown = CliRunner().invoke(main, ["--help"]).stdout.partition("Every day:\n")[2]
+    listed = [line.split()[0] for line in shown.splitlines() if line.startswith("  ")]
+    assert listed[0] == "status" and sorted(listed) == sorted(COMMANDS)
+
+
 def test_an_exported_plan_is_applied_over_the_revision_it_came_from(run, api):
     exported = run("export", replies=[{"revision": 7, "text": PLAN}]).stdout
     assert exported == "# revision: 7\n" + PLAN
     result = run("apply", "-", "--note", "why", input=exported, replies=[APPLIED])
-    text = PLAN.replace('"${JOB:-Load}"', "Prod")
-    body = {"text": text, "base_revision": 7, "force": False, "dry_run": False, "note": "why"}
+    body = {"text": PLAN, "base_revision": 7, "force": False, "dry_run": False, "note": "why"}
+    body["variables"] = {"JOB": "Prod"}
     assert api.calls == [("GET /api/plan", None), ("POST /api/plan", body)]
     assert result.stdout == 'add target "A"\nStarts now:\n  A\nThe plan is at revision 8.\n'
     assert '"# revision: 8"' in result.stderr

@@ -1,5 +1,6 @@
 """`refreshctl backup` and `refreshctl restore`."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import click
 from orchestrator.cli.stores import open_store, store_options
 from orchestrator.clock import system_clock
 from orchestrator.errors import UserError
+from orchestrator.settings import environment_of
 from orchestrator.tools import backup as backups
 
 
@@ -40,7 +42,7 @@ def restore(file: Path, data: Path | None, storage: str | None, check: bool) -> 
         click.echo(f"{file} is whole: {_contents(backups.verify(file))}.")
         return
     with closing(open_store(data, storage, create=True)) as store:
-        summary = backups.restore(store, file, system_clock())
+        summary = backups.restore(store, file, system_clock(), environment_of(os.environ))
     click.echo(f"Restored {_contents(summary)}.")
     click.echo("Make sure that the app it came from is stopped before you start this one.")
 

@@ -132,12 +132,14 @@ def apply(remote: Remote, file: Path, dry_run: bool, revision: int | None, force
 
 @plan.command()
 @click.option("--revision", type=_REVISION, help="An earlier revision, instead of the current one.")
+@click.option("--resolved", is_flag=True, help="Print the value of each ${NAME} in its place.")
 @output_option
 @connection_options
-def export(remote: Remote, revision: int | None, output: Path | None) -> None:
+def export(remote: Remote, revision: int | None, resolved: bool, output: Path | None) -> None:
     """Print the stored plan, with its revision on the first line."""
     reply = remote.get("/api/plan", revision=revision)
-    write_document(with_revision(reply["text"], reply["revision"]), output)
+    text = reply["text"] if resolved else reply.get("template", reply["text"])
+    write_document(with_revision(text, reply["revision"]), output)
 
 
 @plan.command()
@@ -186,7 +188,15 @@ def _summary(loaded: LoadedPlan) -> str:
 def _send(
     remote: Remote, loaded: LoadedPlan, base: int | None, *, force: bool, dry_run: bool, note: str
 ) -> dict[str, Any]:
-    body = {"text": loaded.text, "base_revision": base, "force": force, "dry_run": dry_run, "note": note}
+    body: dict[str, Any] = {
+        "text": loaded.text,
+        "base_revision": base,
+        "force": force,
+        "dry_run": dry_run,
+        "note": note,
+    }
+    if loaded.template:
+        body |= {"text": loaded.template.text, "variables": loaded.template.variables}
     try:
         reply = remote.post("/api/plan", body)
     except ConflictError as error:

@@ -34,6 +34,7 @@ def serve(
     """Run the API, the board, the queues and the timer here."""
     # Imported here so that `refreshctl --help` does not load the server.
     from orchestrator.app import open_storage
+    from orchestrator.core.plan.environment import check_environment
     from orchestrator.planning.loader import load_plan_file
     from orchestrator.services.transport.clouds import cloud_of, service_url
     from orchestrator.storage.sqlite import check_writable
@@ -72,6 +73,9 @@ def serve(
             tell([store_plan_file(server.app.plans, loaded)])
         elif server.app.plans.current()[0] is None:
             tell(["No plan is stored yet. Give --plan FILE, or run `refreshctl plan apply FILE`."])
+        stored, environment = server.app.plans.current()[1], server.app.settings.environment
+        if stored.environment:
+            check_environment(stored, environment, "the stored plan")
         if simulation:
             stack.enter_context(acting(simulation, server.app))
             kept = f"The state is in {data / SIMULATED_FILE_NAME}." if data else "The state is not kept."

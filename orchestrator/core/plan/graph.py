@@ -105,11 +105,12 @@ class Graph:
         self.jobs: dict[str, JobNode] = {}
         self.pools: dict[str, PoolNode] = {}
         self.dependants: dict[str, list[str]] = defaultdict(list)
-        self._keys = {key_of(name): key_of(name) for name in plan.targets} | lineage.keys
+        self._keys = lineage.job_keys | {key_of(name): key_of(name) for name in plan.targets} | lineage.keys
+        self._renamed_jobs = set(lineage.job_keys.values())
         self._names = {self._keys[key_of(name)]: name for name in plan.targets}
         self._removed = {key_of(one.name): key for key, one in lineage.removed.items()}
         for name, job in plan.jobs.items():
-            self._add_job(name, job)
+            self._keys |= dict.fromkeys(map(key_of, job.aliases), self._add_job(name, job).key)
         self._add_targets()
         self._index_tables()
         self._add_twins()
@@ -127,12 +128,15 @@ class Graph:
         self.with_deadline = [n for n in self.nodes.values() if n.target.deadline and not n.target.shadow]
 
     def key(self, name: str) -> str:
-        """The key of the job or target that has this name, or that a job of this name would have."""
+        """The key of the job or target that has this name or alias, or that a job of this name would have."""
         plain = key_of(name)
         if plain in self._keys:
             return self._keys[plain]
         owner = self.target_name(plain)
-        return plain if owner is None or key_of(owner) == plain else plain + SPARE
+        key = plain if owner is None or key_of(owner) == plain else plain + SPARE
+        while key in self._renamed_jobs:
+            key += SPARE
+        return key
 
     def last_key(self, name: str) -> str:
         """Like `key`, but a name that the plan lacks stands for the removed target that last had it."""

@@ -25,6 +25,8 @@ class Inheritance(Model):
 
     keys: dict[str, str] = {}  # By `key_of` the name, where the two differ.
     pool_keys: dict[str, str] = {}  # Likewise. It also holds pools that have left the plan.
+    job_keys: dict[str, str] = {}  # Likewise, for jobs.
+    merged: dict[str, str] = {}  # For a key that a job once had state under, the key that it went on with.
     removed: dict[str, Removed] = {}  # By key.
     timings: dict[str, Timing] = {}  # By key.
     days_moved_at: datetime | None = None  # The last edit of the time zone or of a `day_starts`.

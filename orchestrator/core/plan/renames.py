@@ -1,7 +1,8 @@
-"""Tell which targets and pools of a new plan are those of the old one, whatever they are called."""
+"""Tell which targets, jobs and pools of a new plan are those of the old one, whatever they are called."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Mapping
+from datetime import UTC, datetime
 from itertools import count
 
 from orchestrator.core.history import digest
@@ -9,7 +10,9 @@ from orchestrator.core.plan.graph import SPARE, TWIN, Graph
 from orchestrator.core.plan.inheritance import Inheritance, Removed
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Plan, Scalar
-from orchestrator.core.state import TargetState
+from orchestrator.core.state import JobState, State, TargetState
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 def work_of(ref: str, parameters: Mapping[str, Scalar]) -> str:
@@ -17,18 +20,20 @@ def work_of(ref: str, parameters: Mapping[str, Scalar]) -> str:
     return digest(ref, sorted(parameters.items()))
 
 
-def lineage_after(old: Graph, plan: Plan, states: Mapping[str, TargetState]) -> Inheritance:
-    """The keys of the plan that follows `old`. `states` are the stored ones, by key."""
+def lineage_after(old: Graph, plan: Plan, state: State) -> Inheritance:
+    """The keys of the plan that follows `old`."""
     known = {
         node.key: Removed(name=node.name, work=work_of(node.target.address.ref, node.target.parameters))
         for node in old.targets()
     }
-    keys = _target_keys(old, plan, known, states)
+    keys = _target_keys(old, plan, known, state.targets)
     kept = set(keys.values())
     lineage = Inheritance(
         keys=_unusual(keys),
         removed={key: one for key, one in (old.lineage.removed | known).items() if key not in kept},
     )
+    job_keys, merged = _job_keys(old, Graph(plan, lineage=lineage), state.jobs)
+    lineage = lineage.model_copy(update={"job_keys": _unusual(job_keys), "merged": merged})
     pool_keys = _pool_keys(old, Graph(plan, lineage=lineage))
     return lineage.model_copy(update={"pool_keys": _unusual(pool_keys)})
 
@@ -59,7 +64,7 @@ def _target_keys(
 ) -> dict[str, str]:
     works = {key_of(name): work_of(one.address.ref, one.parameters) for name, one in plan.targets.items()}
     # A job that took the name of a removed target took its key too.
-    busy = old.jobs.keys() & Graph(plan).jobs.keys()
+    busy = old.jobs.keys() & {old.key(name) for names in _job_names(Graph(plan)) for name in names}
     removed = {key: one for key, one in old.lineage.removed.items() if key not in busy}
     keys: dict[str, str] = {}
     both = {key: (key_of(one.name), one.work) for key, one in known.items()}
@@ -76,8 +81,46 @@ def _target_keys(
         if (last := state.active.address if state.active else state.good or state.setback)
     }
     _pair(keys, works, strays)
-    taken.update(keys.values())
+    taken.update(keys.values(), old.lineage.job_keys.values())
     return {name: keys.get(name) or _unused(name, taken) for name in works}
+
+
+def _job_names(graph: Graph) -> list[tuple[str, ...]]:
+    """Each job's name, and then its aliases."""
+    return [(job.name, *job.job.aliases) for job in graph.jobs.values()]
+
+
+def _job_keys(
+    old: Graph, new: Graph, states: Mapping[str, JobState]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """`Inheritance.job_keys` and `merged`. A job has no address, so only its names tell which it is.
+
+    With state under several of them it goes on from the one last heard from, which has its latest load.
+    """
+
+    def standing(key: str) -> tuple[datetime, bool]:
+        return (states[key].heard_at if key in states else None) or _NEVER, key in old.jobs
+
+    keys: dict[str, str] = {}
+    merged, taken = dict(old.lineage.merged), set(new.nodes)
+    known = (old.jobs.keys() | states.keys()) - old.nodes.keys()
+    # When an alias becomes a job of its own, the state stays with the job that keeps its name.
+    staying = {key_of(job.name) for job in old.jobs.values()}
+    jobs = sorted(_job_names(new), key=lambda names: key_of(names[0]) not in staying)
+    for names in jobs:
+        if held := [key for key in map(old.key, names) if key in known and key not in taken]:
+            keys[key_of(names[0])] = kept = max(held, key=standing)
+            merged |= dict.fromkeys(held, kept)
+            taken.update(held)
+    for name, *_ in jobs:
+        if key_of(name) not in keys:
+            keys[key_of(name)] = _unused(new.key(name), taken)
+            taken.add(keys[key_of(name)])
+    used = {*keys.values(), *new.nodes}
+    named = {key_of(name) for names in [*jobs, new.plan.targets] for name in names}
+    # A job that has left the plan keeps its key, should it come back.
+    left = {name: key for name, key in old.lineage.job_keys.items() if key not in taken and name not in named}
+    return left | keys, {key: merged.get(kept, kept) for key, kept in merged.items() if key not in used}
 
 
 def _members(graph: Graph) -> dict[str, frozenset[str]]:

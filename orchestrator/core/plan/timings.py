@@ -14,7 +14,7 @@ _UNEDITED = Timing()
 def graph_after(snapshot: Snapshot, plan: Plan) -> Graph:
     """The graph of `plan`, were it to follow the stored one now."""
     old, now = with_true_times(snapshot.graph, snapshot.now), snapshot.now
-    lineage = lineage_after(old, plan, snapshot.state.targets)
+    lineage = lineage_after(old, plan, snapshot.state)
     new = Graph(plan, lineage=lineage)
     added = dict.fromkeys([*new.jobs, *(node.key for node in new.targets())], now)
     added |= {

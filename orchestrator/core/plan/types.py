@@ -222,6 +222,9 @@ class Target(Rules):
 
 
 class JobRules(Model):
+    aliases: Annotated[tuple[Name, ...], OneOrMany] = Field(
+        (), description="Its other names, such as the one before a rename. It keeps their state and history."
+    )
     days: Days = EVERY_DAY
     holidays: Holidays = NO_DAYS
     timezone: Zone | None = None
@@ -253,6 +256,9 @@ class Pool(Model):
 
 
 class PlanSettings(Model):
+    environment: Name | None = Field(
+        None, description="Must equal the server's ORCHESTRATOR_ENVIRONMENT, where that is set."
+    )
     timezone: Zone = "UTC"
     day_starts: TimeOfDay = time(23)
     calendars: dict[Name, Days] = Field({}, description="Named sets of days, for use wherever days are.")

@@ -42,7 +42,7 @@ class NewerFormatError(StorageError):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Revision:
-    """One version of the plan. `plan` and `text` name its two sets of chunks in the side table."""
+    """One version of the plan. `plan` and `text` name its sets of chunks in the side table."""
 
     revision: int
     at: datetime
@@ -51,6 +51,7 @@ class Revision:
     note: str = ""
     plan: str
     text: str
+    template: str = ""  # Likewise, if the plan uses variables.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The worker: read the history, claim the run, and send the start once."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from orchestrator.core.assess.reads import fed_by
 from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.draft import Draft, LoadNote
 from orchestrator.core.loads.job_runs import source_of
+from orchestrator.core.plan.environment import is_foreign
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun
 from orchestrator.core.runs import endings, outside, polling, starting
@@ -26,6 +28,7 @@ from orchestrator.engine.workers.budget import has_room_to_start
 from orchestrator.services.base import Accepted, Load, NothingToDo, Order, Work
 from orchestrator.storage.base import StorageError
 
+_log = logging.getLogger(__name__)
 _ROUNDS_MAX = 3
 _LOOK_KEEPS = timedelta(minutes=2)
 
@@ -48,7 +51,8 @@ class _Admitted:
 
 
 class Starter:
-    def __init__(self, ledger: Ledger, services: Services, backlogs: Backlogs) -> None:
+    def __init__(self, ledger: Ledger, services: Services, backlogs: Backlogs, environment: str = "") -> None:
+        self._environment = environment
         self._ledger = ledger
         self._services = services
         self._backlogs = backlogs
@@ -72,6 +76,9 @@ class Starter:
 
     def _may_call(self, cache: VerdictCache, admitted: _Admitted, claim_by: datetime | None) -> bool:
         """A run that is left here keeps its places, and the timer asks for it again."""
+        if is_foreign(cache.graph.plan, self._environment):  # Such as after a restore into the wrong app.
+            _log.error("Nothing is started: the stored plan's `environment` is not ORCHESTRATOR_ENVIRONMENT.")
+            return False
         service = admitted.node.target.address.service
         return not self._is_past(claim_by) and has_room_to_start(cache.snapshot, service)
 
@@ -192,7 +199,12 @@ class Starter:
                 notes.append(LoadNote(at=success.ended_at))
             loads += [
                 Load(
-                    edge.name, note.run_id, note.at, note.changes, address, fed_by(admitted.node, note.tables)
+                    edge.rule.name or edge.name,
+                    note.run_id,
+                    note.at,
+                    note.changes,
+                    address,
+                    fed_by(admitted.node, note.tables),
                 )
                 for note in notes
             ]

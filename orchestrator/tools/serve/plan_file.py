@@ -26,7 +26,9 @@ def _store(plans: Plans, loaded: LoadedPlan) -> str:
             f"The plan is at revision {latest.revision}, by {latest.by}. The file is still revision "
             f"{known.revision}, so it was left aside; `refreshctl plan export` prints the stored plan."
         )
-    stored = plans.apply(loaded.plan, loaded.text, by=BY, base=latest.revision if latest else 0)
+    stored = plans.apply(
+        loaded.plan, loaded.text, by=BY, base=latest.revision if latest else 0, template=loaded.template
+    )
     said = f"The plan is at revision {stored.revision}."
     if latest and not known and latest.by != BY:
         said += (

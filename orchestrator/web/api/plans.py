@@ -31,6 +31,9 @@ class PlanQuery(Query):
 
 class PlanBody(Body):
     text: str = Field(max_length=PLAN_SIZE_MAX, description="YAML. `${NAME}` is not read from the server.")
+    variables: dict[str, Annotated[str, Field(max_length=PLAN_SIZE_MAX)]] | None = Field(
+        None, description="The values for `${NAME}`. The default is those of the stored plan."
+    )
     base_revision: Number | None = Field(None, description="The revision that the text was made from.")
     force: bool = Field(False, description="Overwrite whatever revision is stored.")
     dry_run: bool = False
@@ -68,6 +71,8 @@ class RevisionEntry:
 @dataclass(frozen=True)
 class PlanText(RevisionEntry):
     text: str
+    template: str
+    variables: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -83,12 +88,22 @@ class Loaded:
 
 @route("GET", "/api/plan", Right.VIEW)
 def get_plan(query: PlanQuery) -> PlanText:
-    """The stored plan's text."""
+    """The stored plan: `template` keeps each `${NAME}`, and `text` has the `variables` filled in."""
     plans = engine().plans
     found = plans.current()[0] if query.revision is None else plans.revision(query.revision)
     if found is None:
         raise NotFoundError("no plan is stored yet; store one with `refreshctl plan apply`")
-    return PlanText(found.revision, found.at, found.by, found.source, found.note, plans.text(found))
+    template = plans.template(found)
+    return PlanText(
+        found.revision,
+        found.at,
+        found.by,
+        found.source,
+        found.note,
+        plans.text(found),
+        template.text,
+        template.variables,
+    )
 
 
 @route("GET", "/api/plan/revisions", Right.VIEW)
@@ -110,6 +125,7 @@ def apply_plan(body: PlanBody) -> Applied:
         note=body.note,
         force=body.force,
         dry_run=body.dry_run,
+        variables=body.variables,
     )
     if encoding_of(unzipped(request.get_data())) == ANSI:
         return replace(applied, warnings=(f"the body (read as {ANSI}): {NOT_UTF_8}", *applied.warnings))

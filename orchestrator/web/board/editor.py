@@ -71,7 +71,7 @@ class Editor:
     def _apply(self, edit: Callable[[str, Revision | None], str], note: str) -> None:
         for left in reversed(range(_TRIES)):
             latest, _ = self._plans.current()
-            text, base = edit(self._plans.text(latest), latest), latest.revision if latest else 0
+            text, base = edit(self._plans.template(latest).text, latest), latest.revision if latest else 0
             try:
                 plan_changes.save(self._plans, text, by=self._by, base=base, source=SOURCE, note=note)
                 return
@@ -80,7 +80,7 @@ class Editor:
                     raise ConflictError("the plan keeps changing just now; save again") from None
 
     def _values_at(self, number: int, section: Section, name: str) -> dict[str, Any] | None:
-        text = self._plans.text(self._plans.revision(number)) if number else ""
+        text = self._plans.template(self._plans.revision(number)).text if number else ""
         return editing.entry_values(text, section, name)
 
     def author(self, section: Section, name: str, latest: Revision) -> Revision:

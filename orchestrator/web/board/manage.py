@@ -73,7 +73,9 @@ def edit() -> Response:
     if not name:
         picked = {key: request.args[key] for key in ("kind", "workspace", "id") if request.args.get(key)}
         return _form(section, request.args.get("called", ""), as_typed(section, picked), base, new=True)
-    values = editing.entry_values(engine().plans.text(latest), section, name)
+    if section == "jobs" and (job := graph().jobs.get(graph().key(name))) and job.job.aliases:
+        name = job.name
+    values = editing.entry_values(engine().plans.template(latest).text, section, name)
     if values is None:
         if key_of(name) in map(key_of, getattr(plan, section)) and not (
             section == "jobs" and _is_plain(name)

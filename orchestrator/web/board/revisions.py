@@ -7,7 +7,7 @@ from flask import request
 from werkzeug.wrappers import Response
 
 from orchestrator.engine import plan_changes
-from orchestrator.errors import ConflictError
+from orchestrator.errors import ConflictError, UserError
 from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.document import PLAN_SIZE_MAX
 from orchestrator.planning.loader import PlanError
@@ -44,7 +44,7 @@ def revision() -> Response:
         shown=shown,
         latest=latest,
         changes=describe_changes(plans.plan(before) if before else None, plan),
-        lines=_differences(plans.text(before), plans.text(shown)),
+        lines=_differences(plans.template(before).text, plans.template(shown).text),
         undone=effects.changes,
         starts=effects.would_start if shown != latest else [],
         most=LINES_MAX,
@@ -75,7 +75,7 @@ def rollback() -> Response:
 @needs(Right.VIEW)
 def text() -> Response:
     latest, _ = engine().plans.current()
-    written = engine().plans.text(latest) if latest else _FIRST_PLAN
+    written = engine().plans.template(latest).text if latest else _FIRST_PLAN
     return page("text", text=written, base=latest.revision if latest else 0)
 
 
@@ -94,6 +94,10 @@ def save_text() -> Response:
         latest, _ = plans.current()
         if latest is None:
             raise
-        lines = _differences(plans.text(plans.revision(base)) if base else "", plans.text(latest))
+        lines = _differences(
+            plans.template(plans.revision(base) if base else None).text, plans.template(latest).text
+        )
         return page("text", 409, text=written, base=latest.revision, theirs=latest, lines=lines)
+    except UserError as error:
+        return page("text", 400, text=written, base=base, problems=[str(error)])
     return done("saved", "/manage")
