@@ -176,5 +176,13 @@ def never_take_a_table_back(patch):
     patch.setattr(failures, "_failure", unless_reported)
 
 
+def never_let_data_grow_old(patch):
+    patch.setattr(readiness._Assessment, "_aged", lambda self: None)
+
+
+def keep_every_target_in_the_plans_zone(patch):
+    patch.setattr("orchestrator.core.plan.graph.Graph.calendar_of", lambda self, key: self.calendar)
+
+
 def wait_for_the_whole_job(patch):
     patch.setattr(by_table.JobTables, "as_seen_by", lambda self, edge: self.job)

@@ -72,6 +72,8 @@ def test_the_command_tells_one_night_in_full():
         (sabotage.take_the_runs_end_for_a_new_load, 3, "twice: Reader .* nothing had changed"),
         (sabotage.never_take_a_table_back, 31, r"falsely fresh: .*; early\) ran meanwhile"),
         (sabotage.wait_for_the_whole_job, 3, "falsely fresh: .* its table"),
+        (sabotage.never_let_data_grow_old, 14, "falsely fresh: .* was older than"),
+        (sabotage.keep_every_target_in_the_plans_zone, 76, "early: .* had to wait"),
     ],
 )
 def test_the_checker_catches_a_broken_engine(fault, seed, finding):
@@ -97,6 +99,7 @@ def test_the_checker_shares_no_code_with_the_engine():
         "warehouse.py",
         "from_log.py",
         "times.py",
+        "age.py",
         "table_inputs.py",
         "contents.py",
     ):

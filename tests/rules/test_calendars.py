@@ -47,6 +47,9 @@ def test_the_days_of_a_rule_in_may_with_its_first_a_holiday(written, days):
         ("jobs: {Close: {days: working day 40}}\n", "Close.days.*from 1 to 23"),
         ("holidays: 2027-01-05 to 2027-01-01\n", "must end after"),
         ("jobs: {Close: {timezone: Mars/Olympus}}\n", "Close.timezone.*not a time zone"),
+        ("calendars: {close: 2027-W05}\n", "calendars.close.*2027-w05"),
+        ("calendars: {close: 2027-01-05-00}\n", "calendars.close.*takes a date"),
+        ("jobs: {Close: {days: mon-}}\n", "Close.days.*'mon-' is not a weekday"),
         ("defaults: {blackout: 8-18}\n", "not a window"),
     ],
 )
@@ -165,3 +168,18 @@ def test_a_report_that_cannot_take_its_loads_in_is_its_own_cause(world):
     world.succeeded("Hourly").at("00:20")
     model.outcome = "failed"
     assert world.succeeded("Hourly").at("01:00").alerts == [("outdated", "Live")]
+
+
+def test_a_nightly_input_does_not_count_through_a_target_either(world):
+    world.model("Stage", after=["Nightly", "Orders"])
+    world.model("Live", after="Stage", stale_after="90m")
+    hourly(world.succeeded("Nightly"), "Orders", 1, 2, 3, 4)
+    assert (world.at("04:40").state("Live"), world.alerts) == ("fresh", [])
+    assert (world.at("05:40").state("Live"), world.alerts) == ("outdated", [("outdated", "Orders")])
+
+
+@pytest.mark.parametrize("never", ["9999-12-31", "0001-01-01"])
+def test_a_date_that_stands_for_never_does_no_harm(world, never):
+    world.model("Sales", after="dwh", blackout=[never, f"{never} 22:00-06:00"])
+    world.model("Mail", schedule=f"{never} 23:30", timezone="Pacific/Honolulu")
+    assert (world.succeeded("dwh").at("01:00").state("Sales"), world.state("Mail")) == ("fresh", "waiting")

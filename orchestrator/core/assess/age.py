@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from orchestrator.core.loads.events import JobStatus
-from orchestrator.core.state import InputState, Outcome
+from orchestrator.core.state import InputState, Outcome, TargetState
 
 _INTRADAY_GAP = timedelta(hours=12)
 
@@ -17,13 +17,19 @@ def _loads_intraday(source: InputState) -> bool:
     return len(gaps) > 1 and median(gaps) < _INTRADAY_GAP.total_seconds()
 
 
+def _data_time(source: InputState, outcome: Outcome) -> datetime:
+    """A target passes on the time that its own age goes by, not that of its oldest input."""
+    good = source.good if isinstance(source, TargetState) else None
+    return good.basis.paced_by[1] if good and good.basis.paced_by and not good.spoiled_by else outcome.as_of
+
+
 def pacing_input(inputs: Iterable[tuple[str, InputState, Outcome]]) -> tuple[str, datetime] | None:
     """The key and data time of the input that a report's age goes by.
 
     That is the oldest of those that load several times a day, so a nightly input beside an hourly one does
     not count. If none has been seen to, it is the newest.
     """
-    found = [(_loads_intraday(source), outcome.as_of, key) for key, source, outcome in inputs]
+    found = [(_loads_intraday(source), _data_time(source, outcome), key) for key, source, outcome in inputs]
     intraday = [one for one in found if one[0]]
     chosen = min(intraday) if intraday else max(found, default=None)
     return (chosen[2], chosen[1]) if chosen else None

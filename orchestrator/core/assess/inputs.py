@@ -147,6 +147,10 @@ class Inputs:
             for one in needed
         )
 
+    def _is_paced(self) -> bool:
+        """Whether a `stale_after` may go by its age: its own, or that of a target after it."""
+        return bool(self.node.target.stale_after or self.snapshot.graph.dependants.get(self.node.key))
+
     def pacing(self) -> tuple[str, datetime] | None:
         """The key and data time of the input that `stale_after` goes by."""
         needed = [one for one in self.all if not one.edge.rule.optional] or self.all
@@ -364,7 +368,7 @@ class Inputs:
                 for run in one.source.recent
                 if not run.ended_at and self._is_done(one, run)
             ),
-            paced_by=self.pacing() if self.node.target.stale_after else None,
+            paced_by=self.pacing() if self._is_paced() else None,
             parameters=parameters,
             traceparent=outcomes[-1].traceparent if outcomes else None,
         )

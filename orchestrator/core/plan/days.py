@@ -15,8 +15,10 @@ _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday"
 DAY = timedelta(days=1)
 DATES_MAX = 5000
 _SEARCHED_DAYS = 1500  # Any rule that can hold at all does so within four years.
+_REAL_YEARS = range(1971, 3000)  # People write 9999-12-31 for "never", and a day cannot be added to that.
 _ORDINALS = {"first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5, "last": -1}
 _RULE = re.compile(r"(?:(\d{1,3})(?:st|nd|rd|th) |([a-z]+) )??((?:working|business) )?day(?: (-?\d{1,3}))?")
+_DATE = re.compile(r"\d{4}-?\d\d-?\d\d(?:[t ]00:00.*)?")  # Python would also take a week for its Monday.
 _RANGE = re.compile(r"\s+to\s+|\s*\.\.\s*")
 
 
@@ -85,7 +87,8 @@ def nearest(
     """The first day of the set from `day` on, or with a `step` of -1 the last one up to it."""
     candidates: Iterable[date] = (day + step * DAY * count for count in range(_SEARCHED_DAYS))
     if days.ends_on:
-        candidates = (one for one in sorted(days.dates, reverse=step < 0) if (one - day).days * step >= 0)
+        dates = sorted((one for one in days.dates if one.year in _REAL_YEARS), reverse=step < 0)
+        candidates = (one for one in dates if (one - day).days * step >= 0)
     wanted = (one for one in candidates if not (skip_holidays and holidays.includes(one)))
     return next((one for one in wanted if days.includes(one, holidays)), None)
 
@@ -118,8 +121,8 @@ def _term(written: str, calendars: Mapping[str, DaySet]) -> DaySet:
         return DaySet(rules=frozenset([rule]))
     if text[:1].isdigit():
         return DaySet(dates=_dates(text))
-    first, _, last = text.partition("-")
-    start, end = _weekday(first), _weekday(last or first)
+    first, dash, last = text.partition("-")
+    start, end = _weekday(first), _weekday(last if dash else first)
     if start is None or end is None:
         guess = near_miss(text, calendars)
         hint = f"did you mean {guess!r}?" if guess else 'write mon-fri, 2027-01-29 or "last working day"'
@@ -156,6 +159,6 @@ def _date(text: str) -> date:
         moment = datetime.fromisoformat(text.upper())
     except ValueError:
         moment = None
-    if moment is None or moment.time() != time():
+    if moment is None or moment.time() != time() or not _DATE.fullmatch(text):
         raise ValueError(f"takes a date such as 2026-12-25, not {text[:80]!r}")
     return moment.date()

@@ -32,7 +32,6 @@ def _standing(alerts: list[Document]) -> dict[str, _Told]:
             "deadline_at_risk",
             "poison",
             "calendar_ending",
-            "outdated",
         ):
             told = standing.setdefault(alert["subject"], _Told())
             told.events.add(alert["event"])

@@ -20,6 +20,7 @@ from orchestrator.storage.base import EVENTS_QUEUE
 from orchestrator.tools.simulator.base import Request
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.faults import checker
+from orchestrator.tools.simulator.faults.calendars import add_calendars
 from orchestrator.tools.simulator.faults.cluster import TICK_SECONDS, Cluster, fresh_in
 from orchestrator.tools.simulator.faults.evidence import ARCHIVE, Action, Document, Evidence, ShownFresh
 from orchestrator.tools.simulator.faults.instance import FaultRates
@@ -93,6 +94,8 @@ class _Night:
             scenario.add_export(self.sim, Random(f"export {seed}"))
         self.backfill_rng = Random(f"backfills {seed}")
         self.archives = self._add_archives() if seed % 10 == 7 and seed > 30 else []
+        if seed % 16 in (7, 12, 14):
+            add_calendars(scenario, Random(f"calendars {seed}"))
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
