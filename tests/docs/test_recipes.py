@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from orchestrator.cli.main import main
 from orchestrator.tools.serve import Server
+from tests.support.board import Visitor
 from tests.support.world import World
 
 PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
@@ -23,7 +24,7 @@ class Recipe:
 
     def __init__(self, title, stack):
         self.blocks = re.findall(r"```(\w+)\n(.*?)```", SECTIONS[title], flags=re.S)
-        self.env = {"LOGNAME": "ana"}
+        self.env = {"LOGNAME": "ana", "STAGE": None}
         self._stack = stack
         self._worlds = []
 
@@ -58,8 +59,7 @@ class Recipe:
         replaced = {"python": sys.executable} | {f"${name}": value for name, value in self.env.items()}
         words = [replaced.get(word, word) for word in shlex.split(after)]
         result = CliRunner().invoke(main, words, env=self.env | variables, catch_exceptions=False)
-        print("$", command, "\n" + result.output)
-        assert result.exit_code == exit_code
+        assert result.exit_code == exit_code, f"{command} printed: {result.output}"
         for world in self._worlds:
             world.app.pump.drain()
         return result.output
@@ -144,6 +144,37 @@ def test_month_end(recipe):
 
     assert world.at("09:00").starts[6:] == [("06:30", "Accounts"), ("07:00", "Sales")]
     assert "deadline_missed" not in dict(world.alerts)
+
+
+def test_a_rename(recipe):
+    world = recipe.serve("Sales")
+    recipe.apply_plan()
+    world.load("DWH", "01:00", "02:00").at("03:00")
+
+    recipe.save_plan()
+    recipe.run_commands()
+    assert (world.at("04:00").state("Revenue"), world.times("Sales")) == ("fresh", ["02:00"])
+
+    world.succeeded("DWH").at("05:00").succeeded("Warehouse").at("06:00")
+    assert (world.times("Sales"), world.alerts) == (["02:00", "04:00", "05:00"], [])
+
+
+def test_test_to_production(recipe):
+    test = recipe.serve("Sales", workspace="Finance test", url="TEST", ORCHESTRATOR_ENVIRONMENT="test")
+    prod = recipe.serve("Sales", workspace="Finance prod", url="PROD", ORCHESTRATOR_ENVIRONMENT="prod")
+    recipe.save_plan()
+    recipe.run("STAGE=prod refreshctl plan apply plan.yaml --url $PROD")
+    recipe.run_commands()
+    ana = Visitor(test)
+    ana.press(ana.open("/manage/edit", name="Sales"), "Save", deadline="07:30")
+
+    recipe.run_commands()
+    refusal = recipe.run("STAGE=prod refreshctl plan apply plan.yaml --url $TEST --force", exit_code=1)
+    assert "the plan is for the environment 'prod'" in refusal
+    assert "STAGE" in recipe.run("refreshctl plan apply plan.yaml --url $TEST --force", exit_code=1)
+    for world in (test, prod):
+        assert world.view("Sales").deadline_at == world.time("07:30")
+        assert world.succeeded("Warehouse").at("01:00").state("Sales") == "fresh"
 
 
 def test_the_morning_mail(recipe):
