@@ -21,7 +21,8 @@ def blame(world, name):
     return late.root.text, {(one.code, one.name): round(minutes) for one, minutes in late.minutes.items()}
 
 
-def test_each_wait_in_turn_is_recorded_across_restarts(world):
+def test_each_wait_in_turn_is_recorded_across_restarts(premium):
+    world = premium
     world.pool("dwh", 1).model("Long", after=["Load"], pools=["dwh"], minutes=200, timeout="5h")
     world.model("Sales", after=["Load", "Rates"], pools=["dwh"], not_before="03:00", deadline="04:00")
     world.at("01:00").succeeded("Load").at("02:00").restart().succeeded("Rates").at("03:30", every=600)
