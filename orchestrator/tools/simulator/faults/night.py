@@ -96,6 +96,8 @@ class _Night:
         self.archives = self._add_archives() if seed % 10 == 7 and seed > 30 else []
         if seed % 16 in (7, 12, 14):
             add_calendars(scenario, Random(f"calendars {seed}"))
+        if seed % 32 in (7, 28, 30):
+            scenario.add_aliases(Random(f"aliases {seed}"))
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM

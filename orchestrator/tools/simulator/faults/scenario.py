@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from orchestrator.tools.simulator.faults import marts
 from orchestrator.tools.simulator.faults.evidence import Document
 from orchestrator.tools.simulator.faults.loads import KINDS, MINUTE, SimJob, for_earlier_days
-from orchestrator.tools.simulator.faults.names import renamed
+from orchestrator.tools.simulator.faults.names import alias_of, renamed
 from orchestrator.tools.simulator.powerbi.items import Dataflow
 from orchestrator.tools.simulator.world import Simulator
 
@@ -151,6 +151,16 @@ class Scenario:
         self.plan["targets"]["Pack"] = report.keys | keys | mail
         self.rng = shared
 
+    def add_aliases(self, rng: Random) -> None:
+        """Some jobs are reported under either of two names, and swap the two in mid-run."""
+        for job in rng.sample(self.senders, 2):
+            job.rules["aliases"] = [alias_of(job.name)]
+            self.plan["jobs"][job.name] = job.rules
+            for message in job.messages:
+                if message.body.get("job") == job.name and rng.random() < 0.5:
+                    message.body["job"] = alias_of(job.name)
+        self.surprises.append((self.start + STORM * rng.random(), "job rename"))
+
     def _surprise(self) -> None:
         rng = self.rng
         self.slow_starts = rng.random() < 0.1
@@ -282,6 +292,8 @@ class Scenario:
         elif change == "deadline":
             for one in plan["targets"].values():
                 one["deadline"] = self._clock_time()
+        elif change == "job rename":
+            return renamed(plan, [job for job, rules in plan["jobs"].items() if "aliases" in rules])
         elif change == "rename":
             return renamed(plan, rng.choice([[name], [pool], [*plan["targets"], *plan["pools"]]]))
         else:
