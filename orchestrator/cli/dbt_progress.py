@@ -19,7 +19,7 @@ from orchestrator.parsing.fields import Fields
 BATCH_SECONDS = 3.0
 # Not NodeFinished, which dbt also logs for each batch of a microbatch model.
 _ENDS = ("LogModelResult", "LogSeedResult", "LogSnapshotResult", "LogTestResult")
-_MARK = "ORCHESTRATOR_RUN"
+_MARK = "REFRESHCTL_RUN"
 
 Send = Callable[[tuple[TableReport, ...]], object]
 

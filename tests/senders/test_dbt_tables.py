@@ -44,10 +44,10 @@ def test_a_failed_test_fails_its_table_and_a_retry_mends_it():
 def test_a_table_is_reported_once_tested_across_a_lost_report_and_a_full_log(tmp_path):
     log, sent = tmp_path / "dbt.log", []
     progress = Progress(log, lambda: read_manifest(Fields(MANIFEST)), runs_tests=True)
-    mark = progress.environment()["DBT_ENV_CUSTOM_ENV_ORCHESTRATOR_RUN"]
+    mark = progress.environment()["DBT_ENV_CUSTOM_ENV_REFRESHCTL_RUN"]
 
     def ends(name, node_id, status, mark=mark):
-        info = {"name": name, "invocation_id": "i-1", "extra": {"ORCHESTRATOR_RUN": mark}}
+        info = {"name": name, "invocation_id": "i-1", "extra": {"REFRESHCTL_RUN": mark}}
         data = {"node_info": {"unique_id": node_id, "node_status": status}}
         with log.open("a") as file:
             print(json.dumps({"info": info, "data": data}), file=file)
