@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.renames import lineage_after
-from orchestrator.core.plan.types import Plan, PlanSettings
+from orchestrator.core.plan.types import Job, Plan, PlanSettings
 from orchestrator.core.state import State
+from orchestrator.planning.checks import input_names
 from orchestrator.planning.writing import spell
 
 _ABSENT: tuple[object, ...] = (None, [], {}, "")
@@ -25,11 +26,21 @@ def describe_changes(old: Plan | None, new: Plan) -> list[str]:
     graph = Graph(new, lineage=lineage_after(Graph(old), new, State()))
     return [
         *(f"change {difference}" for difference in settings),
-        *_entries("job", old.jobs, new.jobs, graph.key),
+        *_entries("job", _jobs_before(old, new), new.jobs, graph.key),
         *_entries("pool", old.pools, new.pools, graph.pool_key),
         *_entries("target", old.targets, new.targets, graph.key),
         *(f"change alerts: {difference}" for difference in _differences(old.alerts, new.alerts)),
     ]
+
+
+def _jobs_before(old: Plan, new: Plan) -> dict[str, Job]:
+    """The old entries, and the jobs that had none and that an alias renames."""
+    aliases = {key_of(alias) for job in new.jobs.values() for alias in job.aliases}
+    renamed = aliases - set(map(key_of, [*old.jobs, *old.targets]))
+    inputs = (name for target in old.targets.values() for name in input_names(target))
+    # An alias that the old plan already had renames nothing.
+    renamed -= {key_of(alias) for job in old.jobs.values() for alias in job.aliases}
+    return {**{name: Job() for name in inputs if key_of(name) in renamed}, **old.jobs}
 
 
 def _entries(
