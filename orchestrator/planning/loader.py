@@ -1,7 +1,7 @@
 """From a plan's YAML to the `Plan` that the rules read."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,7 +63,7 @@ class LoadedPlan:
     text: str  # Loads to the same plan with no environment and no folder.
     warnings: tuple[str, ...] = ()
     revision: int | None = None  # What a first line `# revision: N` stated; `text` is without it.
-    template: Template | None = None  # None if the plan uses no variable.
+    template: Template | None = field(default=None, compare=False)  # None if the plan uses no variable.
 
 
 def load_plan_file(path: Path | str, env: Mapping[str, str]) -> LoadedPlan:
