@@ -181,7 +181,7 @@ class Stage:
 
     def _is_held(self, run: ScriptedRun) -> bool:
         """A job with `waits_for` begins only when those targets have succeeded that day."""
-        node = self.graph.jobs.get(key_of(run.job))
+        node = self.graph.jobs.get(self.graph.key(run.job))
         if node and node.job.watch and self.stand_ins.things[node.name].busy():
             return True  # Its service refuses a second run at once.
         awaited = {key_of(name) for name in node.job.waits_for} if node else set()
@@ -193,7 +193,7 @@ class Stage:
         return bool(awaited - {key_of(entry.name) for entry in done})
 
     def _begin(self, run: ScriptedRun, now: datetime) -> None:
-        node = self.graph.jobs.get(key_of(run.job))
+        node = self.graph.jobs.get(self.graph.key(run.job))
         if node and (node.job.waits_for or node.job.watch):
             run = replace(
                 run, started_at=now, ended_at=run.ended_at and run.ended_at + (now - run.started_at)
