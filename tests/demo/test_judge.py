@@ -41,11 +41,11 @@ targets:
 """
 
 
-def findings(*runs, fresh=()):
+def findings(*runs, fresh=(), text=PLAN):
     """Each run is a name, its first and last minute, and perhaps an outcome. Minute 0 opens a Tuesday."""
-    plan = load_plan(PLAN, env={}).plan
+    plan = load_plan(text, env={}).plan
     times = {"day": MIDNIGHT.date(), "start": MIDNIGHT, "end": MIDNIGHT}
-    night = Night(title="", plan=plan, text=PLAN, job_runs=(), behaviours={}, **times)
+    night = Night(title="", plan=plan, text=text, job_runs=(), behaviours={}, **times)
     log = [
         LoggedRun(name, name not in plan.targets, *(MIDNIGHT + timedelta(minutes=m) for m in span), outcome)
         for name, *span, outcome in ((*run, "succeeded")[:4] for run in runs)
@@ -142,3 +142,42 @@ def test_fresh_needs_a_success_after_the_last_refresh_upstream():
     assert findings(*runs, ("Hourly", 65, 70), fresh={"Hourly", "Daily"}).falsely_fresh == (
         "Daily is called fresh: Hourly has been refreshed since",
     )
+
+
+MONTH = """
+calendars: {close: last working day}
+holidays: 2026-03-31
+jobs:
+  Close: {days: close, aliases: Ledger}
+  Asia: {timezone: Singapore Standard Time}
+targets:
+  Pack: {workspace: W, name: Pack, after: Ledger}
+  Forecast: {workspace: W, name: Forecast, schedule: "working day 8 08:00", timezone: Asia/Singapore}
+  East: {workspace: W, name: East, after: Asia}
+  Live: {workspace: W, name: Live, after: Hourly, stale_after: {age: 90m, during: mon-fri 08:00-18:00}}
+"""
+
+
+def days(count, hours=0):
+    return (count * 24 + hours) * 60
+
+
+@pytest.mark.parametrize(
+    ("first", "name", "minute", "broken"),
+    [
+        ("Ledger", "Pack", days(19, 12), 0),  # The load of the 10th will do until the close.
+        ("Close", "Pack", days(21, 12), 1),  # The 31st is a holiday, so the close was on the 30th.
+        ("Forecast", "Forecast", days(1), 0),  # 08:00 in Singapore on the 11th, which is working day 8.
+        ("Forecast", "Forecast", days(0, 23), 1),
+        ("Asia", "East", days(0, 14), 0),
+        ("Asia", "East", days(1, 16), 1),  # Two days have turned in Singapore, and one in the plan's zone.
+    ],
+)
+def test_calendars_and_zones_are_read(first, name, minute, broken):
+    assert len(findings((first, 1, 10), (name, minute, minute + 5), text=MONTH).broken) == broken
+
+
+@pytest.mark.parametrize(("hour", "broken"), [(9, 0), (10, 1), (19, 0)])
+def test_nothing_is_fresh_past_stale_after(hour, broken):
+    runs = ("Hourly", 0, 10), ("Live", 10, 15), ("Asia", hour * 60, hour * 60 + 1)
+    assert len(findings(*runs, fresh={"Live"}, text=MONTH).falsely_fresh) == broken

@@ -50,6 +50,7 @@ def test_the_days_of_a_rule_in_may_with_its_first_a_holiday(written, days):
         ("calendars: {close: 2027-W05}\n", "calendars.close.*2027-w05"),
         ("calendars: {close: 2027-01-05-00}\n", "calendars.close.*takes a date"),
         ("jobs: {Close: {days: mon-}}\n", "Close.days.*'mon-' is not a weekday"),
+        ("defaults: {stale_after: {age: 8h, during: 22:00-06:00}}\n", "stale_after.*must be shorter"),
         ("defaults: {blackout: 8-18}\n", "not a window"),
     ],
 )

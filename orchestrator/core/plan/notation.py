@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
-from orchestrator.core.plan.days import EVERY_DAY, DaySet, parse_days
+from orchestrator.core.plan.days import DAY, EVERY_DAY, DaySet, parse_days
 from orchestrator.core.plan.names import key_of
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -83,6 +83,11 @@ class Hours:
     opens: time
     closes: time
     days: DaySet = EVERY_DAY
+
+    @property
+    def length(self) -> timedelta:
+        opens, closes = (datetime.combine(date.min, at) for at in (self.opens, self.closes))
+        return (closes - opens) % DAY or DAY
 
     def __str__(self) -> str:
         days = "" if self.days == EVERY_DAY else f"{self.days} "

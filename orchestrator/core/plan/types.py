@@ -150,6 +150,14 @@ class AgeLimit(Model):
     def _from_duration(cls, value: object) -> object:
         return value if isinstance(value, dict | cls) else {"age": value}
 
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if self.during and self.age >= self.during.length:
+            raise ValueError(
+                "`age` counts from the opening of `during`, so it must be shorter than those hours"
+            )
+        return self
+
 
 class Address(Model):
     """Where a target lives. The rules pass `kind` and `spec` on without reading them."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from orchestrator.core.plan.graph import Edge, Graph, JobNode, Node
-from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.tables import TableIndex, table_key
 from orchestrator.intake.reading import read_request
 from orchestrator.services.transport.values import PLACEHOLDER
@@ -87,7 +86,7 @@ def _evidence(night: Night, log: Sequence[LoggedRun], fresh: Collection[str], as
         list(_loads(graph, night, log)),
         runs,
         began=night.start,
-        ended=max([night.start, *(entry.ended_at or entry.started_at for entry in log)]),
+        ended=max([night.end, *(entry.ended_at or entry.started_at for entry in log)]),
         fresh=[node.name for node in graph.targets() if node.name in fresh],
         lags={node.name: WATCH_LAG for node in graph.watched},
         requests=asked,
@@ -106,7 +105,7 @@ def _loads(graph: Graph, night: Night, log: Sequence[LoggedRun]) -> Iterator[Sim
     awaited = {name for node in graph.targets() for edge in node.edges for name in edge.rule.tables or ()}
     runs = [LoggedRun(p.name, True, p.started_at, p.ended_at, p.status.value) for p in night.history]
     for number, run in enumerate([*runs, *(entry for entry in log if entry.is_job)]):
-        if node := graph.jobs.get(key_of(run.name)):
+        if node := graph.jobs.get(graph.key(run.name)):
             load = SimLoad(node.name, run.started_at, run.ended_at or NEVER, run.outcome, run_id=str(number))
             yield replace(load, **_as_reported(node, run, awaited))
 
@@ -135,19 +134,18 @@ def _document(graph: Graph) -> Document:
     names = {key: job.name for key, job in graph.jobs.items()} | {n.key: n.name for n in graph.targets()}
 
     def spelled(document: Document, key: str) -> Document:
-        return document | {key: [names[key_of(name)] for name in document.get(key, ())]}
+        return document | {key: [names[graph.key(name)] for name in document.get(key, ())]}
 
     def member(edge: Edge) -> Document:
-        return edge.rule.model_dump(mode="json", exclude_defaults=True) | {"name": edge.name}
+        return edge.rule.model_dump(mode="json", exclude_defaults=True) | {"name": names[edge.key]}
 
     def target(node: Node) -> Document:
         keys = node.target.model_dump(mode="json", exclude_defaults=True, exclude={"address"})
         keys["after"] = [{"any_of": list(map(member, g))} if g[1:] else member(g[0]) for g in node.groups]
-        keys["pools"] = [graph.pools[key_of(name)].name for name in node.target.pools]
-        keys |= {"schedule": node.target.schedule.cron} if node.target.schedule else {}
+        keys["pools"] = [graph.pools[graph.pool_key(name)].name for name in node.target.pools]
         return spelled(keys, "exclusive_with")
 
-    return plan.model_dump(mode="json", include={"timezone", "day_starts"}) | {
+    return plan.model_dump(mode="json", include={"timezone", "day_starts", "holidays"}) | {
         "jobs": {
             node.name: spelled(node.job.model_dump(mode="json", exclude_defaults=True), "waits_for")
             for node in graph.jobs.values()
