@@ -64,8 +64,8 @@ class RunRecord:
     @property
     def is_good(self) -> bool:
         """Whether the run made its target fresh."""
-        counts = self.type == "target" and self.origin not in ("outside", "shadow") and not self.spoiled_by
-        return counts and self.status in ("succeeded", "skipped")
+        counts = self.type == "target" and self.origin not in ("outside", "shadow", "backfill")
+        return counts and not self.spoiled_by and self.status in ("succeeded", "skipped")
 
     @property
     def lateness(self) -> timedelta | None:

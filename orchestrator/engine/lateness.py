@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from orchestrator.core.history import CauseType, RunRecord, Wait
 from orchestrator.core.plan.names import key_of
+from orchestrator.engine.history import History
 
 INPUTS = "awaiting_inputs"
 RUNNING = "running"  # The time that a refresh itself took.
@@ -68,7 +69,7 @@ class RunIndex:
     def __init__(self, records: Iterable[RunRecord]) -> None:
         self._ended: dict[str, list[RunRecord]] = defaultdict(list)
         for record in sorted((one for one in records if one.ended_at), key=_end):
-            if record.origin not in ("outside", "shadow"):
+            if record.origin not in ("outside", "shadow", "backfill"):
                 for key in {key_of(record.name), record.key or key_of(record.name)}:
                     self._ended[key].append(record)
 
@@ -76,6 +77,22 @@ class RunIndex:
         """The runs of a wait's cause that ended within it, oldest first."""
         runs = self._ended.get(key_of(wait.name), [])
         return runs[bisect_right(runs, wait.since, key=_end) : bisect_right(runs, wait.until, key=_end)]
+
+
+def upstream_of(records: Sequence[RunRecord], history: History) -> RunIndex:
+    """All that `why_late` needs for these runs, when the runs around them have not been read."""
+    late = [record for record in records if record.lateness and record.waits]
+    if not late:
+        return RunIndex(())
+    since = min(wait.since for record in late for wait in record.waits or ()) - timedelta(days=1)
+    until, found = max(map(_end, late)), dict[str, list[RunRecord]]()
+    todo = list(late)
+    while todo:
+        for wait in todo.pop().waits or ():
+            if (wait.code, wait.type) == (INPUTS, "target") and wait.name not in found:
+                found[wait.name] = list(history.all_runs(wait.name, since=since, until=until))
+                todo += found[wait.name]
+    return RunIndex(run for runs in found.values() for run in runs)
 
 
 def _end(record: RunRecord) -> datetime:

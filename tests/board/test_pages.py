@@ -20,11 +20,12 @@ def test_the_timeline_follows_the_chain_back_through_a_pool_and_a_rerun(world, a
     page = ana.open("/timeline", day="2026-03-02")
 
     assert page.find("h1").text == "The last report was fresh at 03:15"
-    assert [step.text[14:] for step in page.find(id="chain").all("li")] == [
+    assert [list(step.all("span"))[1].text for step in page.find(id="chain").all("li")] == [
         "[DWH] Final failed after 30 min.",
-        "[DWH] Final was tried again, and took 30 min.",
-        "Sales waited for that input, then took 5 min.",
-        "Stock waited for a place in pool dwh, then took 10 min.",
+        "[DWH] Final ran again, and took 30 min.",
+        "Stock waited for [DWH] Final.",
+        "Stock waited 5 min for a place in pool dwh, last behind Sales.",
+        "Stock took 10 min.",
     ]
     lanes = page.find(id="lanes")
     assert [title.text for title in lanes.all("h3")] == ["Jobs", "Pool dwh peaked at 1 at once", "In no pool"]

@@ -12,6 +12,7 @@ from werkzeug.wrappers import Response
 from orchestrator.core.formatting import printable
 from orchestrator.core.history import RunRecord
 from orchestrator.engine.history import PAGE_MAX
+from orchestrator.engine.lateness import RunIndex, upstream_of, why_late
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.web.access import engine, needs
 from orchestrator.web.board.page import blueprint, graph, number
@@ -38,7 +39,8 @@ def _time(at: datetime | None, zone: tzinfo) -> str | None:
     return f"{at.astimezone(zone):%Y-%m-%d %H:%M:%S}" if at else None
 
 
-def _row(run: RunRecord, zone: tzinfo) -> dict[str, Cell]:
+def _row(run: RunRecord, zone: tzinfo, upstream: RunIndex) -> dict[str, Cell]:
+    late = why_late(run, upstream)
     return {
         "day": run.day.isoformat() if run.day else None,
         "name": run.name,
@@ -56,7 +58,17 @@ def _row(run: RunRecord, zone: tzinfo) -> dict[str, Cell]:
         "by": run.by,
         "message": run.message,
         "id": f"run-{run.id}",
+        "deadline": _time(run.deadline, zone),
+        "late_seconds": None if run.lateness is None else round(run.lateness.total_seconds()),
+        "cause": late and late.root.text,
+        "cause_code": late and late.root.code,
+        "cause_name": late and late.root.name,
     }
+
+
+def _rows(runs: list[RunRecord], zone: tzinfo) -> list[dict[str, Cell]]:
+    upstream = upstream_of(runs, engine().history)
+    return [_row(run, zone, upstream) for run in runs]
 
 
 def _as_text(cell: Cell) -> Cell:
@@ -78,8 +90,10 @@ def runs_csv() -> Response:
     text = io.StringIO()
     text.write("\ufeff")  # Without it, Excel reads the file in the local code page.
     writer = csv.writer(text)
-    writer.writerow(_row(RunRecord(id="", name="", type="job", status=""), zone))
-    writer.writerows(map(_as_text, _row(run, zone).values()) for run in islice(runs, CSV_ROWS_MAX))
+    writer.writerow(_row(RunRecord(id="", name="", type="job", status=""), zone, RunIndex(())))
+    allowed = islice(runs, CSV_ROWS_MAX)
+    while some := list(islice(allowed, PAGE_MAX)):
+        writer.writerows(map(_as_text, row.values()) for row in _rows(some, zone))
     if next(runs, None):
         raise TooLargeError(f"that is more than {CSV_ROWS_MAX:,} runs; ask for fewer `days`, or use the feed")
     headers = {
@@ -94,4 +108,4 @@ def runs_csv() -> Response:
 def runs_feed() -> Response:
     plan, name, cursor = graph().plan, request.args.get("name") or None, request.args.get("cursor")
     runs = engine().history.runs(name, limit=PAGE_MAX, cursor=cursor, since=_since())
-    return jsonify(runs=[_row(run, plan.zone) for run in runs.items], next=runs.next, timezone=plan.timezone)
+    return jsonify(runs=_rows(runs.items, plan.zone), next=runs.next, timezone=plan.timezone)

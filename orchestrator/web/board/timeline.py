@@ -7,13 +7,15 @@ from flask import request
 from werkzeug.wrappers import Response
 
 from orchestrator.core.plan.calendar import DAY
+from orchestrator.engine.lateness import RunIndex
 from orchestrator.errors import UserError
 from orchestrator.web.access import engine, needs
-from orchestrator.web.board import timeline_layout
+from orchestrator.web.board import timeline_chain, timeline_layout
 from orchestrator.web.board.page import blueprint, graph, page
 from orchestrator.web.callers import Right
 
 RUNS_MAX = 5000
+HELD_UP_MAX = 20
 FIRST_HOURS = timedelta(hours=12)
 _HEAD_START = timedelta(hours=12)  # A load that ends in a day may have begun well before it.
 
@@ -29,10 +31,13 @@ def timeline() -> Response:
     everything = [
         bar for bar in timeline_layout.bars_of(records, now) if bar.end >= opens and bar.start < closes
     ]
-    early = [bar for bar in everything if bar.start < opens + FIRST_HOURS]
+    last, runs = timeline_chain.last_report(everything), RunIndex(records)
+    night_ends = max(opens + FIRST_HOURS, (last and last.ended_at) or opens)
+    early = [bar for bar in everything if bar.start < night_ends]
     whole = bool(request.args.get("whole")) or not early
     bars = everything if whole else early
-    chain = timeline_layout.chain_of(bars, plan)
+    chain = timeline_chain.chain_of(last, everything, runs) if last else []
+    held_up = timeline_chain.held_up(everything, runs)
     return page(
         "timeline",
         stamp=seen if day == today else None,
@@ -47,7 +52,10 @@ def timeline() -> Response:
         axis=timeline_layout.axis_of(bars, opens, closes, plan.plan.zone) if bars else None,
         groups=timeline_layout.groups_of(bars),
         chain=chain,
-        on_chain={bar.record.id for step in chain for bar in step.bars},
+        on_chain={run.id for step in chain for run in (step.record, step.behind) if run},
+        held_up=held_up[:HELD_UP_MAX],
+        held_up_count=len(held_up),
+        wait_told=timeline_chain.told,
     )
 
 

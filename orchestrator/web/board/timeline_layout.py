@@ -1,20 +1,16 @@
-"""One day's runs laid out in time, and the chain of them that set the finishing time."""
+"""One day's runs laid out in time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
 from zoneinfo import ZoneInfo
 
 from orchestrator.core.history import RunRecord
-from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 
-HAND_OVER = timedelta(minutes=2)  # A start this soon after another run's end took the place that it freed.
 _TICKS = tuple(timedelta(minutes=minutes) for minutes in (5, 10, 15, 30, 60, 120, 180, 240, 360))
 _TICKS_MAX = 9
-Link = Literal["first", "input", "place", "retry"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +27,6 @@ class Bar:
     @property
     def waited(self) -> timedelta:
         return max(timedelta(), self.start - (self.record.ready_at or self.start))
-
-
-@dataclass(frozen=True, slots=True)
-class ChainStep:
-    """Runs of the chain that followed one another for the same reason."""
-
-    link: Link
-    pool: str
-    bars: list[Bar]
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,51 +99,3 @@ def _most_at_once(bars: list[Bar]) -> int:
         count += change
         most = max(most, count)
     return most
-
-
-def chain_of(bars: list[Bar], graph: Graph) -> list[ChainStep]:
-    """Walk back from the report that was last to become fresh, each time to what let a run start."""
-    first_good: dict[str, Bar] = {}
-    for bar in bars:
-        if (
-            bar.record.type == "target"
-            and bar.status == "succeeded"
-            and bar.record.origin not in ("outside", "backfill")
-        ):
-            first_good.setdefault(bar.key, bar)
-    last = max(first_good.values(), key=lambda bar: bar.end, default=None)
-    steps: list[ChainStep] = []
-    for link, pool, bar in reversed(list(_walk(last, bars, graph))):
-        if steps and link == "place" and (steps[-1].link, steps[-1].pool) == (link, pool):
-            steps[-1].bars.append(bar)
-        else:
-            steps.append(ChainStep(link, pool, [bar]))
-    return steps
-
-
-def _walk(bar: Bar | None, bars: list[Bar], graph: Graph) -> Iterator[tuple[Link, str, Bar]]:
-    while bar:
-        bars = bars[: next(place for place, other in enumerate(bars) if other is bar)]
-        link, pool, before = _let_start(bar, [other for other in bars if other.end <= bar.start], graph)
-        yield link, pool, bar
-        bar = before
-
-
-def _let_start(bar: Bar, ended: list[Bar], graph: Graph) -> tuple[Link, str, Bar | None]:
-    node = graph.nodes.get(bar.key)
-    inputs = {edge.key for edge in node.edges} if node else set()
-    loads = {job: name for name in bar.record.pools for job in _jobs_of(graph, name)}
-    found: list[tuple[Link, str, Bar]] = [("input", "", other) for other in ended if other.key in inputs]
-    for other in ended:
-        if other.key == bar.key and other.status != "succeeded":
-            found.append(("retry", "", other))
-        elif bar.start - other.end <= HAND_OVER:
-            shared = next((pool for pool in other.record.pools if pool in bar.record.pools), None)
-            if pool := shared or loads.get(other.key):
-                found.append(("place", pool, other))
-    return max(found, key=lambda one: one[2].end) if found else ("first", "", None)
-
-
-def _jobs_of(graph: Graph, pool: str) -> tuple[str, ...]:
-    node = graph.pools.get(graph.pool_key(pool))
-    return node.jobs if node else ()
