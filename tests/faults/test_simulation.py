@@ -28,6 +28,10 @@ def test_no_promise_is_broken(first):
     )
 
 
+def test_an_input_added_later_that_day_does_not_undo_what_was_owed():
+    assert play(467).broken == []
+
+
 def test_a_seed_replays_exactly():
     assert story(play(7).evidence) == story(play(7).evidence)
 

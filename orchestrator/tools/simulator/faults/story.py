@@ -24,6 +24,8 @@ def story(evidence: Evidence) -> list[str]:
     shown: dict[str, object] = {}
     for step, at, plan in evidence.plans:
         lines.append(f"step {step}: a plan at {at:%H:%M:%S}, with {plan.get('renamed') or 'nothing'} renamed")
+        if plan is evidence.plans[0][2]:
+            lines += [f"{key} = {json.dumps(plan[key])}" for key in ("calendars", "holidays") if key in plan]
         for section in ("jobs", "pools", "targets"):
             for name, entry in plan[section].items():
                 if shown.get(name) != entry:
