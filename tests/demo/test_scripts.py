@@ -83,3 +83,15 @@ def test_requests_and_a_backfill_break_no_promise(played, folder):
 def test_a_script_that_cannot_be_played_says_why(demo, folder, script, words):
     result = demo(folder(SALES, script))
     assert result.exit_code == 1 and words in result.output
+
+
+@pytest.mark.parametrize(("table", "refreshed"), [("stock", ["2026"]), ("sales", [])])
+def test_only_a_load_of_the_awaited_table_must_name_its_partitions(played, folder, table, refreshed):
+    plan = """targets:
+      Sales: {workspace: W, name: Sales, after: {name: Load, tables: sales}, changes: {tables: Sales}}"""
+    script = f"""jobs:
+      - {{job: Load, ends: "02:00", tables: [sales, stock], partitions: ["2025"]}}
+      - {{job: Load, ends: "03:00", tables: [{table}], partial: true}}
+      - {{job: Load, ends: "04:00", tables: [sales, stock], partitions: ["2026"]}}"""
+    log = played(folder(plan, script))["log"]
+    assert [run["request"]["objects"][0]["partition"] for run in log] == ["2025", *refreshed]

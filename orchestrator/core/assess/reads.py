@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from orchestrator.core.draft import LoadNote
 from orchestrator.core.formatting import listing
 from orchestrator.core.history import digest
 from orchestrator.core.loads.by_table import tables_of
@@ -62,6 +63,15 @@ def fed_by(node: Node, changed: tuple[str, ...] | None) -> frozenset[str] | None
     return frozenset(
         key_of(name) for name, feeds in sources if feeds is None or any(map(index.matches, feeds))
     )
+
+
+def concerns(node: Node, key: str, note: LoadNote) -> bool:
+    """False for a load of this input that left the awaited tables alone. With `reads`, `fed_by` decides."""
+    edges = [edge for edge in node.edges if edge.key == key]
+    if note.changes or note.tables is None or node.target.reads or not all(edge.tables for edge in edges):
+        return True
+    index = TableIndex(note.tables)
+    return any(index.matches(table) for edge in edges for table in edge.tables)
 
 
 def unlisted(node: Node, target: TargetState) -> list[str]:

@@ -10,7 +10,7 @@ from orchestrator.core.admit.admission import may_start
 from orchestrator.core.admit.backfills import yields_to
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.readiness import saw_the_same
-from orchestrator.core.assess.reads import fed_by
+from orchestrator.core.assess.reads import concerns, fed_by
 from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.draft import Draft, LoadNote
 from orchestrator.core.loads.job_runs import source_of
@@ -207,6 +207,7 @@ class Starter:
                     fed_by(admitted.node, note.tables),
                 )
                 for note in notes
+                if concerns(admitted.node, key, note)
             ]
         return tuple(loads)
 
