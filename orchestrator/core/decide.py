@@ -85,7 +85,8 @@ def decide(
 def _save_states(draft: Draft, cache: VerdictCache, *, with_trails: bool) -> None:
     """Store what the verdicts have added to the targets' states, and what each has begun to wait for."""
     blocked, snapshot = cache.admission.blocked, cache.snapshot
-    for key in sorted(cache.unsaved.union(cache.reassessed, blocked) if with_trails else cache.unsaved):
+    news = (key for key, why in blocked.items() if not trail.has_pool(cache.verdicts[key].state, why))
+    for key in sorted(cache.unsaved.union(cache.reassessed, news) if with_trails else cache.unsaved):
         verdict, node = cache.verdicts[key], draft.graph.nodes[key]
         state = trail.noted(snapshot, node, verdict, blocked.get(key)) if with_trails else verdict.state
         if key in cache.unsaved or state is not verdict.state:

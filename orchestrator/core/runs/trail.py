@@ -58,6 +58,14 @@ def noted(snapshot: Snapshot, node: Node, verdict: Verdict, blocked: Reason | No
     return state if trail is old else replace(state, trail=trail)
 
 
+def has_pool(state: TargetState, blocked: Reason) -> bool:
+    """Whether this full pool is noted already. Every decision asks this of every queued target."""
+    trail = state.trail
+    if trail is None or type(blocked) is not reasons.PoolFull:
+        return False
+    return trail.name == blocked.pool and trail.code == blocked.code
+
+
 def waits_until(state: TargetState, at: datetime) -> tuple[Wait, ...] | None:
     """The waits before a run that began at this time."""
     if state.trail is None:
