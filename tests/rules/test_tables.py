@@ -315,3 +315,10 @@ def test_a_second_table_that_fails_that_day_is_told_to_its_own_readers_owner(wor
     assert world.alerts == [("job_failed", "dbt")]
     world.failed("dbt", tables=[SALES, failed(RETURNS)]).at("01:00")
     assert world.alerts == [("job_failed", "dbt")] * 2
+
+
+def test_a_refresh_of_a_few_tables_is_not_polled_as_if_it_took_as_long_as_a_whole_one():
+    world = reader(minutes=40)
+    world.model("Behind", after="Sales")
+    night(world, "mon", SALES, CUSTOMER).models["Sales"].duration = timedelta(seconds=30)
+    assert night(world, "tue", SALES, same(CUSTOMER)).times("Behind") == ["01:40", "01:00"]

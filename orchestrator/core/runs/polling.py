@@ -53,7 +53,7 @@ def ticks_apart(cache: VerdictCache, key: str, run: Run, tick: timedelta, pools:
         return 1
     if usual is None:
         return max(1, min(elapsed // tick // 4, TICKS_APART_MAX))
-    if elapsed < usual * _NEAR:
+    if elapsed < usual * _NEAR and run.basis.tables is None:  # A refresh of a few tables may end at any time.
         return TICKS_APART_MAX
     if elapsed < usual * _OVERRUN + TICKS_APART_MAX * tick:
         return 1 if awaited else _TICKS_APART_SOON
