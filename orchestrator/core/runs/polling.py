@@ -49,6 +49,8 @@ def ticks_apart(cache: VerdictCache, key: str, run: Run, tick: timedelta, pools:
     if run.status is RunStatus.STARTING:
         return 1 if elapsed < TICKS_APART_MAX * tick else _TICKS_APART_SOON
     awaited, usual = _is_awaited(cache, key, run, pools), known_duration(cache.state, node)
+    if run.backfill:  # The usual duration is that of a whole refresh.
+        return 1 if awaited else _TICKS_APART_SOON
     if run.cancel_by or (awaited and usual is None):
         return 1
     if usual is None:
