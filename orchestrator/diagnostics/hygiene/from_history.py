@@ -66,7 +66,7 @@ def is_dead(graph: Graph, key: str, last_ran: datetime | None, now: datetime) ->
     since = last_ran or node.added_at
     ages = [edge.rule.max_age for one in readers for edge in one.edges if edge.key == key]
     if not readers or now - since <= max(
-        filter(None, [DEAD_AFTER, node.job.silence and node.job.silence.age, *ages])
+        filter(None, [DEAD_AFTER, node.job.silence.age if node.job.silence else None, *ages])
     ):
         return False
     today, first = node.calendar.day_of(now), node.calendar.day_of(max(since, now - 366 * DAY))

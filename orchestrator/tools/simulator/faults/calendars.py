@@ -44,7 +44,7 @@ def add_calendars(scenario: Scenario, rng: Random) -> None:
 
 
 def _zone(scenario: Scenario, keys: Document) -> ZoneInfo:
-    return ZoneInfo(keys.get("timezone", scenario.plan["timezone"]))
+    return ZoneInfo((scenario.plan | keys)["timezone"])
 
 
 def _window(scenario: Scenario, rng: Random, keys: Document) -> str:
