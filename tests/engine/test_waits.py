@@ -106,6 +106,16 @@ def test_an_optional_input_and_a_schedule_are_named(world):
     assert waits(world, "Timed") == [("scheduled", "Timed", "00:00", "02:00")]
 
 
+def test_time_in_which_the_timer_was_down_is_not_blamed_on_a_setting(world):
+    world.model("Sales", after=["Load"], not_before="02:00")
+    world.model("Timed", schedule="0 2 * * *")
+    world.at("01:00").succeeded("Load").clock.set(world.time("04:00"))
+    world.tick().at("04:30")
+    assert (
+        waits(world, "Sales")[-1] == waits(world, "Timed")[-1] == ("starting", "The queue", "02:00", "04:00")
+    )
+
+
 def test_many_waits_are_merged_with_no_time_lost(world):
     world.model("Sales", after=["Load"], not_before="09:00")
     world.at("01:00").succeeded("Load")

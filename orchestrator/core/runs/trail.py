@@ -18,6 +18,7 @@ from orchestrator.core.state import RunStatus, TargetState, Trail
 WAITS_KEPT = 12
 # A target in several pools may meet another full one at every hand-over, and a whole queue with it.
 _POOL_BLAMED_FOR = timedelta(minutes=10)
+_NOTICED_WITHIN = timedelta(minutes=1)
 _NO_PLACE = ("pool_full", "taking_turns")
 _INPUTS = reasons.AwaitingInputs.code
 _TRY = "failed_try"  # A run under way matters to a later one only if it comes to nothing.
@@ -70,8 +71,8 @@ def waits_until(state: TargetState, at: datetime) -> tuple[Wait, ...] | None:
     """The waits before a run that began at this time."""
     if state.trail is None:
         return None
-    waits = _closed(state.trail, at)
-    return tuple(replace(wait, until=min(wait.until, at)) for wait in waits if wait.since < at)
+    waits = (replace(wait, until=min(wait.until, at)) for wait in _closed(state.trail, at))
+    return tuple(wait for wait in waits if wait.since < wait.until)
 
 
 def deadline_of(state: TargetState, day: date) -> datetime | None:
@@ -141,7 +142,13 @@ def _with_lead(snapshot: Snapshot, node: Node, verdict: Verdict, trail: Trail) -
     if node.target.schedule and (called_at := snapshot.graph.last_call(node, snapshot.now)):
         leads.append(Wait(reasons.Scheduled.code, "target", node.name, since, called_at))
     lead = max(leads, key=lambda wait: wait.until, default=None)
-    return replace(trail, waits=(lead,)) if lead and lead.until > since else trail
+    if lead is None or lead.until <= since:
+        return trail
+    waits = [lead]
+    # A longer gap after an input stays a gap: an edit of the plan may have made the target due.
+    if lead.code != _INPUTS or snapshot.now - lead.until < _NOTICED_WITHIN:
+        _append(waits, Wait(_HAND_OVER.code, _HAND_OVER.type, _HAND_OVER.name, lead.until, snapshot.now))
+    return replace(trail, waits=tuple(waits))
 
 
 def _last_input(snapshot: Snapshot, node: Node, verdict: Verdict) -> tuple[datetime, str] | None:

@@ -60,9 +60,9 @@ def _row(run: RunRecord, zone: tzinfo, upstream: RunIndex) -> dict[str, Cell]:
         "id": f"run-{run.id}",
         "deadline": _time(run.deadline, zone),
         "late_seconds": None if run.lateness is None else round(run.lateness.total_seconds()),
-        "cause": late and late.root.text,
-        "cause_code": late and late.root.code,
-        "cause_name": late and late.root.name,
+        "cause": late.root.text if late else None,
+        "cause_code": late.root.code if late else None,
+        "cause_name": late.root.name if late else None,
     }
 
 
