@@ -38,7 +38,7 @@ class Report:
     selection: str | None = None
     retry: bool = False
     other_failure: bool = False
-    dbt_cloud: tuple[int, int] | None = None
+    artifacts_at: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +106,7 @@ def stamp(report: Report, arrival: Arrival, position: int) -> JobEvent:
         selection=report.selection,
         retry=report.retry,
         other_failure=report.other_failure,
-        dbt_cloud=report.dbt_cloud,
+        artifacts_at=report.artifacts_at,
     )
 
 

@@ -111,21 +111,20 @@ def test_a_backfill(recipe):
     world = recipe.serve("Sales")
     world.models["Sales"].tables = {"Orders": ["2023", "2024", "2025", "2026Q101", "2026Q102", "2026Q103"]}
     recipe.apply_plan()
-    todays = {"partitions": ["2026Q103"]}
-    world.succeeded("Warehouse", **todays).at("01:00")
+    world.succeeded("Warehouse").at("01:00")
 
     recipe.run_commands()
-    world.at("01:02").succeeded("Warehouse", **todays).at("01:17")
+    world.at("01:02").succeeded("Warehouse").at("01:17")
     recipe.run_commands()
     world.at("02:00")
-    Path("plan.yaml").write_text(re.sub(r" +changes: .*", "", Path("plan.yaml").read_text()))
+    Path("plan.yaml").write_text(re.sub(r" +incremental: .*", "", Path("plan.yaml").read_text()))
     recipe.run("refreshctl plan apply plan.yaml")
     recipe.run_commands()
     world.at("03:00")
 
     # The load overlapped the first batch, which is therefore done again.
-    sent = [one["partition"] for run in world.sim.log[1:] for one in run.request["objects"]]
-    assert sent == ["2025", "2026Q103", "2025", "2026Q101", "2024"]
+    sent = [run.request.get("objects", [{}])[0].get("partition", "whole") for run in world.sim.log[1:]]
+    assert sent == ["2025", "whole", "2025", "2026Q101", "2024"]
     assert (world.state("Sales"), world.alerts) == ("fresh", [])
 
 

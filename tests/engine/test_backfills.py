@@ -182,5 +182,5 @@ def test_pro_and_a_missing_policy_are_refused():
     world.model("Sales", after="Load")
     with pytest.raises(UserError, match=r"shared capacity \(Pro\)"):
         part(world, tables=["Date"])
-    with pytest.raises(UserError, match=r"`changes\.policy`"):
+    with pytest.raises(UserError, match=r"`policy` under `incremental`"):
         backfill(world)

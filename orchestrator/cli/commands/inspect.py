@@ -193,7 +193,7 @@ def _show_forecast(reply: Reply) -> None:
         table(("Target", "Starts", "Fresh", "Remark"), rows)
         _say("", f"The last is fresh by {time(reply['ends_at'])}. Times are in {reply['timezone']}.")
     elif not reply["unknown"]:
-        _say("Every target is fresh.")
+        _say("Every target is done.")
     if rows and reply["limits"]:
         _say(_bought(reply, time))
     if unknown := reply["unknown"]:

@@ -39,7 +39,7 @@ def next_batch(
         return NextBatch(backfill, wait=stop)
     missing = inputs.for_request().missing
     if missing and not backfill.force:
-        return NextBatch(backfill, wait=reasons.AwaitingInputs(tuple(missing), True))
+        return NextBatch(backfill, wait=reasons.AwaitingInputs(tuple(missing)))
     allowed = Unmet.RUNNING if node.target.overlap == "allow" else None
     unsound = next((one.name for one in missing if one.unmet is not allowed), None)
     wait = _timed_wait(inputs, state, backfill)

@@ -77,8 +77,8 @@ class JobEvent(Model):
     )
     retry: bool = Field(False, description="The run does only what the failed run before it left undone.")
     other_failure: bool = Field(False, description="Something failed besides the tables named as failed.")
-    dbt_cloud: tuple[PositiveInt, PositiveInt] | None = Field(
-        None, description="The account and the job in dbt Cloud, which keeps the run's tables."
+    artifacts_at: tuple[PositiveInt, PositiveInt] | None = Field(
+        None, description="The account and the job under which its service keeps its tables."
     )
 
     @property

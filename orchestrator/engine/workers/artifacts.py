@@ -38,11 +38,11 @@ class WebhookTables:
 
     def add(self, event: JobEvent) -> JobEvent:
         """Only for a job of the plan, and only where dbt Cloud's token is set."""
-        if event.dbt_cloud is None:
+        if event.artifacts_at is None:
             return event
         from orchestrator.services.dbt_cloud import DbtCloudSpec  # Not needed by a cold start.
 
-        spec = DbtCloudSpec(account=event.dbt_cloud[0], job=event.dbt_cloud[1])
+        spec = DbtCloudSpec(account=event.artifacts_at[0], job=event.artifacts_at[1])
         if not self._services.context.env.get(spec.token):
             return event
         with self._ledger.reading() as cache:

@@ -51,5 +51,5 @@ def read_dbt_cloud(payload: Fields) -> Found:
         or data.utc_time("runErroredAt")
         or payload.utc_time("timestamp"),
         message="" if message == "None" else message,
-        dbt_cloud=(int(ids[1]), int(ids[2])) if ids and status is not JobStatus.STARTED else None,
+        artifacts_at=(int(ids[1]), int(ids[2])) if ids and status is not JobStatus.STARTED else None,
     )

@@ -14,6 +14,7 @@ from orchestrator.services.powerbi.data_check import Check
 from orchestrator.services.powerbi.locator import Located
 from orchestrator.services.powerbi.partitions import ChangeRules
 from orchestrator.services.powerbi.partitions.backfill import periods
+from orchestrator.services.powerbi.partitions.rules import Incremental
 from orchestrator.services.powerbi.placeholders import fill
 from orchestrator.services.transport.values import bad_parameter
 
@@ -55,9 +56,8 @@ class ModelSpec(Located):
     item_kind = "semantic_model"
 
     backfill_needs = (
-        "its partitioned tables in `changes.tables` and its refresh policy in `changes.policy`, or "
-        "`{{day}}` in one of its `parameters`. Without those, name partitions with `refresh --partition`. "
-        "Add `changes` only if its loads say which partitions they changed"
+        "its partitioned `tables` and its refresh `policy` under `incremental` (or `changes`), or "
+        "`{{day}}` in one of its `parameters`. Without those, name partitions with `refresh --partition`"
     )
 
     refresh: Literal["auto", "standard", "enhanced"] = Field(
@@ -75,6 +75,7 @@ class ModelSpec(Located):
     apply_refresh_policy: bool | None = None
     effective_date: str | None = Field(None, description="The date that the refresh policy takes for today.")
     changes: ChangeRules | None = Field(None, description="Refresh only the partitions that loads changed.")
+    incremental: Incremental | None = Field(None, description="Lets a backfill map dates to partitions.")
     check: Check | None = Field(None, description="A DAX query that must pass before the model is fresh.")
 
     @field_validator("tables", "partitions", "changes", mode="before")
@@ -124,9 +125,16 @@ class ModelSpec(Located):
             self.changes.check_rules(rules)
 
     def periods(self, first: date, last: date, today: date) -> list[tuple[date, date]] | None:
-        if not (self.changes and self.changes.policy):
+        if (rules := self.backfill_rules) is None:
             return None
-        return [(one.start, one.end - timedelta(days=1)) for one in periods(self.changes, first, last, today)]
+        return [(one.start, one.end - timedelta(days=1)) for one in periods(rules, first, last, today)]
+
+    @property
+    def backfill_rules(self) -> ChangeRules | None:
+        """The partitioned tables and their refresh policy, wherever the plan gives them."""
+        if self.incremental:
+            return ChangeRules(tables=self.incremental.tables, policy=self.incremental.policy)
+        return self.changes if self.changes and self.changes.policy else None
 
     @property
     def enhanced_keys(self) -> list[str]:

@@ -13,11 +13,11 @@ _UNCHANGED = NothingToDo("no table that it reads has changed")
 
 def of_batch(spec: ModelSpec, work: Work, context: Context) -> Selection | None:
     """What a batch names. Dates are mapped as it starts, since partitions merge while a backfill waits."""
-    batch, rules = work.batch, spec.changes
+    batch, rules = work.batch, spec.backfill_rules
     if batch is None or batch.first is None or batch.last is None:
         return Selection(batch.objects) if batch and batch.objects else None
-    if not (rules and rules.policy):
-        raise ServiceError.permanent("The plan has no `changes.policy` to map the dates with.", "")
+    if rules is None:
+        raise ServiceError.permanent("The plan has no refresh policy to map the dates with.", "")
     found = periods(rules, batch.first, batch.last, context.clock().astimezone(work.zone).date())
     return Selection(tuple((table, period.name) for table in rules.tables for period in found))
 

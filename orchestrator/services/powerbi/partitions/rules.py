@@ -51,3 +51,10 @@ class ChangeRules(Model):
 
     def carried_by(self, input_name: str) -> bool:
         return not self.inputs or key_of(input_name) in map(key_of, self.inputs)
+
+
+class Incremental(Model):
+    """A model's refresh policy, for backfills alone. Its other refreshes stay ordinary ones."""
+
+    tables: Annotated[Names, Field(min_length=1)] = Field(description="The partitioned tables.")
+    policy: Policy
