@@ -85,7 +85,7 @@ class _Snapshot:
             table, rows.HEAD, rows.CHANGES, rows.STATE, rows.RUNS_BY_NAME, rows.OVERFLOW
         ):
             yield from (("state", kept, value) for kept in self._keys_for(key, value))
-        for key, value in _all_but(self._storage.side, rows.HEARTBEAT, rows.REFUSAL):
+        for key, value in _all_but(self._storage.side, rows.HEARTBEAT, rows.RECEIPTS, rows.REFUSAL):
             yield "side", key, value
 
     def _keys_for(self, key: str, value: str) -> tuple[str, ...]:

@@ -30,6 +30,7 @@ OVERFLOW = "o."  # By sequence number and the key of the state row.
 PLANS = "p."
 POISON = "x."
 AUDIT_ANSWERS = "h."
+RECEIPTS = "once."
 HEARTBEAT = "heartbeat"
 REFUSAL = "refusal"
 

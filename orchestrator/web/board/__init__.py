@@ -8,6 +8,7 @@ from orchestrator.web.board import (  # noqa: F401
     hygiene,
     logs,
     manage,
+    once,
     revisions,
     timeline,
     today,

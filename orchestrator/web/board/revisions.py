@@ -13,6 +13,7 @@ from orchestrator.planning.document import PLAN_SIZE_MAX
 from orchestrator.planning.loader import PlanError
 from orchestrator.web.access import caller, engine, needs
 from orchestrator.web.board.editor import SOURCE
+from orchestrator.web.board.once import takes
 from orchestrator.web.board.page import blueprint, check_editable, done, number, page
 from orchestrator.web.callers import Right
 
@@ -81,9 +82,9 @@ def text() -> Response:
 
 @blueprint.post("/manage/text")
 @needs(Right.ADMIN)
+@takes(3 * PLAN_SIZE_MAX)  # A byte can become %XX.
 def save_text() -> Response:
     check_editable()
-    request.max_content_length = request.max_form_memory_size = 3 * PLAN_SIZE_MAX  # A byte can become %XX.
     plans, written, base = engine().plans, request.form.get("text", ""), number("base")
     try:
         plan_changes.save(plans, written, by=caller().name, base=base, source=SOURCE, note="Edited the text")

@@ -2,9 +2,11 @@
 "use strict";
 
 const PULSE_MS = 5000;
+const SENDING_MS = 60000;
 const TYPING_MS = 200;
 const main = document.getElementById("main");
 let asked = 0;
+let sentAt = -Infinity;
 
 document.documentElement.classList.add("js");
 
@@ -15,7 +17,9 @@ function morph(old, fresh) {
     return;
   }
   const isTheUsers = old.matches("input:not([type=hidden]), textarea") || old === document.activeElement && old.matches("select");
-  if (isTheUsers || old.isEqualNode(fresh)) return;
+  // A second click on a slow form must carry the token of the first.
+  const isBeingSent = old.matches("input[name=once]") && performance.now() - sentAt < SENDING_MS;
+  if (isTheUsers || isBeingSent || old.isEqualNode(fresh)) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
@@ -105,6 +109,14 @@ function countPicked() {
   all.indeterminate = count > 0 && !all.checked;
   document.getElementById("picked").textContent = `${count} selected`;
 }
+
+document.addEventListener("submit", () => (sentAt = performance.now()));
+// A page that Back brings out of the browser's memory is a new visit, and what it sends is no copy.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  sentAt = -Infinity;
+  document.querySelectorAll("input[name=once]").forEach((token) => (token.value += "+"));
+});
 
 let typing;
 main.addEventListener("input", ({ target }) => {
