@@ -95,3 +95,16 @@ def test_only_a_load_of_the_awaited_table_must_name_its_partitions(played, folde
       - {{job: Load, ends: "04:00", tables: [sales, stock], partitions: ["2026"]}}"""
     log = played(folder(plan, script))["log"]
     assert [run["request"]["objects"][0]["partition"] for run in log] == ["2025", *refreshed]
+
+
+def test_a_backfill_of_a_failed_target_raises_no_alert_of_its_own(played, folder):
+    plan = """targets:
+      Sales: {workspace: W, name: Sales, after: Load, attempts: 1}"""
+    script = """targets: {Sales: {outcomes: [failed, succeeded]}}
+requests: [{target: Sales, at: "14:00", tables: Orders}]"""
+    night = played(folder(plan, script))
+    assert [(run["batch"], run["outcome"]) for run in night["log"]] == [
+        (False, "failed"),
+        (True, "succeeded"),
+    ]
+    assert [alert["event"] for alert in night["alerts"]] == ["refresh_failed"]

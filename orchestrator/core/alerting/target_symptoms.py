@@ -58,6 +58,8 @@ def run_alert_event(run: Run, now: datetime) -> AlertEvent | None:
 def stuck_at(node: Node, state: TargetState) -> datetime | None:
     """When the target will have waited too long, if it is waiting."""
     run = state.active
+    if run and run.backfill:
+        return None  # A batch that does not start has an alert of its own.
     trying = run and run.status is RunStatus.STARTING and _put_off_by_service(state)
     if run and run.status is not RunStatus.ADMITTED and not trying:
         return None

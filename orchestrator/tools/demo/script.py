@@ -1,6 +1,7 @@
 """The file beside a plan that says what happens in its night, or in several days."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -164,7 +165,8 @@ def _check(script: NightScript, graph: Graph, root: Node, findings: Findings) ->
         if graph.key(request.target) not in graph.nodes.keys() | graph.jobs.keys():
             hint = did_you_mean(request.target, graph.plan.targets)
             refuse(("requests", number, "target"), f"the plan has no target {request.target!r}{hint}")
-    for section, lines in (("jobs", script.jobs), ("requests", script.requests)):
+    sections: dict[str, Sequence[JobLine | RequestLine]] = {"jobs": script.jobs, "requests": script.requests}
+    for section, lines in sections.items():
         for number, one in enumerate(lines):
             if one.days and not script.day:
                 refuse((section, number, "days"), "needs the script's first `day`")
