@@ -278,6 +278,11 @@ class Facts:
             and (action.done is None or action.done > after)
         ]
 
+    def _was_delivered(self, run: SimRun) -> bool:
+        """An export whose file was never mailed has served nobody, and may be made again."""
+        mailed = self.evidence.mailed
+        return run.service != "export" or mailed is None or run.id in mailed
+
     def unserved(self, name: str, step: int) -> list[Action]:
         """Requests for the target since its last success that a start before this step had brought."""
         served = [
@@ -285,6 +290,7 @@ class Facts:
             for start in self.starts[name]
             if start.step < step
             and start.run.outcome == "succeeded"
+            and self._was_delivered(start.run)
             and not self.actions("release", name, start.step, step)
         ]
         return self.actions("refresh", name, max(served, default=-1), step)
