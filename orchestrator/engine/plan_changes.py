@@ -1,9 +1,14 @@
 """Save a plan's text or roll back, and say what that changes. Apart from `plans`, as it loads YAML."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from orchestrator.core.formatting import listing
+from orchestrator.core.history import digest
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.renames import lineage_after
 from orchestrator.core.plan.types import Plan
+from orchestrator.core.state import State
 from orchestrator.engine.plans import Plans
 from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.loader import load_plan
@@ -15,6 +20,59 @@ class Applied:
     changes: list[str]
     would_start: list[str]
     warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What a person should know before a plan is stored."""
+
+    changes: list[str]
+    starts: list[str]
+    surprises: list[str]  # What it does to entries that were not edited.
+
+    @property
+    def fingerprint(self) -> str:
+        """Consent holds only for the effects that were shown."""
+        return digest(self.starts, self.surprises)
+
+
+class UnconfirmedError(Exception):
+    def __init__(self, effects: Effects) -> None:
+        super().__init__("the change needs a confirmation")
+        self.effects = effects
+
+
+def effects_of(plans: Plans, plan: Plan) -> Effects:
+    applied, old = preview(plans, plan), Graph(plans.current()[1])
+    new = Graph(plan, lineage=lineage_after(old, plan, State()))
+    return Effects(applied.changes, applied.would_start, list(_surprises(old, new)))
+
+
+def check_agreed(plans: Plans, plan: Plan, agreed: str, *, starts_too: bool = False) -> None:
+    """Raise unless the plan holds no surprise, or `agreed` is the fingerprint of its effects."""
+    effects = effects_of(plans, plan)
+    if (effects.surprises or (starts_too and effects.starts)) and agreed != effects.fingerprint:
+        raise UnconfirmedError(effects)
+
+
+def _surprises(old: Graph, new: Graph) -> Iterator[str]:
+    def waiting(name: str) -> str:
+        nodes = (new.nodes[key] for key in new.dependants.get(new.key(name), ()))
+        names = [node.name for node in nodes if not node.is_twin and node.key in old.nodes]
+        return listing(names) if names else ""
+
+    for name, pool in old.plan.pools.items():
+        key = old.pool_key(name)
+        if key in new.pools:
+            continue
+        if freed := [node.name for node in old.targets() if key in node.pools and node.key in new.nodes]:
+            yield f'The pool "{name}" and its limit of {pool.limit} would stop holding back {listing(freed)}.'
+    for name in (job.name for job in old.jobs.values()):
+        if new.key(name) in new.nodes and (names := waiting(name)):
+            yield f'"{name}" is the name of a job. {names} would wait for the target instead of that job.'
+    for name in old.plan.targets:
+        if new.key(name) in new.jobs and (names := waiting(name)):
+            yield f'"{name}" would stop being a target. {names} would wait for a job of that name instead.'
 
 
 def preview(plans: Plans, plan: Plan) -> Applied:
@@ -34,10 +92,12 @@ def save(
     force: bool = False,
     dry_run: bool = False,
     variables: Mapping[str, str] | None = None,
+    check: Callable[[Plan], None] | None = None,
 ) -> Applied:
     """`base` is the revision that the text was made from. With None, the text's first line may say.
 
     Without `variables`, `${NAME}` takes the value that the stored plan was given.
+    `check` sees a plan that could be stored, and may refuse it.
     """
     if variables is None:
         variables = plans.template(plans.current()[0]).variables
@@ -49,6 +109,8 @@ def save(
     if dry_run:
         plans.check(loaded.plan, loaded.text, base=base, template=loaded.template)
         return effects
+    if check and not plans.check(loaded.plan, loaded.text, base=base, template=loaded.template):
+        check(loaded.plan)
     stored = plans.apply(
         loaded.plan, loaded.text, by=by, base=base, source=source, note=note, template=loaded.template
     )

@@ -20,12 +20,12 @@ Section = Literal["targets", "pools", "jobs"]
 
 def entry_values(text: str, section: Section, name: str) -> dict[str, Any] | None:
     """Its keys as written, with no defaults. None also for an entry that a `for_each` makes."""
-    found = _find(_root(text), section, name)
+    found = _find(parse_as_written(text), section, name)
     return None if found is None else _values(found[1])
 
 
 def removed_names(text: str, section: Section) -> list[str]:
-    entries = _section(_root(text), section).entries
+    entries = _section(parse_as_written(text), section).entries
     return [name for name, node in entries.items() if is_removed(node, (), Findings("plan"))]
 
 
@@ -34,7 +34,7 @@ def set_entry(text: str, section: Section, name: str, values: Mapping[str, Any])
 
     `${NAME}` in a value is a variable if the plan uses that variable already, and else plain text.
     """
-    root, values = _root(text), _with_variables(values, variables_in(text))
+    root, values = parse_as_written(text), _with_variables(values, variables_in(text))
     found = _find(root, section, name)
     try:
         if found is None:
@@ -44,10 +44,14 @@ def set_entry(text: str, section: Section, name: str, values: Mapping[str, Any])
             name, edited = found[0], text
             for key, value in values.items():
                 if _values(found[1]).get(key) != value:
-                    node = found[1] if edited is text else _section(_root(edited), section).entries[name]
+                    node = (
+                        found[1]
+                        if edited is text
+                        else _section(parse_as_written(edited), section).entries[name]
+                    )
                     edited = put_key(edited, node, key, value)
         # An anchor can carry an edit into other entries, and a merge can bring a deleted key back.
-        after = _root(edited)
+        after = parse_as_written(edited)
         kept = _section(after, section).entries[name].entries
         sound = _others(after, section, name) == _others(root, section, name)
         sound = sound and not any(value is None and key in kept for key, value in values.items())
@@ -69,7 +73,7 @@ def restore_entry(text: str, section: Section, name: str) -> str:
     return set_entry(text, section, _existing(text, section, name), {"removed": None})
 
 
-def _root(text: str) -> Node:
+def parse_as_written(text: str) -> Node:
     findings = Findings("plan")
     root = parse(text, findings, partial(_as_written, variables_in(text)))
     findings.raise_any()
@@ -109,7 +113,7 @@ def _find(root: Node, section: Section, name: str) -> tuple[str, Node] | None:
 
 
 def _existing(text: str, section: Section, name: str) -> str:
-    if _find(_root(text), section, name) is None:
+    if _find(parse_as_written(text), section, name) is None:
         raise NotFoundError(
             f'"{name}" has no entry of its own in `{section}`; if `for_each` makes it, edit that'
         )

@@ -74,11 +74,11 @@ targets:
     [
         ("priority", "soon", "whole number"),
         ("deadline", "25:00", "25:00"),
-        ("pools", "dhw", "not in `pools`"),
+        ("pools", "dhw", "not one of the plan's pools"),
         ("after", "Sales", "a cycle"),
-        ("after", "", "needs `after`"),
-        ("after", "{name: [", ""),
-        ("workspace", "", "needs `workspace`"),
+        ("after", "", 'needs Inputs, a Schedule or "Only on request"'),
+        ("after", "{name: [", "each quote and bracket"),
+        ("workspace", "", "needs a Workspace"),
         ("other", "atempts: 3", 'did you mean "attempts"'),
         ("other", "priority: 3", "a field or a button of its own"),
         ("other", "just words", "key: value"),
@@ -202,7 +202,7 @@ def test_a_plan_kept_in_git_is_read_only_here(world, ana):
     world.env["ORCHESTRATOR_PLAN_READ_ONLY"] = "true"
 
     assert "Edit" not in ana.open("/manage").text
-    for path in ("edit", "remove", "restore", "rollback", "text"):
+    for path in ("edit", "remove", "restore", "rename", "rollback", "text"):
         values = {"name": "Sales", "base": 3, "number": 1, "text": "targets:"}
         assert "read-only" in ana.post(f"/manage/{path}", values, 403).text
     assert text(world) == before

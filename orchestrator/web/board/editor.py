@@ -1,23 +1,28 @@
 """Saves one entry on top of whatever the plan has become, so that two people lose nothing."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from orchestrator.core.formatting import listing
-from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.core.plan.graph import Graph
+from orchestrator.core.plan.names import checked_name
+from orchestrator.core.plan.types import Plan
 from orchestrator.engine import plan_changes
 from orchestrator.engine.plans import Plans
 from orchestrator.engine.store.rows import Revision
-from orchestrator.errors import ConflictError, UserError
+from orchestrator.errors import ConflictError, NotFoundError, UserError
 from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
 from orchestrator.planning.problems import PlanError
-from orchestrator.web.board.fields import OTHER, FieldErrors, Typed, as_typed, changed_keys, field_for
+from orchestrator.planning.renaming import rename_entry
+from orchestrator.web.board.fields import FieldErrors, Typed, as_typed, changed_keys
+from orchestrator.web.board.wording import by_field, with_place
 
 SOURCE = "board"
 _TRIES = 5
+_Edit = Callable[[str, Revision | None], str]  # From the latest text and its revision to the new text.
 
 
 @dataclass
@@ -31,8 +36,10 @@ class EntryChangedError(Exception):
 
 
 class Editor:
-    def __init__(self, plans: Plans, by: str) -> None:
-        self._plans, self._by = plans, by
+    """A change that holds a surprise raises `UnconfirmedError`, unless `agreed` is its fingerprint."""
+
+    def __init__(self, plans: Plans, by: str, agreed: str = "") -> None:
+        self._plans, self._by, self._agreed = plans, by, agreed
 
     def save(self, section: Section, name: str, typed: Typed, *, base: int, new: bool) -> None:
         """`base` is the revision that the form was filled from."""
@@ -40,40 +47,64 @@ class Editor:
 
         def edit(text: str, latest: Revision | None) -> str:
             values = editing.entry_values(text, section, name)
+            if values != seen and _is_saved(section, seen or {}, values, typed):
+                return text
             if new:
                 _check_new(name, values)
             elif values != seen and latest:
                 raise _conflict(section, seen or {}, values, typed, latest)
-            return editing.set_entry(text, section, name, changed_keys(section, values or {}, typed))
+            changes = changed_keys(section, values or {}, typed)
+            if section == "jobs":  # Targets can wait for a removed job, so its rules must take effect.
+                changes["removed"] = None
+            return editing.set_entry(text, section, name, changes)
 
         try:
             self._apply(edit, f"{'Added' if new else 'Edited'} {section[:-1]} {name}")
         except PlanError as error:
-            raise _by_field(error, section, name) from None
+            raise by_field(error, section, name, typed) from None
 
     def remove(self, section: Section, name: str) -> None:
-        note = f"Removed {section[:-1]} {name}"
-        try:
-            self._apply(lambda text, _: editing.remove_entry(text, section, name), note)
-        except PlanError as error:
-            paths = [problem.path for problem in error.problems]
-            if not all(path[2:3] == ("after",) for path in paths):
-                raise
-            waiting = listing(list(dict.fromkeys(str(path[1]) for path in paths)))
-            raise UserError(
-                f"{name!r} was not removed. First take it out of the inputs of {waiting}."
-            ) from None
+        def edit(text: str, _: Revision | None) -> str:
+            if section != "pools":
+                _check_unused(Graph(self._plans.current()[1]), section, name)
+            return editing.remove_entry(text, section, name)
+
+        self._apply_or_refuse(edit, f"Removed {section[:-1]} {name}")
 
     def restore(self, section: Section, name: str) -> None:
         note = f"Restored {section[:-1]} {name}"
-        self._apply(lambda text, _: editing.restore_entry(text, section, name), note)
+        self._apply_or_refuse(lambda text, _: editing.restore_entry(text, section, name), note)
 
-    def _apply(self, edit: Callable[[str, Revision | None], str], note: str) -> None:
+    def rename(self, section: Section, old: str, new: str) -> None:
+        note = f"Renamed {section[:-1]} {old} to {new}"
+
+        def edit(text: str, latest: Revision | None) -> str:
+            if old == new or (latest and latest.note == note):
+                return text
+            name = _renamable(Graph(self._plans.current()[1]), text, section, old, new)
+            return rename_entry(text, section, name, new)
+
+        def check(plan: Plan) -> None:
+            graph = Graph(plan)
+            if section == "targets" and graph.key(old) in graph.jobs:
+                raise UserError("a `for_each` or a variable names it too; rename it in the plan's text")
+
+        self._apply_or_refuse(edit, note, check)
+
+    def _apply_or_refuse(self, edit: _Edit, note: str, check: Callable[[Plan], None] | None = None) -> None:
+        try:
+            self._apply(edit, note, check)
+        except PlanError as error:
+            raise UserError("\n".join(map(with_place, error.problems))) from None
+
+    def _apply(self, edit: _Edit, note: str, check: Callable[[Plan], None] | None = None) -> None:
+        plans = self._plans
+        check = check or partial(plan_changes.check_agreed, plans, agreed=self._agreed)
         for left in reversed(range(_TRIES)):
-            latest, _ = self._plans.current()
-            text, base = edit(self._plans.template(latest).text, latest), latest.revision if latest else 0
+            latest, _ = plans.current()
+            text, base = edit(plans.template(latest).text, latest), latest.revision if latest else 0
             try:
-                plan_changes.save(self._plans, text, by=self._by, base=base, source=SOURCE, note=note)
+                plan_changes.save(plans, text, by=self._by, base=base, source=SOURCE, note=note, check=check)
                 return
             except ConflictError:
                 if not left:
@@ -114,18 +145,40 @@ def _check_new(name: str, values: dict[str, Any] | None) -> None:
         raise FieldErrors({"name": [f"this name {problem}"]})
 
 
-def _by_field(error: PlanError, section: Section, name: str) -> FieldErrors:
-    errors: dict[str, list[str]] = defaultdict(list)
-    for problem in error.problems:
-        path, message = problem.path, problem.message
-        if len(path) < 2 or path[0] != section or key_of(str(path[1])) != key_of(name):
-            errors[""].append(problem.describe("the plan"))
-        elif len(path) > 2:
-            field = field_for(section, path[2])
-            errors[field].append(f"{path[2]}: {message}" if field == OTHER else message)
-        else:
-            # A rule about several keys names the first of them in backquotes.
-            named = field_for(section, message.partition("`")[2].partition("`")[0].partition(":")[0])
-            told = f"{name} {message}" if message.startswith("is ") else message
-            errors["" if named == OTHER else named].append(told)
-    return FieldErrors(errors)
+def _is_saved(section: Section, seen: dict[str, Any], values: dict[str, Any] | None, typed: Typed) -> bool:
+    """Whether the entry is just what this form would make it, as when the form is sent twice."""
+    if values is None or values.get("removed"):
+        return False
+    wanted = seen | changed_keys(section, seen, typed)
+    return values == {key: value for key, value in wanted.items() if value is not None and key != "removed"}
+
+
+def _check_unused(graph: Graph, section: Section, name: str) -> None:
+    key = graph.key(name)
+    if key not in (graph.jobs if section == "jobs" else graph.nodes):
+        return
+    nodes = (graph.nodes[other] for other in graph.dependants.get(key, ()))
+    if waiting := [node.name for node in nodes if not node.is_twin]:
+        raise UserError(f"{name!r} was not removed. First take it out of the inputs of {listing(waiting)}.")
+    pools = [pool.name for pool in graph.pools.values() if key in pool.jobs]
+    if pools and section == "jobs":
+        pools = list(dict.fromkeys(pools))
+        raise UserError(f"{name!r} was not removed. First take it out of the jobs of {listing(pools)}.")
+
+
+def _renamable(graph: Graph, text: str, section: Section, old: str, new: str) -> str:
+    """The entry's name as the plan has it. Raises if it cannot take the new one."""
+    _check_new(new, None)
+    pools = section == "pools"
+    key = graph.pool_key if pools else graph.key
+    own = graph.pools if pools else graph.jobs if section == "jobs" else graph.nodes
+    if key(old) not in own:
+        raise NotFoundError(f"the plan has no {section[:-1]} {old!r}")
+    name = own[key(old)].name
+    if key(new) != key(old):
+        _check_new(new, editing.entry_values(text, section, new))
+        if key(new) in own or (not pools and (key(new) in graph.jobs or key(new) in graph.nodes)):
+            raise UserError("this name is taken")
+    if section != "jobs" and editing.entry_values(text, section, name) is None:
+        raise UserError(f"{name!r} is made by a `for_each`; change that in the plan's text")
+    return name

@@ -1,19 +1,25 @@
 """The fields of the plan's forms, and the way from an entry's keys to what is typed and back."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Any, Literal
 
+from orchestrator.core.plan.names import key_of
 from orchestrator.errors import UserError
 from orchestrator.planning.document import typed_scalar
 from orchestrator.planning.editing import Section, entry_values
 from orchestrator.planning.problems import PlanError
 from orchestrator.planning.writing import spell, spell_key
-from orchestrator.services.kinds import KINDS
+from orchestrator.services.kinds import DEFAULT_KIND, KINDS, kind_class
+from orchestrator.services.powerbi.locator import Located, guid
 
 OTHER = "other"
 Typed = dict[str, str]
+_ITEM_KEYS = ("id", "name", "url")  # A plan names a Power BI item by one of these; the form has one field.
+_SEPARATOR = re.compile(r"[,;](?![^()\[\],;]*(?:[,;][^()\[\],;]*){0,9}[)\]])")  # Not inside brackets.
+_LIST = re.compile(r"\[[^\[\],]*,[^\[\]]*\]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,16 +38,16 @@ def _other(example: str) -> Field:
     return Field(OTHER, "Other keys", hint, "yaml", heading="More")
 
 
-_OWNERS = Field("owners", "Owners", "One a line. Alerts are routed by these.", "lines")
+_OWNERS = Field("owners", "Owners", "One a line, or with commas. Alerts are routed by these.", "lines")
 FIELDS: dict[Section, tuple[Field, ...]] = {
     "targets": (
         Field("workspace", "Workspace", "Its id or its name.", heading="Where it is"),
-        Field("id", "Model or dataflow", "Its id or its name."),
+        Field("id", "Model or dataflow", "Its id, its name, or its address in the browser."),
         Field("kind", "Kind", "The default is a semantic model.", "choice", tuple(KINDS)),
         Field(
             "after",
             "Inputs",
-            "The jobs and targets that it waits for, one a line. "
+            "The jobs and targets that it waits for, one a line. Put a name with a comma in quotes. "
             'With a condition: {name: Rates, optional: "06:00"}',
             "lines",
             offers="inputs",
@@ -90,8 +96,31 @@ def _others(section: Section, values: Mapping[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in values.items() if field_for(section, k) == OTHER and k != "removed"}
 
 
+def _is_power_bi(kind: object) -> bool:
+    kind = str(kind or DEFAULT_KIND)
+    return kind in KINDS and issubclass(kind_class(kind).spec, Located)
+
+
+def _item_key(section: Section, values: Mapping[str, Any]) -> str:
+    """The key that the field "Model or dataflow" shows."""
+    if section != "targets" or not _is_power_bi(values.get("kind")):
+        return "id"
+    return next((key for key in _ITEM_KEYS if key in values), "id")
+
+
+def _in_fields(section: Section, values: Mapping[str, Any]) -> dict[str, Any]:
+    item_key = _item_key(section, values)
+    return {"id" if key == item_key else key: value for key, value in values.items()}
+
+
+def _item_changes(was: str, item: Any) -> dict[str, Any]:
+    if str(item).startswith("https://"):
+        return {was: None, "workspace": None, "url": item}
+    return {was: None, "name" if was == "name" and not guid(str(item)) else "id": item}
+
+
 def as_typed(section: Section, values: Mapping[str, Any]) -> Typed:
-    typed = {}
+    typed, values = {}, _in_fields(section, values)
     for field in FIELDS[section]:
         value = values.get(field.key)
         if field.key == OTHER:
@@ -99,17 +128,36 @@ def as_typed(section: Section, values: Mapping[str, Any]) -> Typed:
             typed[OTHER] = "\n".join(f"{spell_key(key)}: {spell(one)}" for key, one in others)
         elif field.shape == "flag":
             typed[field.key] = "true" if str(value).lower() in ("true", "yes", "on", "1") else ""
-        elif field.shape == "lines" and isinstance(value, list):
-            typed[field.key] = "\n".join(map(_line, value))
+        elif field.shape == "lines" and value is not None:
+            typed[field.key] = "\n".join(map(_listed, value if isinstance(value, list) else [value]))
         else:
             typed[field.key] = "" if value is None else _line(value)
     return typed
 
 
-def tidied(field: Field, text: str) -> str:
-    """What a browser sent, in the form that `as_typed` gives, so that an untouched field compares equal."""
+def tidied(field: Field, text: str, known: Container[str] = ()) -> str:
+    """What a browser sent, in the form that `as_typed` gives, so that an untouched field compares equal.
+
+    `known` has the keys of the names that stay whole, even with a comma in them.
+    """
     lines = [line for line in text.replace("\r\n", "\n").split("\n") if line.strip()]
+    if field.shape == "lines":
+        lines = [name for line in lines for name in _names_on(line.strip(), known)]
     return "\n".join(line.rstrip() if field.shape == "yaml" else line.strip() for line in lines)
+
+
+def _names_on(line: str, known: Container[str]) -> list[str]:
+    if _is_yaml(line):
+        return [line]
+    if key_of(line) in known:
+        return [_listed(line)]
+    names = map(str.strip, _SEPARATOR.split(line[1:-1] if _LIST.fullmatch(line) else line))
+    return [name if _is_yaml(name) else _listed(name) for name in names if name]
+
+
+def _listed(value: Any) -> str:
+    """Quotes show that a name with a comma is one name."""
+    return spell(value) if isinstance(value, str) and re.search("[,;]", value) else _line(value)
 
 
 def changed_keys(section: Section, values: Mapping[str, Any], typed: Typed) -> dict[str, Any]:
@@ -120,13 +168,16 @@ def changed_keys(section: Section, values: Mapping[str, Any], typed: Typed) -> d
         try:
             if text == before[field.key]:
                 continue
+            if field.key == "id" and _is_power_bi(typed["kind"]):
+                changes |= _item_changes(_item_key(section, values), _value(field, text) if text else None)
+                continue
             if field.key != OTHER:
                 changes[field.key] = _value(field, text) if text else None
                 continue
             given = _keys(text)
             if misplaced := given.keys() - _others(section, given).keys():
                 raise UserError(f"`{min(misplaced)}` has a field or a button of its own")
-            changes |= dict.fromkeys(_others(section, values)) | given
+            changes |= dict.fromkeys(_others(section, _in_fields(section, values))) | given
         except UserError as error:
             errors[field.key] = [str(error)]
     if errors:
@@ -147,15 +198,24 @@ def _is_yaml(text: str) -> bool:
 
 def _value(field: Field, text: str) -> Any:
     if field.shape == "lines":
-        return [_scalar(line) for line in text.split("\n")]
+        return [
+            one for line in text.split("\n") for one in (_read(f"[{line}]") if _is_yaml(line) else [line])
+        ]
     if field.shape in ("number", "flag"):
         return typed_scalar(text)
     is_list = field.key == "days" and text.startswith("[")
-    return _keys(f"value: {text}")["value"] if is_list else _scalar(text)
+    return _read(text) if is_list else _scalar(text)
 
 
 def _scalar(text: str) -> Any:
-    return _keys(f"value: {text}")["value"] if _is_yaml(text) else text
+    return _read(text) if _is_yaml(text) else text
+
+
+def _read(text: str) -> Any:
+    try:
+        return _keys(f"value: {text}")["value"]
+    except UserError:
+        raise UserError("this cannot be read; check that each quote and bracket is closed") from None
 
 
 def _keys(text: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from werkzeug.wrappers import Response
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.engine.history import PAGE_MAX
+from orchestrator.engine.plan_changes import UnconfirmedError
 from orchestrator.errors import ConflictError, NotFoundError, UserError
 from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
@@ -16,6 +17,7 @@ from orchestrator.planning.loader import PlanError, load_plan
 from orchestrator.services.kinds import DEFAULT_KIND
 from orchestrator.services.powerbi.catalog import Catalog, PowerBIItem, Workspace
 from orchestrator.web.access import caller, engine, needs
+from orchestrator.web.board.confirming import agreed, ask
 from orchestrator.web.board.editor import Editor, EntryChangedError
 from orchestrator.web.board.fields import FIELDS, FieldErrors, Typed, as_typed, tidied
 from orchestrator.web.board.page import blueprint, check_editable, done, graph, number, page
@@ -31,7 +33,7 @@ def _section() -> Section:
 
 def _editor() -> Editor:
     check_editable()
-    return Editor(engine().plans, caller().name)
+    return Editor(engine().plans, caller().name, agreed())
 
 
 @lru_cache(maxsize=2)
@@ -85,7 +87,8 @@ def edit() -> Response:
             section != "jobs" or graph().key(name) not in graph().jobs
         ):  # A job needs no entry until it has rules.
             raise NotFoundError(f"the plan has no {section[:-1]} {name!r}")
-    return _form(section, name, as_typed(section, values or {}), base, new=False, exists=values is not None)
+    typed, removed = as_typed(section, values or {}), bool(values and values.get("removed"))
+    return _form(section, name, typed, base, new=False, exists=values is not None, removed=removed)
 
 
 def _is_plain(job: str) -> bool:
@@ -93,10 +96,13 @@ def _is_plain(job: str) -> bool:
     return not graph().jobs[graph().key(job)].job.model_dump(exclude_defaults=True, exclude={"holidays"})
 
 
-def _form(section: Section, name: str, typed: Typed, base: int, status: int = 200, **more: Any) -> Response:
+def _offers() -> dict[str, list[str]]:
     plan = graph()
     jobs = [job.name for job in engine().views.jobs(PAGE_MAX)[0]]
-    offers = {"jobs": jobs, "inputs": [*jobs, *plan.plan.targets], "pools": list(plan.plan.pools)}
+    return {"jobs": jobs, "inputs": [*jobs, *plan.plan.targets], "pools": list(plan.plan.pools)}
+
+
+def _form(section: Section, name: str, typed: Typed, base: int, status: int = 200, **more: Any) -> Response:
     context: dict[str, Any] = {"errors": {}, "conflict": None, "exists": not more["new"]} | more
     fields = FIELDS[section]
     return page(
@@ -107,7 +113,7 @@ def _form(section: Section, name: str, typed: Typed, base: int, status: int = 20
         typed=typed,
         base=base,
         fields=fields,
-        offers=offers,
+        offers=_offers(),
         **context,
     )
 
@@ -117,12 +123,16 @@ def _form(section: Section, name: str, typed: Typed, base: int, status: int = 20
 def save() -> Response:
     editor, section, form = _editor(), _section(), request.form
     name, base, new = form.get("name", "").strip(), number("base"), bool(form.get("new"))
+    known = {key_of(offer) for offers in _offers().values() for offer in offers}
     typed = {
-        field.key: tidied(field, f"{form.get(field.key, '')}\n{form.get(f'add_{field.key}', '')}")
+        field.key: tidied(field, f"{form.get(field.key, '')}\n{form.get(f'add_{field.key}', '')}", known)
         for field in FIELDS[section]
     }
     try:
         editor.save(section, name, typed, base=base, new=new)
+    except UnconfirmedError as unconfirmed:
+        sent = {**typed, "section": section, "name": name, "base": base, "new": form.get("new", "")}
+        return ask(unconfirmed.effects, f"Save {name}?", "Save it", sent)
     except EntryChangedError as conflict:
         author = editor.author(section, name, conflict.revision)
         seen = conflict.revision.revision
@@ -137,15 +147,43 @@ def save() -> Response:
 @blueprint.post("/manage/remove")
 @needs(Right.ADMIN)
 def remove() -> Response:
-    _editor().remove(_section(), request.form.get("name", ""))
+    editor, section, name = _editor(), _section(), request.form.get("name", "")
+    try:
+        editor.remove(section, name)
+    except UnconfirmedError as unconfirmed:
+        return ask(unconfirmed.effects, f"Remove {name}?", "Remove it", {"section": section, "name": name})
     return done("removed", "/manage")
 
 
 @blueprint.post("/manage/restore")
 @needs(Right.ADMIN)
 def restore() -> Response:
-    _editor().restore(_section(), request.form.get("name", ""))
+    editor, section, name = _editor(), _section(), request.form.get("name", "")
+    try:
+        editor.restore(section, name)
+    except UnconfirmedError as unconfirmed:
+        return ask(unconfirmed.effects, f"Restore {name}?", "Restore it", {"section": section, "name": name})
     return done("restored", "/manage")
+
+
+@blueprint.get("/manage/rename")
+@needs(Right.ADMIN)
+def rename_form() -> Response:
+    check_editable()
+    name = request.args.get("name", "").strip()
+    return page("rename", section=_section(), name=name, to=name)
+
+
+@blueprint.post("/manage/rename")
+@needs(Right.ADMIN)
+def rename() -> Response:
+    editor, section = _editor(), _section()
+    name, to = request.form.get("name", "").strip(), request.form.get("to", "").strip()
+    try:
+        editor.rename(section, name, to)
+    except UserError as error:
+        return page("rename", 400, section=section, name=name, to=to, error=str(error))
+    return done("saved", "/manage")
 
 
 @blueprint.get("/manage/discover")

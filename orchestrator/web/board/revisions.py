@@ -1,17 +1,20 @@
 """Who changed what in the plan, rolling back, and the plan as text."""
 
 from difflib import unified_diff
+from functools import partial
 from itertools import islice
 
 from flask import request
 from werkzeug.wrappers import Response
 
 from orchestrator.engine import plan_changes
+from orchestrator.engine.plan_changes import UnconfirmedError
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.planning.diff import describe_changes
 from orchestrator.planning.document import PLAN_SIZE_MAX
 from orchestrator.planning.loader import PlanError
 from orchestrator.web.access import caller, engine, needs
+from orchestrator.web.board.confirming import agreed, ask
 from orchestrator.web.board.editor import SOURCE
 from orchestrator.web.board.once import takes
 from orchestrator.web.board.page import blueprint, check_editable, done, number, page
@@ -39,15 +42,14 @@ def revision() -> Response:
     shown, (latest, _) = plans.revision(number("number")), plans.current()
     before = plans.revision(shown.revision - 1) if shown.revision > 1 else None
     plan = plans.plan(shown)
-    effects = plan_changes.preview(plans, plan)
+    back_to = before if shown == latest else shown
     return page(
         "revision",
         shown=shown,
         latest=latest,
         changes=describe_changes(plans.plan(before) if before else None, plan),
         lines=_differences(plans.template(before).text, plans.template(shown).text),
-        undone=effects.changes,
-        starts=effects.would_start if shown != latest else [],
+        effects=plan_changes.effects_of(plans, plans.plan(back_to)) if back_to else None,
         most=LINES_MAX,
     )
 
@@ -63,8 +65,15 @@ def _differences(old: str, new: str) -> list[str]:
 @needs(Right.ADMIN)
 def rollback() -> Response:
     check_editable()
+    plans, wanted, base = engine().plans, number("number"), number("base")
+    latest, _ = plans.current()
     try:
-        plan_changes.rollback(engine().plans, number("number"), by=caller().name, base=number("base"))
+        if latest and latest.revision == base:  # On any other base, rolling back stores nothing.
+            plan_changes.check_agreed(plans, plans.plan(plans.revision(wanted)), agreed(), starts_too=True)
+        plan_changes.rollback(plans, wanted, by=caller().name, base=base)
+    except UnconfirmedError as unconfirmed:
+        sent = {"number": wanted, "base": base}
+        return ask(unconfirmed.effects, f"Go back to revision {wanted}?", "Go back to it", sent)
     except ConflictError:
         raise ConflictError(
             "the plan has changed since; look again at what rolling back would undo"
@@ -86,8 +95,13 @@ def text() -> Response:
 def save_text() -> Response:
     check_editable()
     plans, written, base = engine().plans, request.form.get("text", ""), number("base")
+    check = partial(plan_changes.check_agreed, plans, agreed=agreed())
     try:
-        plan_changes.save(plans, written, by=caller().name, base=base, source=SOURCE, note="Edited the text")
+        plan_changes.save(
+            plans, written, by=caller().name, base=base, source=SOURCE, note="Edited the text", check=check
+        )
+    except UnconfirmedError as unconfirmed:
+        return ask(unconfirmed.effects, "Save the text?", "Save it", {"text": written, "base": base})
     except PlanError as error:
         problems = [problem.describe("The plan") for problem in error.problems]
         return page("text", 400, text=written, base=base, problems=problems)
