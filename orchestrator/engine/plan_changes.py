@@ -43,19 +43,23 @@ class UnconfirmedError(Exception):
 
 
 def effects_of(plans: Plans, plan: Plan) -> Effects:
-    applied, old = preview(plans, plan), Graph(plans.current()[1])
-    new = Graph(plan, lineage=lineage_after(old, plan, State()))
-    return Effects(applied.changes, applied.would_start, list(_surprises(old, new)))
+    applied = preview(plans, plan)
+    return Effects(applied.changes, applied.would_start, list(_surprises(plans.current()[1], plan)))
 
 
 def check_agreed(plans: Plans, plan: Plan, agreed: str, *, starts_too: bool = False) -> None:
     """Raise unless the plan holds no surprise, or `agreed` is the fingerprint of its effects."""
+    if not (starts_too or any(_surprises(plans.current()[1], plan))):
+        return
     effects = effects_of(plans, plan)
-    if (effects.surprises or (starts_too and effects.starts)) and agreed != effects.fingerprint:
+    if (effects.surprises or effects.starts) and agreed != effects.fingerprint:
         raise UnconfirmedError(effects)
 
 
-def _surprises(old: Graph, new: Graph) -> Iterator[str]:
+def _surprises(before: Plan, after: Plan) -> Iterator[str]:
+    old = Graph(before)
+    new = Graph(after, lineage=lineage_after(old, after, State()))
+
     def waiting(name: str) -> str:
         nodes = (new.nodes[key] for key in new.dependants.get(new.key(name), ()))
         names = [node.name for node in nodes if not node.is_twin and node.key in old.nodes]

@@ -1,4 +1,7 @@
+import re
+
 import pytest
+import yaml
 
 from orchestrator.planning.editing import entry_values
 from orchestrator.planning.loader import load_plan
@@ -207,3 +210,112 @@ def test_a_plan_kept_in_git_is_read_only_here(world, ana):
         assert "read-only" in ana.post(f"/manage/{path}", values, 403).text
     assert text(world) == before
     ana.press(ana.open("/target", name="Sales"), "Pause it")
+
+
+@pytest.mark.parametrize(
+    ("typed", "names"),
+    [
+        ("finance, supply,", ["finance", "supply"]),
+        ("finance; supply\nhr", ["finance", "supply", "hr"]),
+        ("[finance, supply]", ["finance", "supply"]),
+        ('"Load, daily", Fx', ["Load, daily", "Fx"]),
+        ('Fx, "Load, daily"', ["Fx", "Load, daily"]),
+        ("Load (EU, US), [DWH] Final", ["Load (EU, US)", JOB]),
+        ("Known, as one", ["Known, as one"]),
+    ],
+)
+def test_commas_part_names_unless_they_belong_to_one(world, ana, typed, names):
+    world.job("Known, as one", expected_by="04:30")
+
+    ana.press(ana.open("/manage/edit", name="Sales"), "Save", after=typed, owners=typed)
+    ana.press(ana.open("/manage/edit", name="Sales"), "Save", priority="2")
+
+    sales = plan(world).targets["Sales"]
+    assert [one.name for one in sales.after] == list(sales.owners) == names
+
+
+def test_saving_a_removed_job_brings_its_rules_back(world, ana):
+    world.job(JOB, expected_by="04:30", removed=True)
+
+    ana.press(ana.open("/manage/edit", section="jobs", name=JOB), "Save", expected_by="05:00")
+
+    assert f"{plan(world).jobs[JOB].expected_by:%H:%M}" == "05:00"
+
+
+def test_consent_does_not_cover_a_start_that_was_not_shown(world, ana):
+    page = ana.press(ana.open("/manage/edit", section="pools", name="dwh"), "Remove from the plan")
+    assert "Nothing would start now." in page.text
+    world.succeeded(JOB).tick()
+
+    assert "It would start 1 target: Stock." in ana.press(page, "Remove it").text
+    assert "dwh" in plan(world).pools
+
+
+def test_a_text_that_drops_a_pool_in_use_asks_first(world, ana):
+    written = yaml.safe_dump(world.plan | {"pools": {}})
+
+    page = ana.press(ana.open("/manage/text"), "Save", text=written)
+    assert ("would stop holding back" in page.text, list(plan(world).pools)) == (True, ["dwh"])
+    ana.press(page, "Save it")
+
+    assert text(world) == written
+
+
+def test_a_models_address_is_pasted_into_its_field_and_shown_there(world, ana):
+    keys = world.models["Sales"].keys
+    url = f"https://app.powerbi.com/groups/{keys['workspace']}/settings/datasets/{keys['id']}"
+
+    ana.press(ana.open("/manage/edit", name="Sales"), "Save", id=url)
+    assert form(ana.open("/manage/edit", name="Sales"))["id"] == url
+    ana.press(ana.open("/manage/edit", name="Sales"), "Save", workspace="Reports", id="Sales")
+
+    assert plan(world).targets["Sales"].address.spec == {"workspace": "Reports", "id": "Sales"}
+
+
+MENTIONS = """defaults: {pools: dwh}
+jobs:
+  Load: {waits_for: sales}
+pools:
+  'dwh': {limit: 1, jobs: [Sales]}  # Sales stays in a comment.
+targets:
+  Sales: {workspace: W, id: Sales, manual: true, pools: [DWH]}
+  Stock:
+    workspace: W
+    id: Stock
+    exclusive_with: Sales
+    after: &inputs
+      - any_of: [{name: "Sales", max_age: 2d}, Fx]
+  Costs: {workspace: W, id: Costs, after: *inputs}
+"""
+
+
+def test_every_mention_follows_a_rename(world, ana):
+    store(world, MENTIONS)
+
+    ana.press(ana.open("/manage/rename", name="Sales"), "Rename", to="Trade: EU")
+    ana.press(ana.open("/manage/rename", section="pools", name="dwh"), "Rename", to="Lake")
+
+    written = re.sub(r'(?i)(?<!id: )(?<!# )"?sales"?', '"Trade: EU"', MENTIONS)
+    assert text(world) == re.sub("(?i)'?dwh'?", "Lake", written)
+
+
+def test_a_rename_starts_nothing_and_a_job_can_take_its_alias_back(world, ana):
+    world.succeeded(JOB).after(minutes=30)
+
+    for section, old, new in [("targets", "Sales", "Trade"), ("jobs", JOB, "Lake"), ("jobs", "Lake", JOB)]:
+        ana.press(ana.open("/manage/rename", section=section, name=old), "Rename", to=new)
+        assert [world.tick().state(name) for name in ("Trade", "Stock")] == ["fresh", "fresh"]
+
+    assert plan(world).jobs[JOB].aliases == ("Lake",)
+
+
+@pytest.mark.parametrize(
+    ("to", "words"), [("stock", "is taken"), (JOB, "is taken"), (" ", "empty"), ("Trade", "`for_each`")]
+)
+def test_a_rename_that_would_change_who_waits_for_whom_is_refused(world, ana, to, words):
+    world.target("{{item}} copy", for_each=["Sales"], workspace="W", id="{{item}}", after=["{{item}}"])
+    before = text(world)
+
+    page = ana.press(ana.open("/manage/rename", name="Sales"), "Rename", 400, to=to)
+
+    assert (words in page.find(id="about-to").text, text(world)) == (True, before)

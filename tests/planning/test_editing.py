@@ -35,7 +35,7 @@ targets:
 
 def entry_text(text, section, name):
     """The entry's own lines, or None if it has none. It changes only when someone edits this entry."""
-    found = editing._find(editing._root(text), section, name)
+    found = editing._find(editing.parse_as_written(text), section, name)
     if found is None:
         return None
     node = found[1]

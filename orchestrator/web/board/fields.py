@@ -18,7 +18,8 @@ from orchestrator.services.powerbi.locator import Located, guid
 OTHER = "other"
 Typed = dict[str, str]
 _ITEM_KEYS = ("id", "name", "url")  # A plan names a Power BI item by one of these; the form has one field.
-_SEPARATOR = re.compile(r"[,;](?![^()\[\],;]*(?:[,;][^()\[\],;]*){0,9}[)\]])")  # Not inside brackets.
+# A name ends at a comma or a semicolon that is outside quotes and brackets.
+_NAME = re.compile(r'(?:"[^"]*"|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|[^,;])+')
 _LIST = re.compile(r"\[[^\[\],]*,[^\[\]]*\]")
 
 
@@ -151,7 +152,7 @@ def _names_on(line: str, known: Container[str]) -> list[str]:
         return [line]
     if key_of(line) in known:
         return [_listed(line)]
-    names = map(str.strip, _SEPARATOR.split(line[1:-1] if _LIST.fullmatch(line) else line))
+    names = map(str.strip, _NAME.findall(line[1:-1] if _LIST.fullmatch(line) else line))
     return [name if _is_yaml(name) else _listed(name) for name in names if name]
 
 
