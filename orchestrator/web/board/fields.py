@@ -163,7 +163,8 @@ def _listed(value: Any) -> str:
 
 def changed_keys(section: Section, values: Mapping[str, Any], typed: Typed) -> dict[str, Any]:
     """The keys to set, with None for those to take out. A field that was not touched is left as written."""
-    before, changes, errors = as_typed(section, values), {}, {}
+    before, errors = as_typed(section, values), {}
+    changes: dict[str, Any] = {}
     for field in FIELDS[section]:
         text = typed[field.key]
         try:
