@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from orchestrator.engine.history import History
     from orchestrator.engine.operations import Operations
     from orchestrator.engine.plans import Plans
+    from orchestrator.engine.sign_outs import SignOuts
     from orchestrator.engine.views import Views
     from orchestrator.engine.workers.pump import Pump
     from orchestrator.engine.workers.timer import Timer
@@ -115,6 +116,12 @@ class App:
         from orchestrator.engine.views import Views
 
         return Views(self.ledger)
+
+    @cached_property
+    def sign_outs(self) -> "SignOuts":
+        from orchestrator.engine.sign_outs import SignOuts
+
+        return SignOuts(self.storage.side)
 
     def close(self) -> None:
         self.timer.close()

@@ -1,7 +1,7 @@
 """What a caller may do. `guard` runs before every route, and a route that names no right is refused."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -11,6 +11,7 @@ from orchestrator.app import App
 from orchestrator.core.controls import job_named, pool_named
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.types import Address
+from orchestrator.storage.base import StorageError
 from orchestrator.web.callers import (
     ANONYMOUS,
     RIGHTS,
@@ -19,12 +20,14 @@ from orchestrator.web.callers import (
     Keys,
     Right,
     Role,
+    Session,
     UnknownCallerError,
     from_principal,
     is_loopback,
     shown_name,
     workspace_key,
 )
+from orchestrator.web.throttle import Throttle, client_address
 
 SESSION_COOKIE = "orchestrator_session"
 _HEADERS = {
@@ -51,6 +54,7 @@ class WebContext:
     keys: Keys
     entra: bool
     open: bool  # Whoever reaches the loopback address is an admin.
+    throttle: Throttle = field(default_factory=Throttle)
 
     @classmethod
     def of(cls, app: App, *, local: bool) -> "WebContext":
@@ -100,7 +104,7 @@ def guard() -> None:
         raise ForbiddenError("this route does not say who may use it")
     try:
         g.caller = _identify(right)
-    except UnknownCallerError:
+    except (UnknownCallerError, StorageError):
         if right is not Right.PUBLIC:
             raise
     if caller().can(right):
@@ -134,16 +138,31 @@ def _identify(right: Right) -> Caller:
         return from_principal(principal, headers.get("X-MS-CLIENT-PRINCIPAL-NAME", ""))
     sent = request.authorization
     if key := key or ((sent.token or "") if sent and sent.type == "bearer" else ""):
-        if role := keys.role_of(key):
+        if role := role_of(key):
             return keys.holder(role, actor, "key")
         raise UnknownCallerError("the key is not valid")
     # URLs end up in logs and browsers remember passwords, so no stronger key is taken these ways.
     password = sent.password if sent and sent.type == "basic" else None
     if right is Right.REPORT and (exposed := request.args.get("key") or password):
-        if keys.role_of(exposed) is Role.EVENTS:
+        if role_of(exposed) is Role.EVENTS:
             return keys.holder(Role.EVENTS, actor, "key")
         raise UnknownCallerError("the key is not valid; `?key=` and a password take the events key only")
-    return keys.from_session(request.cookies.get(SESSION_COOKIE, ""), engine().clock()) or ANONYMOUS
+    # Scripts and styles are the same for everyone, and not worth a read of storage.
+    found = None if (request.endpoint or "").rpartition(".")[2] == "static" else session()
+    return found.caller if found and not engine().sign_outs.has(found.id, found.until) else ANONYMOUS
+
+
+def session() -> Session | None:
+    return web_context().keys.read_session(request.cookies.get(SESSION_COOKIE, ""), engine().clock())
+
+
+def role_of(key: str) -> Role | None:
+    """Check a key that this request has sent. Every such key goes through the throttle."""
+    context, key = web_context(), key.strip()
+    role = context.keys.role_of(key)
+    address = client_address(request.remote_addr, request.headers.get("X-Forwarded-For", ""))
+    context.throttle.check(address, key, role, engine().clock())
+    return role
 
 
 def _refuse_other_hosts() -> None:

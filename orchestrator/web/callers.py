@@ -5,9 +5,10 @@ import hmac
 import ipaddress
 import json
 import logging
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 from urllib.parse import quote, unquote
@@ -79,6 +80,15 @@ class Caller:
 ANONYMOUS = Caller("anonymous", Role.NOBODY, "none")
 
 
+@dataclass(frozen=True, slots=True)
+class Session:
+    """What a cookie with a valid signature says. It may have been signed out since."""
+
+    id: str
+    until: datetime
+    caller: Caller
+
+
 def is_loopback(host: str) -> bool:
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
@@ -124,18 +134,23 @@ class Keys:
 
     def session(self, role: Role, actor: str, now: datetime) -> str:
         """Signed with the key itself: it holds on every instance, and ends when the key is changed."""
-        claim = f"{role}:{int((now + SESSION_LASTS).timestamp())}:{quote(actor, safe='')}"
+        until = int((now + SESSION_LASTS).timestamp())
+        claim = f"{role}:{until}:{quote(actor, safe='')}:{secrets.token_hex(8)}"
         return f"{claim}:{self._signature(role, claim)}"
 
-    def from_session(self, cookie: str, now: datetime) -> Caller | None:
+    def read_session(self, cookie: str, now: datetime) -> Session | None:
         # The Functions host percent-encodes a cookie that we set, colons included, and never decodes it.
         claim, _, signature = (cookie if ":" in cookie else unquote(cookie)).rpartition(":")
         for role in self._keys:
             if claim.startswith(f"{role}:") and _same(
                 _bytes(self._signature(role, claim)), _bytes(signature)
             ):
-                _, until, actor = claim.split(":")
-                return self.holder(role, unquote(actor), "session") if now.timestamp() < int(until) else None
+                _, seconds, actor, *_ = claim.split(":")  # The first release's cookies have no random part.
+                until, holder = (
+                    datetime.fromtimestamp(int(seconds), UTC),
+                    self.holder(role, unquote(actor), "session"),
+                )
+                return Session(signature, until, holder) if now < until else None
         return None
 
     def _signature(self, role: Role, claim: str) -> str:

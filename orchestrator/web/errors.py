@@ -12,11 +12,13 @@ from orchestrator.intake.reading import SignatureError
 from orchestrator.services.base import ServiceError
 from orchestrator.storage.base import StorageError
 from orchestrator.web.callers import ForbiddenError, UnknownCallerError
-from orchestrator.web.sign_in import sign_in_url
+from orchestrator.web.sign_in import sign_in_url, unsent_page
+from orchestrator.web.throttle import ThrottledError
 
 log = logging.getLogger("orchestrator")
 
 _STATUSES: dict[type[Exception], int] = {
+    ThrottledError: 429,
     UnknownCallerError: 401,
     SignatureError: 401,
     ForbiddenError: 403,
@@ -56,12 +58,19 @@ def answer(error: Exception) -> Response:
     if request.path.startswith("/api/") or request.accept_mimetypes.best == "application/json":
         response = make_response(jsonify(error=text), status)
     elif status == 401 and "text/html" in request.headers.get("Accept", "") and (url := sign_in_url()):
-        return redirect(url, 303)
+        if request.method != "POST":
+            return redirect(url, 303)
+        try:
+            response = unsent_page()
+        except RequestEntityTooLarge as too_large:
+            return answer(too_large)
     else:
         text = (text[:1].upper() + text[1:]).encode(errors="replace").decode()
         response = make_response(render_template("refusal.html", status=status, text=text), status)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
+    elif isinstance(error, ThrottledError):
+        response.headers["Retry-After"] = str(error.seconds)
     elif status == 503:
         response.headers["Retry-After"] = "5"
     elif isinstance(error, MethodNotAllowed):

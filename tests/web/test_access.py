@@ -52,7 +52,7 @@ def who_may(method, path):
 
 def let_in(client, method, path, headers):
     status = client.open(path, method=method, headers=headers).status_code
-    return status not in (401, 403) or (method, path) == ("POST", "/sign-in")
+    return status not in (401, 403, 429) or (method, path) == ("POST", "/sign-in")
 
 
 @pytest.mark.parametrize("credential", [key, signed_in])

@@ -31,6 +31,9 @@ PLANS = "p."
 POISON = "x."
 AUDIT_ANSWERS = "h."
 RECEIPTS = "once."
+SIGN_OUTS = "e."  # By the time when the cookie expires.
+LINKS = "k."  # By the hash of the token.
+LINKS_BY_TARGET = "kt."
 HEARTBEAT = "heartbeat"
 REFUSAL = "refusal"
 
