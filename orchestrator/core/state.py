@@ -39,6 +39,7 @@ class JobRun:
     marked: bool = False  # A person ended the run, so its own end event still counts.
     start_serial: int = 0  # The job's serial when its start was recorded; 0 if it never was.
     heard_at: datetime | None = None  # When its start was received.
+    misdated: bool = False  # Its start was stamped by a clock that has since been set back.
     heard_until: datetime | None = None  # When its end was received, if its sender's clock is behind ours.
     day: date | None = None  # The day that it loads, once that is known.
     day_stated: bool = False  # False when `day` is only the day in which it last ended.

@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.app import App
 from orchestrator.core.loads.events import JobEvent, TableReport
+from orchestrator.intake.reading import read_request
 from orchestrator.storage.base import Write
 from tests.support.world import MONDAY
 
@@ -444,3 +445,23 @@ def test_a_correction_of_a_weekly_input_is_passed_on_as_todays(world):
     world.at("01:00").succeeded("dwh", run_id="1")
     world.on("thu", "01:00").succeeded("dwh", run_id="2", business_date="2026-02-25").at("01:10")
     assert [run.request["parameters"]["date"] for run in hook.runs] == ["2026-03-02", "2026-03-05"]
+
+
+def test_a_run_that_fabric_dropped_as_a_duplicate_sets_nothing_off(world):
+    world.model("Tidy", after={"name": "dwh", "when": "completion"})
+    world.model("Instead", after={"name": "dwh", "when": "skip"})
+    data = {"itemName": "dwh", "jobInstanceId": "second", "jobStatus": "Deduped"}
+    body = json.dumps({"type": "Microsoft.Fabric.JobEvents.ItemJobStatusChanged", "data": data}).encode()
+    world.at("01:00").app.events.enqueue(
+        read_request(body, headers={}, job=None, received_at=world.clock(), env={}).events
+    )
+    assert world.at("01:30").starts == []
+    assert world.succeeded("dwh", run_id="first").at("02:00").starts == [("01:30", "Tidy")]
+
+
+def test_an_end_stamped_before_the_clock_was_set_back_does_not_end_a_later_run(sales):
+    sales.at("01:00").started("dwh").at("01:10").started("dwh").at("01:15")
+    stamped = sales.clock() + timedelta(hours=1)
+    sales.app.events.enqueue([JobEvent(id="first", received_at=stamped, job="dwh", status="succeeded")])
+    assert sales.at("01:30").starts == []
+    assert sales.succeeded("dwh").at("02:00").starts == [("01:30", "Sales")]

@@ -138,6 +138,11 @@ def test_the_run_that_reported_an_early_table_neither_holds_nor_spoils(early, at
     assert (early.times("Sales"), early.state("Sales")) == (["01:10"], "fresh")
 
 
+def test_a_mark_also_changes_the_tables_that_its_run_had_reported(early):
+    early.at("02:00").do("mark", "dbt")
+    assert (early.at("03:00").times("Sales"), refreshed(early)[-1]) == (["01:10", "02:00"], None)
+
+
 def test_a_table_that_fails_after_it_was_reported_takes_fresh_away(early):
     assert early.at("01:30").state("Sales") == "fresh"
     assert early.failed("dbt", run_id="1", tables=[failed(SALES)]).at("02:00").state("Sales") == "waiting"

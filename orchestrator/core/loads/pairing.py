@@ -167,6 +167,18 @@ def _repeats(run: JobRun, event: JobEvent, started_at: datetime | None, stated: 
     return abs(stated - run.ended_at) <= SAME_MOMENT if stated else _is_repeat_time(run, event)
 
 
+def redated(job: JobState, event: JobEvent, now: datetime) -> datetime:
+    """When to take an event as received, if the clock that stamped it has since been set back.
+
+    An end with no id was stamped before that, so it is not the end of a run that began after it.
+    """
+    run = job.open_run
+    if event.status is JobStatus.STARTED or event.run_id or run is None or run.misdated:
+        return now
+    follows_one = any(old.superseded and old.ended_at == run.began_at for old in job.recent)
+    return run.began_at - timedelta(seconds=1) if follows_one else now
+
+
 def has_slow_clock(run: JobRun, received_at: datetime) -> bool:
     """Whether a run's start and end, though their times are old, were reported as they happened.
 

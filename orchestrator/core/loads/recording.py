@@ -30,7 +30,9 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
     if (target := draft.state.targets.get(key)) and target.serial > job.serial:
         job = replace(job, serial=target.serial)  # Dependants hold serials from when this was a target.
     misdated = event.received_at > draft.now + SKEW  # Stamped by a clock that has since been set back.
-    event = _as_meant(event.model_copy(update={"received_at": draft.now}) if misdated else event, job)
+    if misdated:
+        event = event.model_copy(update={"received_at": pairing.redated(job, event, draft.now)})
+    event = _as_meant(event, job)
     job = replace(job, name=name, heard_at=max(job.heard_at or event.received_at, event.received_at))
     calendar, warnings = draft.graph.calendar_of(key), list[str]()
     started_at = _moment(event, "started_at", calendar, warnings)
@@ -48,6 +50,7 @@ def record_event(draft: Draft, event: JobEvent, by: str | None = None) -> list[s
         job = filled
     else:
         run = pairing.start(job, event, started_at)
+        run = run and replace(run, misdated=misdated)
     if run is None:
         draft.put("jobs", key, job)
         return warnings
@@ -122,7 +125,9 @@ def _take(
     job = _with_builds(draft, key, job, run, event, at)
     job = failures.take(job, run, event, run.day or calendar.day_of(at), at)
     job = builds.within_budget(job, draft.graph.jobs[key].tables if key in draft.graph.jobs else ())
-    if run.ended_at and is_news:
+    # A run that was dropped because another is under way says nothing about how that one ends.
+    dropped = run.status is JobStatus.SKIPPED and run.partial and not run.listed
+    if run.ended_at and is_news and not dropped:
         job = outcomes.take(job, run, event, calendar, draft.now, was_failed=was_failed)
         ended_since = job.hold and event.received_at >= job.hold.at and run.ended_at >= job.hold.at - SKEW
         job = replace(job, hold=None) if ended_since else job
@@ -156,7 +161,8 @@ def _with_builds(
         at=at,
     )
     if event.tables is None and event.status is JobStatus.SUCCEEDED:
-        job = builds.with_every_table(job, build)
+        # A mark is a load of its own, so it also covers the tables that the run it ends had reported.
+        job = builds.with_every_table(job, replace(build, run="") if run.marked else build)
     job = builds.with_parameters(builds.with_tables(job, event, build, failures.failures_of(job)), run, event)
     if run.ended_at is None:
         return job
@@ -212,7 +218,7 @@ def _moment(event: JobEvent, field: str, calendar: Calendar, warnings: list[str]
 def _note_load(draft: Draft, key: str, job: JobState, run: JobRun, changes: Changes | None) -> None:
     readers = (draft.graph.nodes[other] for other in draft.graph.dependants.get(key, ()))
     if changes or any(node.target.address.reads_loads for node in readers):
-        own = [build for build in job.builds if build.run == run.id]
+        own = [build for build in job.builds if build.run == run.id and not run.marked]
         used = TableIndex(draft.graph.jobs[key].tables if key in draft.graph.jobs else ())
         changed = (
             name for one in own if one.changed >= one.serial for name in one.tables if used.matches(name)

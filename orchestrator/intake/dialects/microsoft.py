@@ -74,6 +74,7 @@ def read_fabric_job(payload: Fields) -> Found:
         run_id=run_id,
         started_at=data.utc_time("jobStartTime") or (sent_at if status is JobStatus.STARTED else None),
         ended_at=data.utc_time("jobEndTime") or sent_at,
+        partial=word == "deduped",
     )
 
 
