@@ -33,8 +33,8 @@ WHO_MAY = {
     "GET /manage(|/revisions|/revision|/text)": READERS,
     "GET /(export/runs.csv|export/runs.json|api/audit)": READERS,
     "POST /(act|hygiene/ask|hygiene/schedule|messages/replay|messages/drop|api/audit(/drift)?)": OPERATORS,
-    "GET /manage/(edit|discover)": ADMINS,
-    "POST /manage/(edit|remove|restore|rollback|text)": ADMINS,
+    "GET /manage/(edit|rename|discover)": ADMINS,
+    "POST /manage/(edit|rename|remove|restore|rollback|text)": ADMINS,
 }
 
 
