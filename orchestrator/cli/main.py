@@ -46,6 +46,7 @@ GROUPS = {
     "Check and tune": {
         "doctor": "doctor:doctor",
         "audit": "audit:audit",
+        "service-levels": "service_levels:service_levels",
         "analyze": "analyze:analyze",
     },
     "Host": {

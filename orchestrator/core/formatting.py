@@ -52,3 +52,8 @@ def sentence(text: str) -> str:
 def printable(text: str) -> str:
     """The text with a space for each line break or control character, so that it stays on one line."""
     return "".join(c if c.isprintable() else " " for c in text)
+
+
+def percent(share: float) -> str:
+    """Only a whole share reads as 100%."""
+    return f"{min(share, 0.999):.1%}".replace(".0%", "%") if share < 1 else "100%"

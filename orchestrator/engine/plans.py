@@ -61,6 +61,10 @@ class Plans:
     def plan(self, revision: Revision) -> Plan:
         return StoredPlan.model_validate_json(chunks.load(self._ledger.storage.side, revision.plan)).plan
 
+    def graph(self, revision: Revision) -> Graph:
+        stored = StoredPlan.model_validate_json(chunks.load(self._ledger.storage.side, revision.plan))
+        return Graph(stored.plan, stored.added, stored.lineage)
+
     def would_start(self, plan: Plan) -> list[str]:
         """The targets that this plan would start, or queue for a place, and that the stored one would not."""
         with self._ledger.reading() as cache:

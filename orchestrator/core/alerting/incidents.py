@@ -165,7 +165,9 @@ def _alert(
     if heard and not (nodes or owners):
         return None
     audience = set(map(key_of, owners)).union(*map(_audience, nodes)) or {_NO_OWNER}
-    title, lines = _title_and_lines(draft, cache, symptom, nodes)
+    showing = set(keys)
+    late = [node.name for node in nodes if node.key in showing] or [cause.name]
+    title, lines = _title_and_lines(draft, cache, symptom, nodes, late)
     waiting = [node.name for node in nodes if node.key != cause.key or cause.type != "target"]
     if waiting:
         noun = noun_for(node.target.address for node in nodes if node.name != cause.name)
@@ -185,9 +187,9 @@ def _alert(
 
 
 def _title_and_lines(
-    draft: Draft, cache: VerdictCache, symptom: Symptom, nodes: list[Node]
+    draft: Draft, cache: VerdictCache, symptom: Symptom, nodes: list[Node], late: list[str]
 ) -> tuple[str, list[str]]:
-    """An alert's title, and the lines that explain it."""
+    """An alert's title, and the lines that explain it. `late` names the targets that show the symptom."""
     cause, event = symptom.cause, symptom.event
     fmt = TimeFormat(draft.graph.plan.zone, draft.now)
     if event not in TITLES:
@@ -195,6 +197,8 @@ def _title_and_lines(
         title = cache.job_verdicts[cause.key].text(fmt) or cause.name
         return title, [sentence(latest.message)] if latest else []
     title = TITLES[event].format(name=cause.name).replace("because of The ", "because of the ")
+    if event is AlertEvent.DEADLINE_MISSED and late != [cause.name]:
+        title += f": {listing(late)} {'is' if len(late) == 1 else 'are'} late"
     if event is AlertEvent.POOL_TRIPPED:
         trip = draft.state.pools[cause.key].trip
         return title, [sentence(trip.problem.message), sentence(trip.problem.advice)] if trip else []

@@ -14,7 +14,7 @@ from orchestrator.core.loads.failures import broken_tables
 from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.loads.parts import tally
 from orchestrator.core.plan import passing
-from orchestrator.core.plan.calendar import BOUNDARY_GRACE, is_expected, last_expected
+from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
 from orchestrator.core.reasons import Missing, Unmet
@@ -136,15 +136,6 @@ class Inputs:
         return all(
             any(self._of_the_day(one, one.outcome, self.today) for one in group)
             for group in (required or [self.all] * bool(self.all))
-        )
-
-    def expected(self) -> bool:
-        """Whether a load is expected today of any input that it needs."""
-        needed = [one for one in self.all if not one.edge.rule.optional] or self.all
-        jobs = self.snapshot.graph.jobs
-        return any(
-            one.upstream.expected if one.upstream else is_expected(jobs[one.edge.key].job, self.today)
-            for one in needed
         )
 
     def _is_paced(self) -> bool:

@@ -14,7 +14,7 @@ from orchestrator.core.assess.verdict import QUEUE, Cause, NextBatch, Snapshot, 
 from orchestrator.core.assess.waits import timed_waits
 from orchestrator.core.loads.job_runs import known_duration, source_of, spoiler
 from orchestrator.core.plan.calendar import SECOND
-from orchestrator.core.plan.days import DaySet
+from orchestrator.core.plan.expected import deadline_holds, is_expected_on
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.wording import done_word
 from orchestrator.core.reasons import Reason, Unmet
@@ -355,14 +355,8 @@ class _Assessment:
         )
 
     def _is_expected(self) -> bool:
-        target, day = self.target, self.inputs.today
-        whole_days = (days for days in target.blackout if isinstance(days, DaySet))
-        if any(days.includes(day, self.calendar.holidays) for days in whole_days):
-            return False
-        if target.schedule:
-            last = self.calendar.last_fire(target.schedule, self.calendar.end(day) - SECOND)
-            return last is not None and last >= self.calendar.start(day)
-        return self.inputs.expected() or not self.node.edges
+        graph, verdicts = self.snapshot.graph, self.snapshot.verdicts
+        return is_expected_on(graph, self.node, self.inputs.today, lambda key: verdicts[key].expected)
 
     def _aged(self) -> reasons.TooOld | None:
         """Whether the data of its last refresh is past `stale_after` now."""
@@ -415,8 +409,7 @@ class _Assessment:
             return None
         at = self.calendar.at(self.inputs.today, self.target.deadline)
         self.wakes.append(at)
-        since = self.node.timing.deadline_since or self.node.added_at
-        return at if at > since and not self.target.manual else None
+        return at if deadline_holds(self.node, at) else None
 
 
 def saw_the_same(first: Verdict, second: Verdict) -> bool:

@@ -119,4 +119,5 @@ def record_of(draft: Draft, key: str, state: TargetState, run: Run, status: str)
         traceparent=run.basis.traceparent,
         waits=trail.waits_until(state, run.since) if ours else None,
         deadline=trail.deadline_of(state, run.basis.day) if ours else None,
+        capacity=str(run.memo.get("capacity", "")) or None,
     )

@@ -1,6 +1,25 @@
 """The JSON routes. Importing each module adds its routes to the blueprint."""
 
-from orchestrator.web.api import backfills, diagnostics, events, openapi, operations, plans, reports
+from orchestrator.web.api import (
+    backfills,
+    diagnostics,
+    events,
+    openapi,
+    operations,
+    plans,
+    reports,
+    service_levels,
+)
 from orchestrator.web.api.routing import blueprint
 
-__all__ = ["backfills", "blueprint", "diagnostics", "events", "openapi", "operations", "plans", "reports"]
+__all__ = [
+    "backfills",
+    "blueprint",
+    "diagnostics",
+    "events",
+    "openapi",
+    "operations",
+    "plans",
+    "reports",
+    "service_levels",
+]

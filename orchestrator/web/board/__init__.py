@@ -10,6 +10,7 @@ from orchestrator.web.board import (  # noqa: F401
     manage,
     once,
     revisions,
+    service_levels,
     timeline,
     today,
 )

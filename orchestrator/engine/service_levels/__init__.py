@@ -1,0 +1,1 @@
+"""How often reports were on time, why they were not, and where the refresh time went."""

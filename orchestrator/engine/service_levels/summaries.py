@@ -1,0 +1,130 @@
+"""Get the summaries of a range of days. One that can no longer change is stored when it is first read."""
+
+import logging
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime
+from functools import cached_property
+from itertools import groupby
+
+from orchestrator.core.history import Activity, digest
+from orchestrator.core.plan.calendar import DAY, NEVER
+from orchestrator.core.plan.expected import deadlines_on
+from orchestrator.core.plan.graph import Graph, Node
+from orchestrator.core.plan.names import key_of
+from orchestrator.core.runs import trail
+from orchestrator.engine.history import PAGE_MAX, History
+from orchestrator.engine.lateness import Delay
+from orchestrator.engine.plans import Plans
+from orchestrator.engine.service_levels.day import DayReview, DaySummary, Deadline, Runs, delay_at
+from orchestrator.engine.store import chunks, rows
+from orchestrator.engine.store.ledger import Ledger
+from orchestrator.storage.base import COMMIT_ROWS_MAX, StorageError, Write
+
+log = logging.getLogger("orchestrator")
+
+DAYS = "d."  # In the side table, by date and the hash of the text.
+_DAYS_AT_ONCE = 15  # Bounds the runs that are in memory.
+
+
+class Summaries:
+    """Serves one request."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._side, self._history, self._plans = ledger.storage.side, History(ledger), Plans(ledger)
+        with ledger.reading() as cache:
+            self.graph, self.now = cache.graph, cache.snapshot.now
+            self._graphs = {ledger.revision.revision: cache.graph} if ledger.revision else {}
+            self._waiting = {key: state for key, state in cache.state.targets.items() if state.trail}
+        self.today = self.graph.calendar.day_of(self.now)
+        self._revisions = self._plans.revisions()[::-1]
+
+    def last(self, days: int) -> list[DaySummary]:
+        """Oldest first. Days before the first plan, or whose runs are past `retention`, are left out."""
+        calendar = self.graph.calendar
+        kept = calendar.day_of(self.now - self.graph.plan.retention) + DAY
+        began = calendar.day_of(self._revisions[0].at) if self._revisions else self.today
+        first = min(self.today, max(self.today - (days - 1) * DAY, kept, began))
+        wanted = [first + number * DAY for number in range((self.today - first).days + 1)]
+        found = {summary.day: summary for summary in self._stored(first)}
+        missing = [day for day in wanted if day not in found]
+        for _, batch in groupby(missing, lambda day: (self.today - day).days // _DAYS_AT_ONCE):
+            found |= {summary.day: summary for summary in self._worked_out(list(batch), kept)}
+        return [found[day] for day in wanted]
+
+    def _stored(self, first: date) -> Iterator[DaySummary]:
+        found = self._side.range(f"{DAYS}{first}", rows.end_of(DAYS))
+        for name, parts in groupby(found, lambda row: row.key.rpartition(".")[0]):
+            text = "".join(rows.checked(row.value) for row in parts)
+            if name.endswith(digest(text)):  # Otherwise its writer stopped halfway.
+                yield rows.decode(DaySummary, text)
+
+    def _worked_out(self, days: list[date], kept: date) -> Iterator[DaySummary]:
+        calendar = self.graph.calendar
+        # A load may begin on the day before, and a refresh that is still owed on the day after.
+        since, until = calendar.start(days[0] - DAY), calendar.end(days[-1] + DAY)
+        runs = Runs(self._history.all_runs(since=since, until=until), self.graph)
+        for day in days:
+            summary = DayReview(day, runs, self.now, self._held_by).summary(self._deadlines(day))
+            unended = any(
+                run.type == "target" and run.status in ("running", "lost")
+                for own in runs.by_day[day].values()
+                for run in own
+            )
+            if day + DAY < self.today and not unended:
+                self._store(summary, kept)
+            yield summary
+
+    def _store(self, summary: DaySummary, kept: date) -> None:
+        text = rows.encode(summary)
+        try:
+            for write in chunks.split(f"{DAYS}{summary.day}.{digest(text)}", text):
+                self._side.commit([write])
+            if old := list(self._side.range(DAYS, f"{DAYS}{kept}", COMMIT_ROWS_MAX)):
+                self._side.commit([Write(row.key, None) for row in old])
+        except StorageError as error:
+            log.warning("the summary of %s was left to the next reader: %s", summary.day, error)
+
+    def _deadlines(self, day: date) -> dict[str, Deadline]:
+        """Each deadline goes by the plan in force when it came, so a later edit changes no past day."""
+        # A target's day may turn in another zone than the plan's.
+        opens, closes = self.graph.calendar.start(day - DAY), self.graph.calendar.end(day + DAY)
+        found: dict[str, Deadline] = {}
+        ends = [*(revision.at for revision in self._revisions[1:]), NEVER]
+        for revision, until in zip(self._revisions, ends, strict=False):
+            if revision.at < closes and until > opens:
+                if revision.revision not in self._graphs:
+                    self._graphs[revision.revision] = self._plans.graph(revision)
+                graph = self._graphs[revision.revision]
+                for key, at in deadlines_on(graph, day).items():
+                    if revision.at <= at < until:
+                        found.setdefault(key, Deadline(at, graph))
+            elif until <= opens:
+                self._graphs.pop(revision.revision, None)
+        return found
+
+    def _held_by(self, graph: Graph, node: Node, at: datetime) -> Delay | None:
+        state = self._waiting.get(node.key)
+        if state and state.trail and state.trail.day == graph.calendar_of(node.key).day_of(at):
+            return delay_at(trail.waits_until(state, self.now) or (), min(at, state.trail.since))
+        pools = [Delay("paused", "pool", graph.pools[key].name) for key in node.pools]
+        for pause in (Delay("paused", "target", node.name), Delay("paused", "queue", "everything"), *pools):
+            entries = self._pauses.get(key_of(pause.name), [])
+            place = bisect_right(entries, at, key=lambda entry: entry.at)
+            if place and entries[place - 1].action == "pause":
+                return pause
+        return None
+
+    @cached_property
+    def _pauses(self) -> dict[str, list[Activity]]:
+        """Each subject's pauses and resumptions, oldest first."""
+        found: dict[str, list[Activity]] = defaultdict(list)
+        cursor = None
+        while True:
+            page = self._history.activity(limit=PAGE_MAX, cursor=cursor)
+            for entry in page.items:
+                if entry.action in ("pause", "resume"):
+                    found[key_of(entry.subject)].insert(0, entry)
+            if not (cursor := page.next):
+                return found

@@ -1,0 +1,193 @@
+"""Service levels, against what the simulator's own log says."""
+
+import random
+from collections import Counter, defaultdict
+from datetime import date, timedelta
+
+import pytest
+
+from orchestrator.engine.service_levels.report import service_levels
+from orchestrator.engine.service_levels.summaries import DAYS
+from orchestrator.engine.store import rows
+from tests.support.world import MONDAY, World
+
+MINUTE = timedelta(minutes=1)
+OWNERS = {"Sales": "finance", "Stock": "supply", "Summary": "finance"}
+DEADLINE, DAY_END = timedelta(hours=6), timedelta(hours=23)
+TROUBLES = ["late load", "no load", "pause", "pause all day", "slow", "fails", "full pool", "outage"]
+
+
+def play_month():
+    """30 days that span two months, with each trouble twice. Returns what was done on each weekday."""
+    world = World(start=MONDAY + timedelta(days=14), dedicated=True)
+    world.job("Load", days="mon-fri").pool("dwh", 1)
+    world.model("Sales", after=["Load"], pools=["dwh"], deadline="06:00", owners=["finance"], attempts=1)
+    world.model("Stock", after=["Load"], deadline="06:00", owners=["supply"])
+    world.model("Summary", after=["Sales"], deadline="06:00", owners=["finance"])
+    world.model("Archive", manual=True, pools=["dwh"], minutes=180)
+    chance, first = random.Random(16), world.clock()
+    weekdays = [first + timedelta(days=n) for n in range(30) if n % 7 < 5]
+    troubles = [*TROUBLES, *TROUBLES, *[None] * (len(weekdays) - 2 * len(TROUBLES) - 1)]
+    chance.shuffle(troubles)
+    script = {}
+    for number, (midnight, trouble) in enumerate(zip(weekdays, [*troubles, "late load"], strict=True)):
+        world.skip_to(midnight)
+        sales = world.models["Sales"]
+        sales.duration = (150 if trouble == "slow" else 5) * MINUTE
+        sales.outcome = "failed" if trouble == "fails" else "succeeded"
+        world.models["Stock"].duration = (10 + number) * MINUTE
+        loaded = midnight + (chance.randrange(370, 500) if trouble == "late load" else 240) * MINUTE
+        script[midnight] = trouble, loaded
+        if trouble == "outage":
+            world.clock.set(midnight + DAY_END)
+            world.restart()
+            continue
+        if trouble in ("pause", "pause all day"):
+            world.do("pause", target="Sales")
+        if trouble == "full pool":
+            world.skip_to("03:30").do("refresh", "Archive")
+        if trouble != "no load":
+            world.skip_to(loaded).succeeded("Load")
+        if trouble == "pause":
+            world.at("07:00", every=60).do("resume", target="Sales")
+        world.at(max(loaded + 45 * MINUTE, midnight + 435 * MINUTE), every=60)
+        if trouble == "pause all day":
+            world.skip_to(midnight + timedelta(days=1)).started("Load").do("resume", target="Sales")
+    return world, script
+
+
+@pytest.fixture(scope="module")
+def month():
+    return play_month()
+
+
+def misses_by_the_log(world, script):
+    """By day and report: the minutes late, and the cause that the script put there."""
+    causes = {
+        "pause": ("paused", "Sales"),
+        "pause all day": ("paused", "Sales"),
+        "slow": ("running", "Sales"),
+        "fails": ("failed_try", "Sales"),
+        "full pool": ("pool_full", "dwh"),
+    }
+    for midnight, (trouble, _) in script.items():
+        for name in OWNERS:
+            good = (run for run in world.sim.log if run.name == name and run.outcome == "succeeded")
+            ends = [run.ended_at for run in good if run.started_at.date() == midnight.date()]
+            late = (min(ends, default=midnight + DAY_END) - midnight - DEADLINE) / MINUTE
+            if late > 0:
+                yield (midnight.date(), name), (late, causes.get(trouble, ("awaiting_inputs", "Load")))
+
+
+def test_a_month_has_the_levels_and_causes_of_the_simulators_log(month):
+    world, script = month
+    expected = dict(misses_by_the_log(world, script))
+    levels = service_levels(world.app.ledger, 30)
+
+    assert len({cause for _, cause in expected.values()}) == 5
+    assert {(m.day, m.name): (m.cause.code, m.cause.name) for m in levels.misses} == {
+        miss: cause for miss, (_, cause) in expected.items()
+    }
+    assert {(m.day, m.name): m.minutes_late for m in levels.misses} == pytest.approx(
+        {miss: late for miss, (late, _) in expected.items()}, abs=0.02
+    )
+    for found, group in (
+        (levels.reports, lambda day, name: name),
+        (levels.owners, lambda day, name: OWNERS[name]),
+        (levels.months, lambda day, name: f"{day:%Y-%m}"),
+    ):
+        held = Counter(group(midnight.date(), name) for midnight in script for name in OWNERS)
+        missed = Counter(group(*miss) for miss in expected)
+        assert {one.name: (one.on_time, one.days) for one in found} == {
+            name: (days - missed[name], days) for name, days in held.items()
+        }
+
+
+def test_a_month_loses_the_minutes_of_the_simulators_log(month):
+    """A minute past a deadline is a refresh's while the log has one under way, and else the trouble's."""
+    world, script = month
+    lost = defaultdict(float)
+    for (day, name), (late, cause) in misses_by_the_log(world, script):
+        deadline = next(midnight for midnight in script if midnight.date() == day) + DEADLINE
+        lost[cause] += late
+        for run in world.sim.log:
+            on_the_way = run.name == name or (name, run.name) == ("Summary", "Sales")
+            if on_the_way and run.started_at.date() == day and run.ended_at > deadline:
+                minutes = (run.ended_at - max(run.started_at, deadline)) / MINUTE
+                lost[cause] -= minutes
+                lost["running", run.name] += minutes
+    found = service_levels(world.app.ledger, 30).causes
+    assert {(one.cause.code, one.cause.name): one.minutes for one in found} == pytest.approx(lost, abs=0.1)
+
+
+def test_a_month_has_the_refresh_time_of_the_simulators_log(month):
+    world, _ = month
+    spent = Counter()
+    for run in world.sim.log:
+        spent[run.name] += (run.ended_at - run.started_at) / MINUTE
+    capacity, pool = service_levels(world.app.ledger, 30).refresh_time
+
+    assert (capacity.type, pool.type, pool.name) == ("capacity", "pool", "dwh")
+    assert [(model.name, model.minutes) for model in capacity.models] == spent.most_common()
+    assert {model.name: model.minutes for model in pool.models} == {n: spent[n] for n in ("Sales", "Archive")}
+    trends = {model.name: model.trend for model in capacity.models}
+    assert trends["Stock"] > 0.5 and (trends["Summary"], trends["Archive"]) == (0, None)
+
+
+def test_stored_summaries_give_the_same_answer(month):
+    world, _ = month
+    first = service_levels(world.app.ledger, 90)
+    assert len(list(world.storage.side.range(DAYS, rows.end_of(DAYS)))) == 28
+    assert service_levels(world.restart().app.ledger, 90) == first
+
+
+def counts(world):
+    return {one.name: (one.on_time, one.days) for one in service_levels(world.app.ledger).reports}
+
+
+def test_today_counts_once_it_is_decided(world):
+    world.model("Sales", after=["Load"], deadline="06:00")
+    world.model("Stock", after=["Other"], deadline="06:00")
+    assert counts(world.at("01:00").succeeded("Load").at("05:00")) == {"Sales": (1, 1)}
+    (miss,) = service_levels(world.at("06:30").app.ledger, 1).misses
+    assert (miss.name, miss.fresh_at, miss.minutes_late) == ("Stock", None, 30)
+    assert miss.cause.text == "Other was late"
+
+
+def test_each_day_goes_by_the_plan_of_its_time(world):
+    keys = world.model("Sales", after=["Load"]).keys
+    world.on("tue", "12:00").target("Sales", **keys, after=["Load"], deadline="06:00")
+    world.on("wed", "07:00").succeeded("Load").at("08:00")
+    world.target("Sales", **keys, after=["Load"], deadline="09:00")
+    world.on("thu", "07:00").succeeded("Load").at("10:00").target("Sales", **keys, after=["Load"])
+    assert counts(world.on("sat")) == {"Sales": (1, 2)}
+    assert [miss.day for miss in service_levels(world.app.ledger).misses] == [date(2026, 3, 4)]
+
+
+def test_a_deadline_holds_exactly_where_it_alerts(world):
+    world.model("Repair", after=[{"name": "Load", "when": "failure"}], deadline="06:00")
+    world.model("Recheck", after=["Repair"], deadline="06:00")
+    world.model("Skipped", after=["Other"], deadline="06:00")
+    world.model("Asked", manual=True, deadline="06:00")
+    world.model("Off", after=["Load"], deactivated="succeeded", deadline="06:00")
+    world.at("01:00").succeeded("Load").report("Other", "skipped").at("07:00")
+    assert counts(world) == {"Recheck": (0, 1), "Skipped": (0, 1)}
+    causes = sorted(miss.cause.name for miss in service_levels(world.app.ledger).misses)
+    assert world.alerts and sorted(world.alerts) == [("deadline_missed", name) for name in causes]
+
+
+def test_days_past_retention_are_not_taken_for_misses(world):
+    world.apply(retention="3d").model("Sales", schedule="0 1 * * *", deadline="06:00")
+    counts(world.on("thu", "07:00"))
+    assert counts(world.on("sun", "07:00")) == {"Sales": (3, 3)}
+    assert len(list(world.storage.side.range(DAYS, rows.end_of(DAYS)))) == 1
+
+
+def test_a_missed_deadline_alert_names_the_reports_that_missed_it(world):
+    for name, deadline in (("Sales", "06:00"), ("Stock", "06:00"), ("Later", "09:00")):
+        world.model(name, after=["Load"], deadline=deadline)
+    entries = world.at("10:00").app.history.activity().items
+    assert [entry.detail for entry in entries if entry.action == "alert:deadline_missed"] == [
+        "A deadline was missed because of Load: Later is late",
+        "A deadline was missed because of Load: Sales and Stock are late",
+    ]
