@@ -15,7 +15,7 @@ from typing import Any
 import click
 import httpx
 
-from bench import by_table, chart, cold_start, scale, served, tables
+from bench import by_table, chart, cold_start, scale, served, service_levels, tables
 from bench.nights import measure as nights
 from bench.peers import play as peers
 from bench.peers.processes import PeerError
@@ -37,6 +37,7 @@ LOCAL: dict[str, Callable[[], dict[str, Any]]] = {
     "latency": served.latency,
     "burst": served.burst,
     "page": served.today_page,
+    "service-levels": service_levels.measure,
 }
 PEERS = {name: partial(peers.measure, name) for name in peers.DRIVERS}
 GROUPS = {"local": [*LOCAL], "peers": [*PEERS], "docs": []}

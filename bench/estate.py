@@ -65,7 +65,7 @@ def day_start() -> datetime:
     return datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
 
 
-def _plan(targets: int) -> dict[str, object]:
+def plan(targets: int) -> dict[str, object]:
     return {"day_starts": f"{day_start():%H:%M}", **night(targets).plan()}
 
 
@@ -73,7 +73,7 @@ def _plan(targets: int) -> dict[str, object]:
 def _past() -> _Past:
     stage = Stage(night(GROUP), day_start() - timedelta(days=DURATIONS_KEPT))
     app = rig.engine(MemoryStorage(stage.clock), stage.simulator)
-    rig.apply(app, _plan(GROUP))
+    rig.apply(app, plan(GROUP))
     for day in range(DURATIONS_KEPT):
         for hour, status in enumerate(["started", "succeeded"], LOAD_HOUR):
             stage.go_to((day * 24 + hour) * 3600)
@@ -95,7 +95,7 @@ def store(storage: Storage, targets: int) -> None:
     lines = [_renamed(line, group) for group in range(targets // GROUP) for line in _past().state]
     writes = [Write(rows.state_key(*rows.read_state_line(line)[:2]), rows.versioned(line)) for line in lines]
     clock = VirtualClock(day_start() - timedelta(days=DURATIONS_KEPT))
-    rig.apply(rig.engine(storage, Simulator(clock)), _plan(targets))
+    rig.apply(rig.engine(storage, Simulator(clock)), plan(targets))
     for start in range(0, len(writes), COMMIT_ROWS_MAX):
         storage.state.commit(writes[start : start + COMMIT_ROWS_MAX])
 

@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 120
 
 
 @contextmanager
-def _powerbi(night: Night) -> Iterator[tuple[Simulator, str]]:
+def powerbi(night: Night) -> Iterator[tuple[Simulator, str]]:
     simulator = Simulator()
     night.add_to(simulator)
     with simulator.serve() as server:
@@ -66,7 +66,7 @@ def _latency(storage: Storage, options: list[str]) -> dict[str, float]:
     targets, seconds = LATENCY_EVENTS * estate.GROUP, []
     with closing(storage):
         estate.store(storage, targets)
-    with _powerbi(estate.night(targets)) as (simulator, url), rig.serving(options, url) as client:
+    with powerbi(estate.night(targets)) as (simulator, url), rig.serving(options, url) as client:
         for group in range(LATENCY_EVENTS):
             time.sleep(0.3)  # Each event finds the server at rest.
             seconds.append(_load(client, simulator, group))
@@ -78,7 +78,7 @@ def burst() -> dict[str, Any]:
     numbers = range(BURST_EVENTS)
     models = tuple(Model(f"report {n}", model_id(n), 3600, (f"load {n}",), 1, ("all",)) for n in numbers)
     night = Night(models, (), {"all": BURST_CAP}, 0)
-    with Azurite() as azurite, _powerbi(night) as (simulator, url), ExitStack() as stack:
+    with Azurite() as azurite, powerbi(night) as (simulator, url), ExitStack() as stack:
         account = azurite.new_account()
         observer = stack.enter_context(closing(App(open_storage(connection=account), {})))
         rig.apply(observer, night.plan())
@@ -120,7 +120,7 @@ def burst() -> dict[str, Any]:
 
 
 def today_page() -> dict[str, Any]:
-    with rig.scratch() as folder, _powerbi(estate.night(PAGE_TARGETS)) as (simulator, url):
+    with rig.scratch() as folder, powerbi(estate.night(PAGE_TARGETS)) as (simulator, url):
         with closing(open_storage(folder=folder)) as storage:
             estate.store(storage, PAGE_TARGETS)
         with rig.serving(["--data", str(folder)], url) as client:

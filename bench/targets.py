@@ -73,6 +73,9 @@ def rows() -> Iterator[Row]:
     for name, label in _COLD_STARTS.items():
         yield Row(f"Cold start, {label}", "at most 1.5 times the imports", partial(_cold_start, name))
     yield Row("Today page at 1,000 targets", "median below 300 ms", _page)
+    levels = "Service levels over 90 days at 1,000 targets"
+    yield Row(levels, "median below 1 s", _service_levels)
+    yield Row(f"{levels}, first read", "below 1 s", _first_service_levels)
     yield from saving_rows(whole_nights=True)
     yield Row("Reports fresh on failing nights", "all that read no broken table", _failing_nights)
     yield Row("One event of 5,000 tables, 1,000 targets", "within 2 s of CPU", _large_event)
@@ -247,6 +250,17 @@ def _cold_start(name: str, results: Results) -> Finding:
     wall, cpu = ours["wall_ms"] / bare["wall_ms"], ours["cpu_ms"] / bare["cpu_ms"]
     text = f"{wall:.2f} times ({ours['wall_ms']:,} ms against {bare['wall_ms']:,}); {cpu:.2f} times the CPU"
     return text, max(wall, cpu) <= 1.5
+
+
+def _service_levels(results: Results) -> Finding:
+    levels = results["service-levels"]
+    text = f"API {levels['api_ms']:,} ms, page {levels['page_ms']:,} ms, with {levels['misses']:,} misses"
+    return text, max(levels["api_ms"], levels["page_ms"]) < 1000
+
+
+def _first_service_levels(results: Results) -> Finding:
+    first = results["service-levels"]["first_ms"]
+    return f"{first / 1000:.1f} s, in which it stores each day's summary", first < 1000
 
 
 def _page(results: Results) -> Finding:

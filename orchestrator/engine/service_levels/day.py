@@ -155,6 +155,8 @@ class DayReview:
         ending = "skipped" if edge.key in self._untaken_in(graph) else self._ending(edge)
         if edge.rule.optional or (edge.rule.max_age and ending is None):
             return True
+        if ending == "skipped" and any(run.status == "succeeded" for run in self._runs.get(edge.key, ())):
+            ending = "succeeded"  # A run that loaded nothing takes nothing away.
         return ending == "succeeded" if edge.rule.when == "success" else ending not in (None, "running")
 
 
