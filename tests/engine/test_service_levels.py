@@ -7,7 +7,6 @@ from datetime import date, timedelta
 import pytest
 
 from orchestrator.engine.service_levels.report import service_levels
-from orchestrator.engine.service_levels.summaries import DAYS
 from orchestrator.engine.store import rows
 from tests.support.world import MONDAY, World
 
@@ -137,7 +136,7 @@ def test_a_month_has_the_refresh_time_of_the_simulators_log(month):
 def test_stored_summaries_give_the_same_answer(month):
     world, _ = month
     first = service_levels(world.app.ledger, 90)
-    assert len(list(world.storage.side.range(DAYS, rows.end_of(DAYS)))) == 28
+    assert len(list(world.storage.side.range(rows.DAYS, rows.end_of(rows.DAYS)))) == 28
     assert service_levels(world.restart().app.ledger, 90) == first
 
 
@@ -180,7 +179,7 @@ def test_days_past_retention_are_not_taken_for_misses(world):
     world.apply(retention="3d").model("Sales", schedule="0 1 * * *", deadline="06:00")
     counts(world.on("thu", "07:00"))
     assert counts(world.on("sun", "07:00")) == {"Sales": (3, 3)}
-    assert len(list(world.storage.side.range(DAYS, rows.end_of(DAYS)))) == 1
+    assert len(list(world.storage.side.range(rows.DAYS, rows.end_of(rows.DAYS)))) == 1
 
 
 def test_a_missed_deadline_alert_names_the_reports_that_missed_it(world):

@@ -24,7 +24,6 @@ from orchestrator.storage.base import COMMIT_ROWS_MAX, StorageError, Write
 
 log = logging.getLogger("orchestrator")
 
-DAYS = "d."  # In the side table, by date and the hash of the text.
 _DAYS_AT_ONCE = 15  # Bounds the runs that are in memory.
 
 
@@ -54,7 +53,7 @@ class Summaries:
         return [found[day] for day in wanted]
 
     def _stored(self, first: date) -> Iterator[DaySummary]:
-        found = self._side.range(f"{DAYS}{first}", rows.end_of(DAYS))
+        found = self._side.range(f"{rows.DAYS}{first}", rows.end_of(rows.DAYS))
         for name, parts in groupby(found, lambda row: row.key.rpartition(".")[0]):
             text = "".join(rows.checked(row.value) for row in parts)
             if name.endswith(digest(text)):  # Otherwise its writer stopped halfway.
@@ -79,9 +78,9 @@ class Summaries:
     def _store(self, summary: DaySummary, kept: date) -> None:
         text = rows.encode(summary)
         try:
-            for write in chunks.split(f"{DAYS}{summary.day}.{digest(text)}", text):
+            for write in chunks.split(f"{rows.DAYS}{summary.day}.{digest(text)}", text):
                 self._side.commit([write])
-            if old := list(self._side.range(DAYS, f"{DAYS}{kept}", COMMIT_ROWS_MAX)):
+            if old := list(self._side.range(rows.DAYS, f"{rows.DAYS}{kept}", COMMIT_ROWS_MAX)):
                 self._side.commit([Write(row.key, None) for row in old])
         except StorageError as error:
             log.warning("the summary of %s was left to the next reader: %s", summary.day, error)

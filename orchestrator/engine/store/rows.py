@@ -34,6 +34,7 @@ RECEIPTS = "once."
 SIGN_OUTS = "e."  # By the time when the cookie expires.
 LINKS = "k."  # By the hash of the token.
 LINKS_BY_TARGET = "kt."
+DAYS = "d."  # A day's service levels, by date and the hash of the text.
 HEARTBEAT = "heartbeat"
 REFUSAL = "refusal"
 
