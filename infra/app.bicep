@@ -82,7 +82,12 @@ resource appSettings 'Microsoft.Web/sites/config@2023-12-01' = {
 // Anonymous requests are let through, because callers with a key never sign in. The app checks every one.
 var signIn = {
   platform: { enabled: true }
-  globalValidation: { requireAuthentication: false, unauthenticatedClientAction: 'AllowAnonymous' }
+  globalValidation: {
+    requireAuthentication: false
+    unauthenticatedClientAction: 'AllowAnonymous'
+    // Status links stay open even if someone requires sign-in later.
+    excludedPaths: ['/status', '/status.svg', '/status.json']
+  }
   httpSettings: { requireHttps: true }
   login: { tokenStore: { enabled: false }, allowedExternalRedirectUrls: [url] }
   identityProviders: {

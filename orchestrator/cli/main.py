@@ -27,6 +27,7 @@ GROUPS = {
         "backfill": "backfill:backfill",
         "hold": "operate:hold",
         "release": "operate:release",
+        "link": "link:link",
         "poison": "operate:poison",
     },
     "Report a job": {

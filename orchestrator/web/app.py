@@ -5,7 +5,7 @@ from flask import Flask, Response
 from orchestrator.app import App
 from orchestrator.parsing.limits import NOTE_LENGTH_MAX
 from orchestrator.services.simulated import SimulatedContext
-from orchestrator.web import access, api, board, errors, sign_in
+from orchestrator.web import access, api, board, errors, reader_status, sign_in
 
 BODY_BYTES_MAX = 2**20  # A route that takes more says so.
 
@@ -24,7 +24,7 @@ def create_app(app: App, *, local: bool = False) -> Flask:
     flask.before_request(access.guard)
     flask.after_request(access.add_headers)
     flask.register_error_handler(Exception, errors.answer)
-    for blueprint in (api.blueprint, sign_in.blueprint, board.blueprint):
+    for blueprint in (api.blueprint, sign_in.blueprint, board.blueprint, reader_status.blueprint):
         flask.register_blueprint(blueprint)
     return flask
 

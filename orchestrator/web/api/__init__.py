@@ -9,6 +9,7 @@ from orchestrator.web.api import (
     plans,
     reports,
     service_levels,
+    status_links,
 )
 from orchestrator.web.api.routing import blueprint
 
@@ -22,4 +23,5 @@ __all__ = [
     "plans",
     "reports",
     "service_levels",
+    "status_links",
 ]

@@ -1,0 +1,34 @@
+"""The forms on a target's page that make and revoke its status links."""
+
+from flask import request
+from werkzeug.wrappers import Response
+
+from orchestrator.engine.status_links import StatusLink, StatusLinks, new_seed
+from orchestrator.web.access import caller, check_targets, engine, needs
+from orchestrator.web.api.status_links import new_link
+from orchestrator.web.board.page import blueprint, came_from, done, page
+from orchestrator.web.callers import Right
+
+blueprint.add_app_template_global(new_seed, "link_seed")
+
+
+@blueprint.app_template_global()
+def status_links_of(name: str) -> list[StatusLink]:
+    return StatusLinks(engine().ledger).of(name)
+
+
+@blueprint.post("/links")
+@needs(Right.OPERATE)
+def make_link() -> Response:
+    """Not `has_acted`, which would store this page with its token. The seed makes a copy harmless."""
+    name = request.form.get("name", "")
+    return page("new_link", name=name, made=new_link(name, request.form.get("seed", "")))
+
+
+@blueprint.post("/links/revoke")
+@needs(Right.OPERATE)
+def revoke_link() -> Response:
+    name = request.form.get("name", "")
+    check_targets(name)
+    StatusLinks(engine().ledger).revoke(name, request.form.get("id", ""), by=caller().name)
+    return done("link_revoked", came_from())
