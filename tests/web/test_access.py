@@ -26,6 +26,7 @@ WHO_MAY = {
     "POST /api/(refresh|cancel|release|pause|resume|mark|poison/replay|poison/drop)": OPERATORS,
     "POST /(api/backfill|api/backfill/cancel|backfill)": OPERATORS,
     "GET /api/backfills": READERS,
+    "GET (/api)?/service-levels": READERS,
     "GET /status(|.svg|.json)": ANYONE,
     "GET /api/links": READERS,
     "GET (/api/service-levels|/service-levels)": READERS,
