@@ -55,6 +55,7 @@ def explain(error: Exception) -> tuple[int, str]:
 
 def answer(error: Exception) -> Response:
     status, text = explain(error)
+    response: Response
     if request.path.startswith("/api/") or request.accept_mimetypes.best == "application/json":
         response = make_response(jsonify(error=text), status)
     elif status == 401 and "text/html" in request.headers.get("Accept", "") and (url := sign_in_url()):

@@ -62,7 +62,7 @@ def _in_words(status: ReaderStatus) -> dict[str, object]:
     }
 
 
-def _render(template: str, mimetype: str, http_status: int = 200, **context: object) -> Response:
+def _render(template: str, mimetype: str, http_status: int = 200, /, **context: object) -> Response:
     """The style is inline, since an image or a sandboxed frame can load none of ours."""
     style = render_template("status.css")
     response = make_response(render_template(template, style=style, **context), http_status)

@@ -44,7 +44,7 @@ class Throttle:
     def check(self, address: str, key: str, role: Role | None, now: datetime) -> None:
         """Count a key that was sent, and raise if it gets no answer. `role` is None for a wrong key."""
         with self._lock:
-            seen = self._attempts[address] = self._attempts.pop(address, None) or _Attempts(now)
+            seen = self._attempts[address] = self._attempts.pop(address, _Attempts(now))
             if len(self._attempts) > _ADDRESSES_MAX:
                 del self._attempts[next(iter(self._attempts))]
             if not seen.wrong or not now < seen.until <= now + WINDOW:
