@@ -134,3 +134,13 @@ def test_the_commands_make_list_and_revoke(refreshctl):
     assert "revoked" in refreshctl("link", "revoke", "Sales", made["id"])
     assert "No status links" in refreshctl("link", "list", "Sales")
     assert "has no status link" in refreshctl("link", "revoke", "Sales", made["id"], fails=True)
+
+
+def test_a_removed_reports_link_is_unknown_until_the_report_is_restored(world, client):
+    made, admin = make(client, "Stock"), key("admin")
+    text = client.get("/api/plan", headers=admin).json["text"]
+    without, count = re.subn(r"(?m)^  Stock:\n(    .*\n)+", "", text)
+    assert count == 1
+    for plan, status in ((without, 404), (text, 200)):
+        assert client.post("/api/plan", json={"text": plan}, headers=admin).status_code == 200
+        assert client.get(made["page"]).status_code == status
