@@ -11,6 +11,7 @@ from orchestrator.cli.documents import tell, write_document
 from orchestrator.cli.remote import Remote
 from orchestrator.clock import system_clock
 from orchestrator.core.formatting import counted
+from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Plan
 from orchestrator.core.remote import Fault
@@ -67,9 +68,9 @@ def compare(
 
 
 def _compared(plan: Plan, models: ByTarget, job: str | None, manifest: Manifest | None) -> Comparison:
-    keys = set(map(key_of, plan.targets))
+    keys, graph = set(map(key_of, plan.targets)), Graph(plan)
     proposals = {
-        name: propose(plan.targets[name], tables, job=job, manifest=manifest, targets=keys)
+        name: propose(plan.targets[name], tables, job=job, manifest=manifest, targets=keys, key=graph.key)
         for name, tables in models.items()
         if tables is not None
     }

@@ -221,3 +221,10 @@ def test_hygiene_shows_drift_until_the_plan_is_corrected(option):
         world.target("Sales", **model.keys, after=["dbt"], reads={"A": ["m.a"], "B": ["m.b"]})
         audit = Auditor(world.app).audit()
         assert (audit.findings, audit.uncompared) == ([], 1)
+
+
+@pytest.mark.parametrize(("written", "given"), [("dbt", "Old dbt"), ("Old dbt", "dbt")])
+def test_a_job_is_the_same_input_under_its_alias(project, written, given):
+    project.model(A=table("a"))
+    plan = f"jobs:\n  dbt: {{aliases: Old dbt}}\n{HEAD}    after: [Files, {written}]\n"
+    assert f"after: [Files, {{name: {written}, tables: [m.a]}}]\n" in project.written(plan, "--job", given)

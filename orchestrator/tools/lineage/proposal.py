@@ -1,6 +1,6 @@
 """What a target's `after` and `reads` should say, given the lineage of its model."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from orchestrator.core.formatting import listing
@@ -26,20 +26,24 @@ def propose(
     job: str | None = None,
     manifest: Manifest | None = None,
     targets: Collection[str] = (),
+    key: Callable[[str], str] = key_of,
 ) -> Proposal:
-    """`job` is the input that loads the tables. `targets` has the keys of the plan's targets."""
+    """`job` is the input that loads the tables. `targets` has the keys of the plan's targets.
+
+    `key` gives a job's name and its aliases the same key.
+    """
     proposal = Proposal()
     _propose_reads(proposal, target, tables)
     inputs = {
         one.name: one for group in target.after for one in group.members if one.name and one.when == "success"
     }
     jobs = {name: one for name, one in inputs.items() if key_of(name) not in targets}
-    if job and key_of(job) not in (key_of(one.name or "") for group in target.after for one in group.members):
+    if job and key(job) not in (key(one.name or "") for group in target.after for one in group.members):
         jobs[job] = Input(name=job)
         proposal.differences += (f"It does not wait for {job}.",)
         if target.manual:
             proposal.notes += (f"Take `manual: true` out, so that {job} starts it.",)
-    _propose_awaits(proposal, jobs, tables, _loader(jobs, job, manifest), manifest)
+    _propose_awaits(proposal, jobs, tables, _loader(jobs, job, manifest, key), manifest)
     return proposal
 
 
@@ -68,10 +72,12 @@ def _propose_reads(proposal: Proposal, target: Target, tables: Mapping[str, Line
     proposal.differences += tuple(differences) if target.reads else ("It has no `reads`.",)
 
 
-def _loader(jobs: Mapping[str, Input], job: str | None, manifest: Manifest | None) -> str | None:
+def _loader(
+    jobs: Mapping[str, Input], job: str | None, manifest: Manifest | None, key: Callable[[str], str]
+) -> str | None:
     """The input that is taken to load the model's tables."""
     if job:
-        return next((name for name in jobs if key_of(name) == key_of(job)), None)
+        return next((name for name in jobs if key(name) == key(job)), None)
     names = [name for name, one in jobs.items() if len(jobs) == 1 or (manifest and one.tables)]
     return names[0] if len(names) == 1 else None
 
