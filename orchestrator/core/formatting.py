@@ -25,6 +25,12 @@ class TimeFormat:
         said = self.time(at)
         return f"on {said}" if " " in said else f"at {said}"
 
+    def in_both(self, at: datetime, zone: ZoneInfo) -> str:
+        """A time that the plan gives in `zone`: `06:00 Asia/Singapore (23:00 Europe/Copenhagen)`."""
+        if zone.key == self.zone.key:
+            return self.time(at)
+        return f"{TimeFormat(zone, self.now).time(at)} {zone.key} ({self.time(at)} {self.zone.key})"
+
 
 def length(duration: timedelta) -> str:
     seconds = round(duration.total_seconds())

@@ -73,6 +73,7 @@ class MissingTables(Missing):
 
     skipped_for: tuple[str, ...] | None = None  # They were skipped, because these failed.
     readers: int = 0  # Of broken tables: how many targets wait for them.
+    noun: str = "report"  # What those targets are called.
 
     def text(self, fmt: TimeFormat) -> str:
         one, since = len(self.tables) == 1, f"since {fmt.time(self.at)}" if self.at else ""
@@ -85,7 +86,8 @@ class MissingTables(Missing):
             words = f"{self.name} has yet to report (running {since})"
         else:
             words = f"{self.name} has {'never built' if self.unmet is Unmet.NEVER else 'not built again'}"
-        readers = f"; {self.readers} reports wait for {'it' if one else 'them'}" if self.readers > 1 else ""
+        them = "it" if one else "them"
+        readers = f"; {self.readers} {self.noun}s wait for {them}" if self.readers > 1 else ""
         optional = f" (optional, until {fmt.time(self.until)})" if self.until else ""
         return f"{listing(self.tables)}, which {words}{optional}{readers}"
 

@@ -93,6 +93,16 @@ def test_a_deadline_at_risk_is_told_before_it_passes(world, deadline, alerts):
     assert world.succeeded("dwh").at("01:20", every=60).alerts == alerts
 
 
+def test_a_deadline_in_another_zone_is_told_in_both(world, inbox):
+    world.model("A", minutes=60, after="dwh", usual_duration="1h")
+    world.model("B", minutes=60, after="A", usual_duration="1h", deadline="09:30", timezone="Asia/Singapore")
+    world.succeeded("dwh").at("01:20", every=60)
+    (alert,) = inbox()
+    assert alert["text"] == (
+        "B: due by 09:30 Asia/Singapore (01:30 UTC), expected by 10:00 Asia/Singapore (02:00 UTC)."
+    )
+
+
 def test_a_dead_channel_holds_up_no_refresh_and_loses_no_alert(world, inbox):
     world.model("Sales", after="dwh")
     world.sim.chaos = lambda request: Glitch.NO_CONNECTION if request.service == "webhook" else None

@@ -30,6 +30,12 @@ def _state(target: Reply) -> str:
     return "done" if done else str(target["state"])
 
 
+def _words(reply: Reply) -> tuple[str, str]:
+    """What the targets of a reply are called, and what they are once they have run."""
+    noun = reply.get("noun", "report")  # An older server does not say.
+    return noun, "fresh" if noun == "report" else "done"
+
+
 def _clock(reply: Reply) -> Callable[[str | None], str]:
     fmt = TimeFormat(ZoneInfo(reply["timezone"]), datetime.fromisoformat(reply["now"]))
     return lambda at: fmt.time(datetime.fromisoformat(at)) if at else ""
@@ -190,8 +196,9 @@ def _show_forecast(reply: Reply) -> None:
     targets, time = reply["targets"], _clock(reply)
     rows = [(t["name"], time(t["starts_at"]), time(t["ends_at"]), _remark(t, time)) for t in targets]
     if rows:
-        table(("Target", "Starts", "Fresh", "Remark"), rows)
-        _say("", f"The last is fresh by {time(reply['ends_at'])}. Times are in {reply['timezone']}.")
+        _, done = _words(reply)
+        table(("Target", "Starts", done.capitalize(), "Remark"), rows)
+        _say("", f"The last is {done} by {time(reply['ends_at'])}. Times are in {reply['timezone']}.")
     elif not reply["unknown"]:
         _say("Every target is done.")
     if rows and reply["limits"]:
@@ -216,13 +223,14 @@ def _bought(reply: Reply, time: Callable[[str | None], str]) -> str:
     limits = " and ".join(f"{pool} at {limit}" for pool, limit in reply["limits"].items())
     moved = [target["earlier"] for target in reply["targets"] if _shift(target["earlier"])]
     counts = Counter("earlier" if seconds > 0 else "later" for seconds in moved)
+    noun, _ = _words(reply)
     if not counts:
-        return f"With {limits}, no report moves by a minute."
+        return f"With {limits}, no {noun} moves by a minute."
     before, after = (datetime.fromisoformat(reply[key]) for key in ("ends_at_without_limits", "ends_at"))
     shift = _shift((before - after).total_seconds())
     last = f"{shift} than {time(reply['ends_at_without_limits'])}" if shift else "at the same time"
-    reports = " and ".join(f"{counted(count, 'report')} {way}" for way, count in sorted(counts.items()))
-    return f"With {limits}: {reports}, and the last {last}. This assumes that refreshes take no longer."
+    moves = " and ".join(f"{counted(count, noun)} {way}" for way, count in sorted(counts.items()))
+    return f"With {limits}: {moves}, and the last {last}. This assumes that refreshes take no longer."
 
 
 @click.command()
@@ -249,7 +257,8 @@ def _show_shadow(reply: Reply, days: int) -> None:
         )
         for gain in gains
     ]
-    table(("Day", "Target", "Would be fresh", "Was fresh", "Difference"), rows)
+    _, done = _words(reply)
+    table(("Day", "Target", f"Would be {done}", f"Was {done}", "Difference"), rows)
     known = [gain["earlier"] for gain in gains if gain["earlier"] is not None]
     middle = f"The median of {len(known):,} is {_shift(median(known)) or 'no change'}. " if known else ""
     _say("", f"{middle}Times are in {zone}.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.assess.verdict import Cause, Symptom
@@ -31,6 +32,7 @@ class JobVerdict:
     broken: tuple[str, ...] = ()  # Tables.
     unbuilt: tuple[str, ...] = ()  # Tables that targets wait for, and that its whole run did not name.
     overtaken: bool = False  # A later run has succeeded, and only the one that hangs holds reports back.
+    zone: ZoneInfo | None = None  # The zone of the job's own times.
 
     def text(self, fmt: TimeFormat) -> str | None:
         if self.symptom is None or self.at is None:
@@ -48,7 +50,7 @@ class JobVerdict:
             )
         if self.symptom.event is AlertEvent.JOB_HUNG:
             return f"{name} started {fmt.at(self.at)} and has not reported its end"
-        return f"{name} is overdue: it was expected by {fmt.time(self.at)}"
+        return f"{name} is overdue: it was expected by {fmt.in_both(self.at, self.zone or fmt.zone)}"
 
 
 def habit(node: JobNode, job: JobState, day: date) -> list[datetime]:
@@ -132,4 +134,5 @@ def assess_job(node: JobNode, job: JobState | None, now: datetime) -> JobVerdict
         broken=tuple(broken_tables(failures)),
         unbuilt=unbuilt,
         overtaken=overtaken_from is not None,
+        zone=node.calendar.zone,
     )

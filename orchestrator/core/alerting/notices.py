@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
 from orchestrator.core.alerting.incidents import TARGETS_NAMED
@@ -60,9 +61,18 @@ def warn_of_deadlines(draft: Draft, cache: VerdictCache, forecast: Forecast) -> 
     fmt, nodes = TimeFormat(draft.graph.plan.zone, draft.now), [node for node, _, _ in late]
     for node, deadline, _ in late:
         draft.put("notices", f"risk:{node.key}", str(deadline))
-    lines = [f"{node.name}: due {fmt.at(due)}, expected {fmt.at(end)}." for node, due, end in late]
+    lines = [
+        _risk_line(node.name, draft.graph.calendar_of(node.key).zone, due, end, fmt)
+        for node, due, end in late
+    ]
     title = f"{listing([node.name for node in nodes])} may miss a deadline"
     _notify(draft, AlertEvent.DEADLINE_AT_RISK, nodes[0].name, title, "\n".join(lines[:_DIGEST_LINES]), nodes)
+
+
+def _risk_line(name: str, zone: ZoneInfo, due: datetime, end: datetime, fmt: TimeFormat) -> str:
+    if zone.key == fmt.zone.key:
+        return f"{name}: due {fmt.at(due)}, expected {fmt.at(end)}."
+    return f"{name}: due by {fmt.in_both(due, zone)}, expected by {fmt.in_both(end, zone)}."
 
 
 def send_digest(draft: Draft, cache: VerdictCache, at: time) -> None:

@@ -8,6 +8,7 @@ from orchestrator.core.loads.by_table import TableState, tables_of
 from orchestrator.core.loads.events import TableStatus
 from orchestrator.core.plan.graph import Edge
 from orchestrator.core.plan.tables import table_key
+from orchestrator.core.plan.wording import noun_for
 from orchestrator.core.reasons import Missing, MissingTables, Unmet
 from orchestrator.core.state import JobState
 
@@ -30,11 +31,13 @@ def named(
     if failed or unmet is Unmet.SKIPPED:
         at, roots = waiting[0].failures[0].at, waiting[0].failures[0].tables[:3]
     awaited = snapshot.graph.jobs[edge.key].awaited
+    readers = {reader for state in waiting for reader in awaited[state.key]} if roots or failed else set()
     return MissingTables(
         missing.name,
         Unmet.FAILED if unmet is Unmet.SKIPPED else unmet,
         at,
         tables=tuple(spelled[state.key] for state in waiting),
         skipped_for=roots if unmet is Unmet.SKIPPED else None,
-        readers=len({reader for state in waiting for reader in awaited[state.key]}) if roots or failed else 0,
+        readers=len(readers),
+        noun=noun_for(snapshot.graph.nodes[reader].target.address for reader in readers),
     )

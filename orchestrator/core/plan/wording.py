@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.types import Address
 
 
@@ -18,3 +19,9 @@ def done_word(address: Address) -> str:
 
 def noun_for(addresses: Iterable[Address]) -> str:
     return "report" if all(map(is_report, addresses)) else "target"
+
+
+def noun_for_names(graph: Graph, names: Iterable[str]) -> str:
+    """Names that have left the plan do not count."""
+    nodes = (graph.nodes.get(graph.key(name)) for name in set(names))
+    return noun_for(node.target.address for node in nodes if node)

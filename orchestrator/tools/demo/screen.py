@@ -3,7 +3,7 @@
 import textwrap
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
@@ -15,6 +15,7 @@ from rich.text import Text
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.formatting import counted, printable
 from orchestrator.core.plan.graph import Graph
+from orchestrator.engine.views import TargetView
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.stage import LoggedRun, Stage
 from orchestrator.tools.demo.summary import NightSummary, alerts_since
@@ -48,6 +49,14 @@ def asked(request: Any) -> list[str]:
         elif key not in _ROUTINE and (key, value) != ("type", "Full") and "/api/callback?" not in str(value):
             parts.append(f"{key}={', '.join(map(str, value)) if isinstance(value, list) else value}")
     return parts
+
+
+def tally(targets: Iterable[TargetView]) -> str:
+    """How many are in each state. What holds no data is counted under its own word, such as `sent`."""
+    counts = Counter(target.state_word for target in targets)
+    others = [word for word in counts if word not in tuple(Status)]
+    shown = (Status.FRESH, *sorted(others), Status.RUNNING, Status.QUEUED, Status.WAITING)
+    return ", ".join(f"{counts[word]} {word}" for word in shown)
 
 
 class Screen:
@@ -128,8 +137,7 @@ class Screen:
         done = 24 * states[Status.FRESH] // total
         text = Text(f"\n{self._clock(view.now)}  ", "bold", no_wrap=True, overflow="crop")
         text.append(self._glyphs.runs[0] * done, "green").append(self._glyphs.blank * (24 - done), "dim")
-        shown = (Status.FRESH, Status.RUNNING, Status.QUEUED, Status.WAITING)
-        text.append("  " + ", ".join(f"{states[state]} {state}" for state in shown))
+        text.append(f"  {tally(view.targets)}")
         for pool in view.pools[:6]:
             running = f"{pool.name} {len(pool.running)}/{pool.limit}  {', '.join(pool.running)}"
             text.append(f"\n       {running}", "not bold")
@@ -146,7 +154,8 @@ class Screen:
         for view in behind[:_LISTED_MAX]:
             self.say(f"{view.name}: {view.reason}", "yellow")
         if behind[_LISTED_MAX:]:
-            self.say(f"{len(behind) - _LISTED_MAX} more are not fresh; --json lists them all.", "yellow")
+            word = "fresh" if all(view.is_report for view in behind[_LISTED_MAX:]) else "done"
+            self.say(f"{len(behind) - _LISTED_MAX} more are not {word}; --json lists them all.", "yellow")
         if behind or self._night.notes:
             self.say()
         self._figures(summary)

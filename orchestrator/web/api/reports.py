@@ -13,6 +13,7 @@ from orchestrator.core.assess.verdict import Status
 from orchestrator.core.controls import pool_named, target_named
 from orchestrator.core.history import Activity, RunRecord
 from orchestrator.core.plan.names import Name, key_of
+from orchestrator.core.plan.wording import noun_for_names
 from orchestrator.core.state import Pause
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.engine.shadow import Gain
@@ -138,12 +139,14 @@ class ForecastReply:
     ends_at_without_limits: datetime | None
     now: datetime
     timezone: str
+    noun: str  # "report" if each of `targets` is one, or else "target".
 
 
 @dataclass(frozen=True)
 class Shadow:
     gains: list[Gain]
     timezone: str
+    noun: str  # "report" if each of `gains` is of one, or else "target".
 
 
 @route("GET", "/api/health", Right.PUBLIC)
@@ -246,7 +249,10 @@ def forecast(query: ForecastQuery) -> ForecastReply:
             unknown.append(view.name)
     expected.sort(key=lambda one: (one.ends_at, one.name))
     last, last_before = (max((t.ends_at for t in f.targets.values()), default=None) for f in (made, plain))
-    return ForecastReply(expected, unknown, last, limits, last_before, seen.now, seen.graph.plan.timezone)
+    noun = noun_for_names(seen.graph, (one.name for one in expected))
+    return ForecastReply(
+        expected, unknown, last, limits, last_before, seen.now, seen.graph.plan.timezone, noun
+    )
 
 
 def _limit(text: str) -> tuple[str, int]:
@@ -259,4 +265,5 @@ def _limit(text: str) -> tuple[str, int]:
 @route("GET", "/api/shadow", Right.VIEW)
 def shadow(query: ShadowQuery) -> Shadow:
     """How much earlier each target in shadow mode would have been fresh. Newest day first."""
-    return Shadow(engine().history.shadow_report(query.days), engine().views.graph().plan.timezone)
+    gains, graph = engine().history.shadow_report(query.days), engine().views.graph()
+    return Shadow(gains, graph.plan.timezone, noun_for_names(graph, (gain.name for gain in gains)))

@@ -21,6 +21,7 @@ class Neighbour:
     name: str
     type: str
     state: str
+    word: str | None = None  # Stands for the state, such as "sent".
 
     @property
     def label(self) -> str:
@@ -53,7 +54,10 @@ class Diagram:
 def diagram_of(overview: Overview, key: str) -> Diagram:
     graph = overview.graph
     known = {graph.key(job.name): Neighbour(job.name, "job", job.state) for job in overview.jobs}
-    known |= {graph.key(one.name): Neighbour(one.name, "target", one.state) for one in overview.targets}
+    known |= {
+        graph.key(one.name): Neighbour(one.name, "target", one.state, one.state_word)
+        for one in overview.targets
+    }
     edges = graph.nodes[key].edges if key in graph.nodes else ()
     inputs, dependants = (
         sorted((known[other] for other in keys if other in known), key=lambda one: one.state in _WELL)

@@ -7,6 +7,7 @@ from flask import request
 from werkzeug.wrappers import Response
 
 from orchestrator.core.plan.calendar import DAY
+from orchestrator.core.plan.wording import is_report, noun_for_names
 from orchestrator.engine.lateness import RunIndex
 from orchestrator.errors import UserError
 from orchestrator.web.access import engine, needs
@@ -33,6 +34,9 @@ def timeline() -> Response:
     ]
     last, runs = timeline_chain.last_report(everything), RunIndex(records)
     night_ends = max(opens + FIRST_HOURS, (last and last.ended_at) or opens)
+    others = {node.key for node in plan.targets() if not is_report(node.target.address)}
+    report = timeline_chain.last_report([bar for bar in everything if bar.key not in others])
+    last = report or last
     early = [bar for bar in everything if bar.start < night_ends]
     whole = bool(request.args.get("whole")) or not early
     bars = everything if whole else early
@@ -52,9 +56,11 @@ def timeline() -> Response:
         axis=timeline_layout.axis_of(bars, opens, closes, plan.plan.zone) if bars else None,
         groups=timeline_layout.groups_of(bars),
         chain=chain,
+        ends_in_report=report is not None,
         on_chain={run.id for step in chain for run in (step.record, step.behind) if run},
         held_up=held_up[:HELD_UP_MAX],
         held_up_count=len(held_up),
+        held_up_noun=noun_for_names(plan, (one.record.name for one in held_up)),
         wait_told=timeline_chain.told,
     )
 
