@@ -97,7 +97,7 @@ class App:
     def operations(self) -> "Operations":
         from orchestrator.engine.operations import Operations
 
-        return Operations(self.ledger)
+        return Operations(self.ledger, self.services)
 
     @cached_property
     def backfills(self) -> "Backfills":

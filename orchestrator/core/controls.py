@@ -1,21 +1,21 @@
 """What people and ETL jobs may ask for. Each is logged with who asked, and when."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from orchestrator.core.admit import breaker
 from orchestrator.core.admit.admission import pools_held
 from orchestrator.core.assess.verdict import Snapshot, Verdict
 from orchestrator.core.draft import Draft
+from orchestrator.core.formatting import listing
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.graph import TWIN, Graph, JobNode, Node, is_exclusive
 from orchestrator.core.plan.names import key_of, near_miss
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem
-from orchestrator.core.runs import backfills, endings, outside, throttling
+from orchestrator.core.runs import backfills, endings, outside, retry, throttling
 from orchestrator.core.runs.lifecycle import published
-from orchestrator.core.runs.retry import attempts_spent
 from orchestrator.core.state import (
     EVERYTHING,
     Gate,
@@ -29,6 +29,14 @@ from orchestrator.core.state import (
     State,
 )
 from orchestrator.errors import ConflictError, NotFoundError, UserError
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What came of a request, in the words that the board, the API and the command line all show."""
+
+    message: str
+    as_asked: bool = True  # False when the person may expect something that will not happen.
 
 
 def _unknown(what: str, name: str, known: list[str]) -> NotFoundError:
@@ -78,7 +86,25 @@ def request(draft: Draft, node: Node, by: str, *, force: bool, parameters: dict[
     draft.log("refresh", node.name, by, "forced" if force else "")
 
 
-def set_pause(draft: Draft, by: str, *, on: bool, target: str | None, pool: str | None, note: str) -> None:
+def pauses_over(graph: Graph, state: State, keys: Iterable[str]) -> list[str]:
+    """All that is paused and so keeps one of these targets from starting: everything, pools, targets."""
+    gate, nodes = state.gates.get(EVERYTHING), [graph.nodes[key] for key in keys]
+    pools = {key: state.pools[key] for node in nodes for key in node.pools if key in state.pools}
+    return [
+        *(["everything"] if gate and gate.pause else []),
+        *(f"pool {graph.pools[key].name}" for key, pool in pools.items() if pool.pause or pool.trip),
+        *(node.name for node in nodes if (one := state.targets.get(node.key)) and one.pause),
+    ]
+
+
+def with_pauses(message: str, paused: list[str]) -> Outcome:
+    if not paused:
+        return Outcome(message)
+    verb = "is" if len(paused) == 1 else "are"
+    return Outcome(f"{message} But {listing(paused, 5)} {verb} still paused.", as_asked=False)
+
+
+def set_pause(draft: Draft, by: str, *, on: bool, target: str | None, pool: str | None, note: str) -> Outcome:
     """Pause or resume a target, a pool or, with neither, everything. Runs under way go on.
 
     Resuming also ends the throttling of their services.
@@ -88,20 +114,30 @@ def set_pause(draft: Draft, by: str, *, on: bool, target: str | None, pool: str 
     if target is not None:
         node = target_named(draft.graph, target)
         subject, keys = node.name, [node.key]
+        was_paused = draft.target(node.key).pause is not None
         draft.put("targets", node.key, replace(draft.target(node.key), pause=pause))
     elif pool is not None:
         key = pool_named(draft.graph, pool)
         subject = f"pool {draft.graph.pools[key].name}"
         keys = [member.key for member in draft.graph.targets() if key in member.pools]
-        draft.put("pools", key, replace(draft.state.pools.get(key) or PoolState(), pause=pause))
+        stored = draft.state.pools.get(key) or PoolState()
+        was_paused = bool(stored.pause or stored.trip)
+        draft.put("pools", key, replace(stored, pause=pause))
         if not on:
             breaker.reset(draft, key)
     else:
-        subject = "everything"
+        subject, was_paused = "everything", bool(pauses_over(draft.graph, draft.state, ()))
         draft.put("gates", EVERYTHING, Gate(pause=pause) if pause else None)
-    if not on:
-        throttling.lift(draft, keys)
     draft.log("pause" if on else "resume", subject, by, note)
+    if on:
+        return Outcome(f"Paused {subject}. Runs under way go on.")
+    gates = len(draft.state.gates)
+    throttling.lift(draft, keys)
+    keys = [node.key for node in draft.graph.targets()] if keys is None else keys
+    paused = pauses_over(draft.graph, draft.state, keys)
+    if was_paused or len(draft.state.gates) < gates:
+        return with_pauses(f"Resumed {subject}.", paused)
+    return replace(with_pauses(f"There was no pause on {subject} itself.", paused), as_asked=False)
 
 
 def running_as(graph: Graph, state: State, name: str) -> str | None:
@@ -116,8 +152,8 @@ def _active_key(draft: Draft, name: str) -> str:
     return running_as(draft.graph, draft.state, name) or target_named(draft.graph, name).key
 
 
-def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> None:
-    """Stop a run, or keep a target that is about to run from doing so until its next load."""
+def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> str:
+    """Mark a run to be stopped, or keep a target from starting until its next load. Returns its key."""
     key = _active_key(draft, name)
     state, verdict = draft.target(key), verdicts.get(key)
     run = state.active
@@ -126,18 +162,28 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> No
     coming = state.wanted or (verdict and verdict.due and verdict.landed_at and verdict.busy)
     if run.backfill if run else verdict and verdict.batch and not coming:
         backfills.cancel(draft, key, by)
-        return
+        return key
+    failed = not run and verdict is not None and _has_failed(draft, key, verdict)
+    if failed and not state.request:
+        raise ConflictError(
+            f"{state.name!r} is neither running nor about to: it has stopped or failed, so nothing was "
+            "changed; to keep it from trying again, pause it"
+        )
     if run and run.status is not RunStatus.ADMITTED:
         draft.put("targets", key, replace(state, active=replace(run, cancel_by=by), request=None))
+    elif failed:
+        draft.put("targets", key, replace(state, request=None))
     elif verdict and verdict.due and verdict.landed_at:
-        problem = Problem(Fault.FAILED, f"Cancelled by {by}.")
+        # An earlier failure is still what a person has to mend.
+        earlier = state.setback if state.setback and not state.setback.is_only_a_cancel else None
+        problem = earlier.problem if earlier else Problem(Fault.FAILED, f"Cancelled by {by}.")
         setback = LastFailure(
             at=draft.now,
             problem=problem,
             ref=draft.graph.nodes[key].target.address.ref,
             day=verdict.basis.day,
             saw=verdict.basis.saw,
-            attempts=attempts_spent(state.setback, verdict.basis.day),
+            attempts=retry.attempts_spent(state.setback, verdict.basis.day),
             final=True,
             cancelled_by=by,
         )
@@ -150,6 +196,21 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> No
     else:
         raise ConflictError(f"{state.name!r} is neither running nor about to")
     draft.log("cancel", state.name, by)
+    return key
+
+
+def _has_failed(draft: Draft, key: str, verdict: Verdict) -> bool:
+    """Whether the target has stopped for the day, or is cooling down after a failure."""
+    target, state, new_load = draft.graph.nodes[key].target, verdict.state, verdict.new_load
+    stop = retry.stop_reason(target, state, verdict.basis.day, new_load=new_load)
+    return bool(stop or retry.cooling(target, state.setback, draft.now, new_load=new_load))
+
+
+def note_unstoppable(draft: Draft, key: str, run_id: str) -> None:
+    """The service has answered that it cannot cancel this run."""
+    run = draft.state.active.get(key)
+    if run and run.id == run_id and run.cancel_by and not (run.unstoppable or run.address.delivers):
+        draft.put("targets", key, replace(draft.state.targets[key], active=replace(run, unstoppable=True)))
 
 
 def release(draft: Draft, name: str, by: str) -> None:
@@ -180,12 +241,14 @@ def hold(draft: Draft, name: str, by: str, *, lasts: timedelta, allow: list[str]
         draft.log("hold", node.name, by)
 
 
-def unhold(draft: Draft, name: str, by: str) -> None:
+def unhold(draft: Draft, name: str, by: str) -> Outcome:
     node = job_named(draft.graph, name)
     job = draft.state.jobs.get(node.key)
     if job and job.hold:
         draft.put("jobs", node.key, replace(job, hold=None))
         draft.log("unhold", node.name, by)
+        return Outcome(f"{node.name} has no hold now.")
+    return Outcome(f"{node.name} has no hold now, and had none to lift.", as_asked=False)
 
 
 def readers(snapshot: Snapshot, node: JobNode) -> list[str]:

@@ -230,6 +230,7 @@ class Run:
     poll_after: datetime | None = None  # From the `Retry-After` of the accepted start.
     missing_since: datetime | None = None
     cancel_by: str | None = None
+    unstoppable: bool = False  # Its service has answered that it cannot cancel the run.
     delivering_since: datetime | None = None  # Its file is being sent, and is never sent again.
     owners: tuple[str, ...] = ()  # The target's owners, who are alerted even if it leaves the plan.
     backfill: str | None = None  # The id of the backfill whose next batch this is.
@@ -283,6 +284,11 @@ class LastFailure:
     cancelled_by: str | None = None
     remote_id: str | None = None
     request: Request | None = None  # The manual request that its retries serve.
+
+    @property
+    def is_only_a_cancel(self) -> bool:
+        """A person stopped it, and there is no error to mend."""
+        return self.problem.message == f"Cancelled by {self.cancelled_by}."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -42,7 +42,7 @@ class Forecaster:
 
     def recent(self) -> Forecast | None:
         """For a page, which must not wait: on a large plan, the last one made, while a new one is."""
-        with self._ledger.reading(catch_up=False) as cache:
+        with self._ledger.reading() as cache:
             size, kept, now = len(cache.graph.nodes), self._kept(), cache.snapshot.now
         if kept or size <= _SMALL_PLAN:
             return kept or self.current()

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from orchestrator.core import controls
+from orchestrator.core.controls import Outcome
 from orchestrator.core.draft import Draft
+from orchestrator.core.formatting import listing
 from orchestrator.core.loads.events import JobEvent, JobStatus
 from orchestrator.core.loads.recording import record_event
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.types import Scalar
+from orchestrator.engine.cancelling import stop_run
+from orchestrator.engine.services import Services
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.parsing.limits import NOTE_LENGTH_MAX
@@ -37,8 +41,8 @@ def _checked_note(note: str) -> str:
 
 
 class Operations:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, services: Services) -> None:
+        self._ledger, self._services = ledger, services
 
     def refresh(
         self,
@@ -67,6 +71,15 @@ class Operations:
         self._ledger.transact_each(names, request)
         return names
 
+    def requested(self, name: str, names: Sequence[str]) -> Outcome:
+        """What comes of the `refresh` of `name` that returned `names`."""
+        if not names:
+            return Outcome(f"Nothing behind {name} can be refreshed.", as_asked=False)
+        with self._ledger.reading(catch_up=False) as cache:
+            keys = [key for key in map(cache.graph.key, names) if key in cache.graph.nodes]
+            paused = controls.pauses_over(cache.graph, cache.state, keys)
+        return controls.with_pauses(f"Asked for {listing(names, 10)}.", paused)
+
     def branch(self, name: str, *, downstream: bool) -> list[str]:
         """The targets that `refresh` would ask for, upstream ones first."""
         with self._ledger.reading() as cache:
@@ -85,20 +98,24 @@ class Operations:
                 first += [] if target.deactivated else [node]
         return [node.name for node in first]
 
-    def pause(self, *, by: str, target: str | None = None, pool: str | None = None, note: str = "") -> None:
+    def pause(
+        self, *, by: str, target: str | None = None, pool: str | None = None, note: str = ""
+    ) -> Outcome:
         """With neither a target nor a pool, everything."""
         note = _checked_note(note)
-        self._ledger.transact(
+        return self._ledger.transact(
             lambda d: controls.set_pause(d, by, on=True, target=target, pool=pool, note=note)
         )
 
-    def resume(self, *, by: str, target: str | None = None, pool: str | None = None) -> None:
-        self._ledger.transact(
+    def resume(self, *, by: str, target: str | None = None, pool: str | None = None) -> Outcome:
+        return self._ledger.transact(
             lambda d: controls.set_pause(d, by, on=False, target=target, pool=pool, note="")
         )
 
-    def cancel(self, target: str, *, by: str) -> None:
-        self._ledger.transact(lambda draft: controls.cancel(draft, target, by, self._ledger.cache.verdicts))
+    def cancel(self, target: str, *, by: str) -> Outcome:
+        ledger = self._ledger
+        key = ledger.transact(lambda draft: controls.cancel(draft, target, by, ledger.cache.verdicts))
+        return stop_run(ledger, self._services, key)
 
     def release(self, target: str, *, by: str) -> None:
         self._ledger.transact(lambda draft: controls.release(draft, target, by))
@@ -138,8 +155,8 @@ class Operations:
             )
             return HoldStatus(node.name, until, tuple(controls.readers(cache.snapshot, node)))
 
-    def unhold(self, job: str, *, by: str) -> None:
-        self._ledger.transact(lambda draft: controls.unhold(draft, job, by))
+    def unhold(self, job: str, *, by: str) -> Outcome:
+        return self._ledger.transact(lambda draft: controls.unhold(draft, job, by))
 
     def note(self, action: str, subject: str, *, by: str, detail: str = "") -> None:
         """Log something that a person did outside the engine, such as turning a model's schedule off."""

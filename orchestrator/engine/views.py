@@ -17,7 +17,7 @@ from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Cause, Status, Verdict
 from orchestrator.core.controls import job_named, running_as, target_named
-from orchestrator.core.forecast import Forecast
+from orchestrator.core.forecast import Expected, Forecast
 from orchestrator.core.formatting import TimeFormat
 from orchestrator.core.loads.failures import BAD
 from orchestrator.core.loads.job_runs import known_duration, usual
@@ -76,7 +76,18 @@ class TargetView:
     def state_word(self) -> str:
         """The state as people read it: a sent mail is not "fresh"."""
         reason = self.verdict.reason
+        if self.cancelled:
+            return "cancelled"
         return reason.word if self.state is Status.FRESH and isinstance(reason, reasons.Fresh) else self.state
+
+    @property
+    def is_fresh(self) -> bool:
+        """A pause changes the state that is shown, and not the data."""
+        return self.state is Status.FRESH or (self.state is Status.PAUSED and self.verdict.fresh)
+
+    @property
+    def cancelled(self) -> bool:
+        return isinstance(self.verdict.reason, reasons.Cancelled)
 
     @property
     def owed(self) -> bool:
@@ -95,7 +106,8 @@ class TargetView:
     @property
     def cancellable(self) -> bool:
         verdict = self.verdict
-        coming = verdict.state.request or (verdict.due and verdict.landed_at and verdict.busy)
+        due = verdict.due and verdict.landed_at and verdict.busy and self.state is not Status.FAILED
+        coming = verdict.state.request or due
         return bool(verdict.state.active or coming) and not (self.lost or self.shadow)
 
 
@@ -258,11 +270,21 @@ def _shadow_run_text(cache: VerdictCache, node: Node, fmt: TimeFormat) -> str:
     return ""
 
 
+def _expected_at(verdict: Verdict, expected: Expected | None) -> datetime | None:
+    """A forecast can be older than the verdict, and must not promise the run that has since failed."""
+    reason, setback = verdict.reason, verdict.state.setback
+    if expected is None or verdict.status is Status.FRESH:
+        return None
+    if isinstance(reason, reasons.CoolingDown | reasons.Deferred):
+        return expected.ends_at + max(reason.until - expected.starts_at, timedelta())
+    return None if setback and expected.starts_at < setback.at else expected.ends_at
+
+
 def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> TargetView:
     graph, now, verdict = cache.graph, cache.snapshot.now, cache.verdict(node.key)
     state, fmt = verdict.state, TimeFormat(graph.plan.zone, now)
     good, run, setback = state.good, state.active, state.setback
-    expected = forecast.targets.get(node.key) if forecast and verdict.status is not Status.FRESH else None
+    error = setback.problem if setback and not setback.is_only_a_cancel else None
     return TargetView(
         name=node.name,
         kind=node.target.address.kind,
@@ -276,7 +298,7 @@ def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> Targe
         data_as_of=(good.as_of or (None if good.spoiled_by else good.began_at)) if good else None,
         refreshed_at=good.ended_at if good else None,
         started_at=run.since if run and run.status is not RunStatus.ADMITTED else None,
-        expected_at=expected.ends_at if expected else None,
+        expected_at=_expected_at(verdict, forecast.targets.get(node.key) if forecast else None),
         deadline_at=verdict.deadline_at,
         usual_duration=known_duration(cache.state, node),
         priority=node.target.priority,
@@ -288,8 +310,8 @@ def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> Targe
         paused=state.pause is not None,
         lost=bool(run and run.status is RunStatus.LOST),
         attempts=attempts_spent(setback, verdict.basis.day),
-        last_error=setback.problem.message if setback else None,
-        advice=(setback.problem.advice or None) if setback else None,
+        last_error=error.message if error else None,
+        advice=(error.advice or None) if error else None,
         quota_used=len(quota_used(state, now)) if state.daily_quota else None,
         quota=state.daily_quota,
         verdict=verdict,

@@ -28,6 +28,7 @@ from orchestrator.web.callers import (
     workspace_key,
 )
 from orchestrator.web.throttle import Throttle, client_address
+from orchestrator.web.workspaces import WorkspaceNames
 
 SESSION_COOKIE = "orchestrator_session"
 _HEADERS = {
@@ -238,4 +239,16 @@ def _check_all(what: str, graph: Graph, keys: Iterable[str]) -> None:
 
 def _within_limit(address: Address) -> bool:
     limit = caller().workspaces
-    return limit is None or workspace_key(str(address.spec.get("workspace") or "")) in limit
+    if limit is None or (key := workspace_key(str(address.spec.get("workspace") or ""))) in limit:
+        return True
+    return (
+        bool(key) and address.service in ("powerbi", "fabric") and _workspace_names().other_form(key) in limit
+    )
+
+
+def _workspace_names() -> WorkspaceNames:
+    kept = current_app.extensions
+    if "workspace_names" not in kept:
+        kept["workspace_names"] = WorkspaceNames(engine().context)
+    found: WorkspaceNames = kept["workspace_names"]
+    return found

@@ -88,11 +88,14 @@ def test_filters_combine_and_narrow_the_causes(world, ana):
 
 
 def test_a_bulk_action_does_what_it_can_and_names_the_rest(world, ana):
+    world.model("Later", after=[JOB], not_before="09:00")
     world.at("03:00").succeeded(JOB).at("03:06")
 
-    page = ana.press(ana.open("/"), "Cancel their runs", 409, name=["Sales", "Stock"])
+    page = ana.press(ana.open("/"), "Cancel their runs", 409, name=["Sales", "Stock", "Later"])
 
-    assert "Done for 1 of 2 'Sales' is neither running nor about to" in page.text
+    assert "Done for 1 of 3 'Sales' is neither running nor about to" in page.text
+    assert "Stock cannot be cancelled" in page.text
+    assert world.why("Later").startswith("Cancelled by ana")
     assert "ana asked to cancel it" in world.why("Stock")
 
 

@@ -28,6 +28,11 @@ def _done(remote: Remote, reply: Reply, *lines: str) -> None:
     remote.show(reply, lambda: tell(lines, err=False))
 
 
+def _acted(remote: Remote, reply: Reply) -> None:
+    """Show what the engine did, in its own words. A server of an older release sends none."""
+    _done(remote, reply, reply.get("message", "The server has taken the request."))
+
+
 def read_parameters(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
     for text in given:
         if not text.partition("=")[0].strip() or "=" not in text:
@@ -82,8 +87,8 @@ def refresh(
         return
     reply = remote.post("/api/refresh", body)
     names, view = reply["requested"], reply["target"]
-    lines = [f"Asked for {listing(names, 10)}." if names else f"Nothing behind {target} can be refreshed."]
-    _done(remote, reply, *lines, *([f"{view['name']} is {view['state']}. {view['reason']}"] if view else []))
+    asked = reply.get("message", f"Asked for {listing(names, 10)}.")
+    _done(remote, reply, asked, *([f"{view['name']} is {view['state']}. {view['reason']}"] if view else []))
 
 
 @click.command()
@@ -91,8 +96,7 @@ def refresh(
 @remote_options
 def cancel(remote: Remote, target: str) -> None:
     """Stop a refresh, or one that is about to start."""
-    reply = remote.post("/api/cancel", {"target": target})
-    _done(remote, reply, f"Asked to cancel {target}. A run keeps its places until it has stopped.")
+    _acted(remote, remote.post("/api/cancel", {"target": target}))
 
 
 @click.command()
@@ -122,7 +126,7 @@ def _subject(target: str | None, pool: str | None, everything: bool) -> Reply:
 def pause(remote: Remote, target: str | None, pool: str | None, everything: bool, note: str) -> None:
     """Start nothing for a target, a pool or everything."""
     reply = remote.post("/api/pause", {**_subject(target, pool, everything), "note": note})
-    _done(remote, reply, f"Paused {reply['subject']}. Runs under way go on.")
+    _acted(remote, reply)
 
 
 @click.command()
@@ -131,7 +135,7 @@ def pause(remote: Remote, target: str | None, pool: str | None, everything: bool
 def resume(remote: Remote, target: str | None, pool: str | None, everything: bool) -> None:
     """End a pause."""
     reply = remote.post("/api/resume", _subject(target, pool, everything))
-    _done(remote, reply, f"Resumed {reply['subject']}.")
+    _acted(remote, reply)
 
 
 @click.command()
@@ -168,7 +172,7 @@ def hold(
     if give_up:
         if wait or allow:
             raise click.UsageError("--release goes with neither --wait nor --allow")
-        _done(remote, remote.post("/api/unhold", {"job": job}), f"{job} has no hold now.")
+        _acted(remote, remote.post("/api/unhold", {"job": job}))
         return
     body = {"job": job, "lasts": spell_duration(lasts), "allow": allow}
     reply = remote.post("/api/hold", body)

@@ -39,6 +39,11 @@ class Answer:
     findings: tuple[AuditFinding, ...] = ()
     turned_off_by: str | None = None  # Who turned its schedule off through us.
     drift: Drift | None = None
+    unanswered_at: datetime | None = None  # When it was asked in vain, if that was since `at`.
+
+    @property
+    def asked_at(self) -> datetime:
+        return self.unanswered_at or self.at
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +62,7 @@ class Round:
     asked: int
     left: int
     stopped: str | None = None  # Why it must not go on yet.
+    unanswered: int = 0  # Of those asked. Their earlier findings stay.
 
 
 class Auditor:
@@ -116,9 +122,11 @@ class Auditor:
             with suppress(WriteConflictError):
                 self._app.storage.side.commit([Write(key, None)])
         old = {node.key: stored.get(_row(node)) or Answer(at=_NEVER) for node in nodes}
-        owed = [node for node in nodes if began is None or old[node.key].at < began]
-        owed.sort(key=lambda node: old[node.key].at)
+        owed = [node for node in nodes if began is None or old[node.key].asked_at < began]
+        owed.sort(key=lambda node: old[node.key].asked_at)
         stop_at, stops = time.monotonic() + SECONDS_AT_A_TIME, list[str]()
+
+        unanswered: list[Node] = []
 
         def visit(node: Node) -> bool:
             if node.target.address.service in shut:
@@ -127,7 +135,12 @@ class Auditor:
                 return False
             try:
                 findings = self._inspector.inspect(node)
-                answer = self._with_drift(graph, node, replace(old[node.key], at=now, findings=findings))
+                if any(one.check is AuditCheck.UNREAD for one in findings):
+                    unanswered.append(node)
+                    self._save(node, _unanswered(old[node.key], findings, now))
+                    return True
+                answer = replace(old[node.key], at=now, findings=findings, unanswered_at=None)
+                answer = self._with_drift(graph, node, answer)
             except ServiceError as error:
                 stops.append(str(error))
                 return False
@@ -137,12 +150,18 @@ class Auditor:
 
         with ThreadPoolExecutor(_THREADS) as threads:
             asked = sum(threads.map(visit, owed[:TARGETS_AT_A_TIME]))
-        return Round(began=began or now, asked=asked, left=len(owed) - asked, stopped=next(iter(stops), None))
+        return Round(
+            began=began or now,
+            asked=asked,
+            left=len(owed) - asked,
+            stopped=next(iter(stops), None),
+            unanswered=len(unanswered),
+        )
 
     def _with_drift(self, graph: Graph, node: Node, answer: Answer) -> Answer:
         """Raises ServiceError only when throttled."""
-        unanswered = any(one.check in (AuditCheck.MISSING, AuditCheck.UNREAD) for one in answer.findings)
-        if self._drift_reader is None or unanswered or not can_drift(node.target):
+        missing = any(one.check is AuditCheck.MISSING for one in answer.findings)
+        if self._drift_reader is None or missing or not can_drift(node.target):
             return answer
         try:
             return replace(answer, drift=Drift.of(node.target, self._drift_reader(graph.plan, node.name)))
@@ -182,6 +201,12 @@ class Auditor:
 
     def _save(self, node: Node, answer: Answer) -> None:
         self._app.storage.side.commit([Write(_row(node), rows.encode(answer))])
+
+
+def _unanswered(last: Answer, why: tuple[AuditFinding, ...], now: datetime) -> Answer:
+    """A service that does not answer has taken back nothing that it said before."""
+    kept = tuple(one for one in last.findings if one.check is not AuditCheck.UNREAD)
+    return replace(last, findings=kept + why, unanswered_at=now)
 
 
 def _askable(graph: Graph) -> list[Node]:

@@ -29,6 +29,11 @@ class _Receipt:
     reply: Reply | None = None  # None while the first request is being handled.
 
 
+def reply_of(table: Table, digest: str) -> Reply | None:
+    row = table.get(rows.RECEIPTS + digest)
+    return rows.decode(_Receipt, row.value).reply if row else None
+
+
 class Receipt:
     """One request's row in the side table. `digest` is the same for every copy of the request."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from orchestrator.core.assess.cache import VerdictCache
+from orchestrator.core.controls import note_unstoppable
 from orchestrator.core.draft import Draft
 from orchestrator.core.loads.events import JobEvent
 from orchestrator.core.plan.graph import JobNode
@@ -121,6 +122,8 @@ def take(draft: Draft, cache: VerdictCache, answer: Answer) -> None:
     elif isinstance(question, PollRun) and isinstance(reply, RemoteRun | None):
         if not (active and active.id == question.run.id and active.remote_id == question.run.remote_id):
             return
+        if answer.unstoppable:
+            note_unstoppable(draft, key, active.id)
         silent = reply and reply.status is RemoteStatus.RUNNING and not question.address.has_history
         if active.origin == "outside":
             outside.follow(draft, cache, key, reply)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from orchestrator.core.controls import Outcome
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.plan.names import Name
 from orchestrator.core.plan.notation import Duration
@@ -113,9 +114,20 @@ class Done:
 
 
 @dataclass(frozen=True)
+class Acted(Done):
+    message: str  # What came of it, for a person to read.
+    as_asked: bool  # False when, say, the run cannot be cancelled or another pause still holds.
+
+
+def _acted(subject: str, outcome: Outcome) -> Acted:
+    return Acted(subject, caller().name, outcome.message, outcome.as_asked)
+
+
+@dataclass(frozen=True)
 class Requested:
     requested: list[str]
     by: str
+    message: str
     target: TargetView | None  # As it stands after the request. None for a job.
     backfill: BackfillView | None = None  # Set when tables or partitions were named.
 
@@ -145,21 +157,22 @@ def refresh(body: RefreshBody) -> Requested:
         part = app.backfills.refresh_part(
             body.target, by=by, tables=body.tables, partitions=partitions, force=body.force
         )
-        return Requested([part.target], by, app.views.target(body.target), part)
+        asked = f"Asked for {part.what} of {part.target}. {part.reason}"
+        return Requested([part.target], by, asked, app.views.target(body.target), part)
     names = app.operations.refresh(
         body.target, by=by, force=body.force, downstream=body.downstream, parameters=body.parameters
     )
     graph = app.views.graph(catch_up=False)
     is_job = graph.key(body.target) in graph.jobs
-    return Requested(names, by, None if is_job else app.views.target(body.target))
+    message = app.operations.requested(body.target, names).message
+    return Requested(names, by, message, None if is_job else app.views.target(body.target))
 
 
 @route("POST", "/api/cancel", Right.OPERATE)
-def cancel(body: TargetBody) -> Done:
+def cancel(body: TargetBody) -> Acted:
     """Stop a target's run, or keep one that is about to start from doing so."""
     check_targets(body.target)
-    engine().operations.cancel(body.target, by=caller().name)
-    return Done(body.target, caller().name)
+    return _acted(body.target, engine().operations.cancel(body.target, by=caller().name))
 
 
 @route("POST", "/api/release", Right.OPERATE)
@@ -171,19 +184,18 @@ def release(body: TargetBody) -> Done:
 
 
 @route("POST", "/api/pause", Right.OPERATE)
-def pause(body: PauseBody) -> Done:
+def pause(body: PauseBody) -> Acted:
     """Start nothing for a target, a pool or everything. Runs under way go on."""
     subject = _checked_subject(body)
-    engine().operations.pause(by=caller().name, target=body.target, pool=body.pool, note=body.note)
-    return Done(subject, caller().name)
+    outcome = engine().operations.pause(by=caller().name, target=body.target, pool=body.pool, note=body.note)
+    return _acted(subject, outcome)
 
 
 @route("POST", "/api/resume", Right.OPERATE)
-def resume(body: ResumeBody) -> Done:
+def resume(body: ResumeBody) -> Acted:
     """End a pause. For a pool, also the stop that follows several failures with one error."""
     subject = _checked_subject(body)
-    engine().operations.resume(by=caller().name, target=body.target, pool=body.pool)
-    return Done(subject, caller().name)
+    return _acted(subject, engine().operations.resume(by=caller().name, target=body.target, pool=body.pool))
 
 
 def _checked_subject(body: ResumeBody) -> str:
@@ -220,11 +232,10 @@ def hold_status(query: JobQuery) -> HoldReply:
 
 
 @route("POST", "/api/unhold", Right.REPORT)
-def unhold(body: JobBody) -> Done:
+def unhold(body: JobBody) -> Acted:
     """Give up a hold without reporting an end."""
     check_job(body.job)
-    engine().operations.unhold(body.job, by=caller().name)
-    return Done(body.job, caller().name)
+    return _acted(body.job, engine().operations.unhold(body.job, by=caller().name))
 
 
 def _hold(status: HoldStatus) -> HoldReply:

@@ -5,14 +5,17 @@ from collections.abc import Callable
 from flask import request
 from werkzeug.wrappers import Response
 
+from orchestrator.core.controls import Outcome
 from orchestrator.errors import TooLargeError, UserError
 from orchestrator.web import access
 from orchestrator.web.access import caller, engine, needs
-from orchestrator.web.board.page import blueprint, came_from, done, page
+from orchestrator.web.board.once import has_acted
+from orchestrator.web.board.page import blueprint, came_from, done, page, told
 from orchestrator.web.callers import Right
 from orchestrator.web.errors import explain
 
 AT_ONCE_MAX = 200  # Each is a commit of its own, and the browser is waiting.
+_NOTICE_MESSAGES_MAX = 3  # More get a page of their own.
 _ACTIONS = {
     "target": ("refresh", "force", "downstream", "cancel", "release", "pause", "resume"),
     "job": ("mark", "downstream", "unhold"),
@@ -40,19 +43,27 @@ def act() -> Response:
     if len(names) > AT_ONCE_MAX:
         raise TooLargeError(f"take at most {AT_ONCE_MAX} targets at a time, or act on their job or pool")
     refusals: list[UserError] = []
+    outcomes: list[Outcome] = []
     for name in names:
         try:
             _check(on, action, name)
-            _do(on, action, name, note)
+            outcomes += filter(None, [_do(on, action, name, note)])
         except UserError as error:
             if len(names) == 1:
                 raise
             refusals.append(error)
-    if not refusals:
+    surprises = [outcome.message for outcome in outcomes if not outcome.as_asked]
+    if refusals or len(surprises) > _NOTICE_MESSAGES_MAX:
+        has_acted()
+        title = f"Done for {len(names) - len(refusals) - len(surprises)} of {len(names)}"
+        status = explain(refusals[0])[0] if refusals else 200
+        return page("refusal", status, title=title, lines=[*map(str, refusals), *surprises], back=came_from())
+    if not surprises and action != "cancel":
         return done(action, came_from())
-    title = f"Done for {len(names) - len(refusals)} of {len(names)}"
-    lines = [str(error) for error in refusals]
-    return page("refusal", explain(refusals[0])[0], title=title, lines=lines, back=came_from())
+    messages = surprises or [outcome.message for outcome in outcomes[:_NOTICE_MESSAGES_MAX]]
+    if others := len(names) - len(messages):
+        messages.append(f"Done for {others} more.")
+    return told(Outcome(" ".join(messages), as_asked=not surprises), came_from())
 
 
 def _check(on: str, action: str, name: str) -> None:
@@ -62,21 +73,26 @@ def _check(on: str, action: str, name: str) -> None:
         _CHECKS[on](name)
 
 
-def _do(on: str, action: str, name: str, note: str) -> None:
+def _do(on: str, action: str, name: str, note: str) -> Outcome | None:
+    """None from an action that either does just what was asked, or raises."""
     operations, by = engine().operations, caller().name
     target, pool = name if on == "target" else None, name if on == "pool" else None
     match action:
         case "refresh" | "force" | "downstream":
-            operations.refresh(name, by=by, force=action == "force", downstream=action == "downstream")
+            names = operations.refresh(
+                name, by=by, force=action == "force", downstream=action == "downstream"
+            )
+            return operations.requested(name, names)
         case "cancel":
-            operations.cancel(name, by=by)
+            return operations.cancel(name, by=by)
+        case "pause":
+            return operations.pause(by=by, target=target, pool=pool, note=note)
+        case "resume":
+            return operations.resume(by=by, target=target, pool=pool)
+        case "unhold":
+            return operations.unhold(name, by=by)
         case "release":
             operations.release(name, by=by)
-        case "pause":
-            operations.pause(by=by, target=target, pool=pool, note=note)
-        case "resume":
-            operations.resume(by=by, target=target, pool=pool)
         case "mark":
             operations.mark(name, by=by, note=note)
-        case "unhold":
-            operations.unhold(name, by=by)
+    return None

@@ -3,12 +3,14 @@
 from flask import request
 from werkzeug.wrappers import Response
 
+from orchestrator.core.controls import Outcome
+from orchestrator.core.formatting import counted
 from orchestrator.diagnostics.hygiene.auditor import TARGETS_AT_A_TIME
 from orchestrator.diagnostics.hygiene.findings import ASKED_OF_THE_SERVICE, TITLES, AuditCheck
 from orchestrator.errors import UserError
 from orchestrator.web.access import caller, check_targets, may_operate, needs
 from orchestrator.web.api.diagnostics import auditor
-from orchestrator.web.board.page import blueprint, done, graph, page
+from orchestrator.web.board.page import blueprint, done, graph, page, told
 from orchestrator.web.callers import Right
 
 
@@ -40,6 +42,9 @@ def ask() -> Response:
     if asked.stopped:
         lines, title = [asked.stopped], f"Stopped after {asked.asked} of {asked.asked + asked.left}"
         return page("refusal", 503, title=title, lines=lines, advice="Try again later.", back="/hygiene")
+    if asked.unanswered:
+        missed = f"No answer came for {asked.unanswered} of {counted(asked.asked, 'target')}."
+        return told(Outcome(f"{missed} The last findings stay.", as_asked=False), "/hygiene")
     return done("asked", "/hygiene")
 
 

@@ -18,8 +18,8 @@ _ROWS_MAX = 1000
 @blueprint.get("/activity")
 @needs(Right.VIEW)
 def activity() -> Response:
-    graph()
-    return page("activity", entries=engine().history.activity(cursor=request.args.get("cursor")))
+    seen = engine().views.stamp()
+    return page("activity", stamp=seen, entries=engine().history.activity(cursor=request.args.get("cursor")))
 
 
 @blueprint.get("/messages")

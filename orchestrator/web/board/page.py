@@ -1,6 +1,7 @@
 """What every page shares: the blueprint, the frame, notices, and the way back after a form."""
 
 import re
+import secrets
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -8,9 +9,11 @@ from urllib.parse import parse_qsl, quote, urlencode
 from flask import Blueprint, make_response, redirect, render_template, request
 from werkzeug.wrappers import Response
 
+from orchestrator.core.controls import Outcome
 from orchestrator.core.formatting import TimeFormat, counted, length
 from orchestrator.core.plan.graph import Graph, Node
 from orchestrator.engine.services import spec_of
+from orchestrator.engine.store.receipts import Receipt, Reply, reply_of
 from orchestrator.errors import UserError
 from orchestrator.services.base import ServiceError
 from orchestrator.services.powerbi.locator import Located
@@ -26,7 +29,7 @@ _NOTICES = {
     "refresh": "Refresh requested. It starts when its inputs and its pools allow.",
     "force": "Refresh requested. It starts when its pools allow.",
     "downstream": "Refreshes requested, upstream ones first.",
-    "cancel": "Cancelled. A run under way keeps its places until it has stopped.",
+    "cancel": "The rest of the backfill is cancelled. A batch under way goes on until its service stops it.",
     "pause": "Paused. Runs under way go on.",
     "resume": "Resumed.",
     "release": "Released.",
@@ -75,11 +78,13 @@ def graph() -> Graph:
 def page(template: str, http_status: int = 200, /, **context: Any) -> Response:
     fmt = TimeFormat(engine().views.graph(catch_up=False).plan.zone, engine().clock())
     helpers: dict[str, Callable[..., object]] = {"link": link, "lasting": length, "counted": counted}
+    notice = _notice(request.args.get("done", ""))
     text = render_template(
         f"board/{template}.html",
         fmt=fmt,
         here=_without_notice(request.full_path) if request.method == "GET" else "/",
-        notice=_NOTICES.get(request.args.get("done", "")),
+        notice=notice and notice.message,
+        notice_warns=notice and not notice.as_asked,
         read_only=is_read_only(),
         may_edit=caller().can(Right.ADMIN) and not is_read_only(),
         may_operate_all=caller().can(Right.OPERATE) and caller().workspaces is None,
@@ -87,6 +92,13 @@ def page(template: str, http_status: int = 200, /, **context: Any) -> Response:
         **context,
     )
     return make_response(text, http_status)
+
+
+def _notice(key: str) -> Outcome | None:
+    if key in _NOTICES:
+        return Outcome(_NOTICES[key])
+    stored = reply_of(engine().storage.side, key) if re.fullmatch(r"[0-9a-f]{24}", key) else None
+    return Outcome(stored.body, as_asked=stored.status == 200) if stored else None
 
 
 def _without_notice(address: str) -> str:
@@ -103,6 +115,13 @@ def came_from() -> str:
 
 def done(what: str, address: str) -> Response:
     return redirect(f"{address}{'&' if '?' in address else '?'}done={what}", 303)
+
+
+def told(outcome: Outcome, address: str) -> Response:
+    """Like `done`, in the engine's own words. They wait in storage for the page that shows them."""
+    key, reply = secrets.token_hex(12), Reply(200 if outcome.as_asked else 409, body=outcome.message)
+    Receipt(engine().storage.side, key, engine().clock()).settle(reply)
+    return done(key, address)
 
 
 def number(name: str, default: int | None = None) -> int:

@@ -1,5 +1,6 @@
 """The top of Today in words, and the choice of targets below it."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -41,8 +42,8 @@ def summarise(targets: Sequence[TargetView], fmt: TimeFormat, *, calm: bool) -> 
     owed = [target for target in targets if target.owed]
     others = [target for target in owed if not target.is_report]
     owed = [target for target in owed if target.is_report]
-    left = [target for target in owed if target.state is not Status.FRESH]
-    done = sum(target.state is Status.FRESH for target in others)
+    left = [target for target in owed if not target.is_fresh]
+    done = sum(target.is_fresh for target in others)
     rest = f"{done:,} of {counted(len(others), 'other target' if owed else 'target')} done"
     if not owed:
         headline = rest if others else "Nothing is due"
@@ -81,14 +82,20 @@ def _shares(targets: Sequence[TargetView]) -> list[Share]:
     return shares
 
 
+def searchable(text: str) -> str:
+    """Without case and accents, so that "cafe" finds "Café"."""
+    plain = unicodedata.normalize("NFKD", key_of(text))
+    return plain if plain.isascii() else "".join(c for c in plain if not unicodedata.combining(c))
+
+
 def chosen(targets: Sequence[TargetView], query: Mapping[str, str]) -> list[TargetView]:
     """Those that pass every filter: the ones that are not fresh first, the soonest of those first."""
     found = [target for target in targets if query.get("state", "") in ("", target.state)]
     for name, field in (("tag", "tags"), ("pool", "pools"), ("owner", "owners")):
         if wanted := key_of(query.get(name, "")):
             found = [target for target in found if wanted in map(key_of, getattr(target, field))]
-    if words := key_of(query.get("q", "")).split()[:10]:
-        texts = (key_of(" ".join([one.name, *one.tags, *one.owners, *one.inputs])) for one in found)
+    if words := searchable(query.get("q", "")).split()[:10]:
+        texts = (searchable(" ".join([one.name, *one.tags, *one.owners, *one.inputs])) for one in found)
         found = [one for one, text in zip(found, texts, strict=True) if all(word in text for word in words)]
     return sorted(found, key=_place)
 

@@ -17,7 +17,7 @@ FILTERS = ("q", "state", "tag", "pool", "owner")
 @needs(Right.VIEW)
 def today() -> Response:
     app = engine()
-    seen = app.views.stamp()  # First, as it catches up: the forecast reads only what this process has seen.
+    seen = app.views.stamp()  # First, so that the page is never older than its stamp.
     overview = app.views.overview(app.forecaster.recent())
     plan, targets = overview.graph.plan, overview.targets
     if not (targets or overview.leftovers):
