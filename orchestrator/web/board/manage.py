@@ -21,6 +21,7 @@ from orchestrator.web.board.confirming import agreed, ask
 from orchestrator.web.board.editor import Editor, EntryChangedError
 from orchestrator.web.board.fields import FIELDS, FieldErrors, Typed, as_typed, tidied
 from orchestrator.web.board.page import blueprint, check_editable, done, graph, number, page
+from orchestrator.web.board.summary import searchable
 from orchestrator.web.callers import Right
 
 
@@ -52,7 +53,9 @@ def manage() -> Response:
     latest, _ = engine().plans.current()
     warnings, removed = reading_of(engine().plans.text(latest)) if latest else ((), [])
     overview, words = engine().views.overview(), request.args.get("q", "").strip()
-    targets = [one for one in overview.targets if key_of(words) in key_of(" ".join([one.name, *one.inputs]))]
+    targets = [
+        one for one in overview.targets if searchable(words) in searchable(" ".join([one.name, *one.inputs]))
+    ]
     return page(
         "manage",
         latest=latest,
