@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from orchestrator.engine.operations import Operations
     from orchestrator.engine.plans import Plans
     from orchestrator.engine.sign_outs import SignOuts
+    from orchestrator.engine.status_links import StatusLinks
     from orchestrator.engine.views import Views
     from orchestrator.engine.workers.pump import Pump
     from orchestrator.engine.workers.timer import Timer
@@ -122,6 +123,12 @@ class App:
         from orchestrator.engine.sign_outs import SignOuts
 
         return SignOuts(self.storage.side)
+
+    @cached_property
+    def status_links(self) -> "StatusLinks":
+        from orchestrator.engine.status_links import StatusLinks
+
+        return StatusLinks(self.ledger)
 
     def close(self) -> None:
         self.timer.close()

@@ -123,8 +123,10 @@ def guard() -> None:
 
 
 def add_headers(response: Response) -> Response:
+    own_policy = "Content-Security-Policy" in response.headers  # Then that says who may frame it.
     for name, value in _HEADERS.items():
-        response.headers.setdefault(name, value)
+        if not (own_policy and name == "X-Frame-Options"):
+            response.headers.setdefault(name, value)
     return response
 
 

@@ -11,7 +11,6 @@ from datetime import datetime
 from flask import Blueprint, make_response, render_template, request
 from werkzeug.wrappers import Response
 
-from orchestrator.engine.status_links import StatusLinks
 from orchestrator.errors import NotFoundError
 from orchestrator.web.access import engine, needs
 from orchestrator.web.api.routing import json_reply
@@ -35,7 +34,7 @@ class ReaderStatus:
 
 def _status() -> ReaderStatus:
     app = engine()
-    name = StatusLinks(app.ledger).target_of(request.args.get("link", ""))
+    name = app.status_links.target_of(request.args.get("link", ""))
     if name is None:
         raise NotFoundError("This status link does not exist, or was revoked.")
     view = app.views.target(name, app.forecaster.recent())

@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 import pytest
 
 from orchestrator.app import App
-from orchestrator.engine.status_links import StatusLinks
 from orchestrator.storage.memory import MemoryStorage
 from orchestrator.tools.backup import backup, restore
 from orchestrator.web.app import create_app
@@ -104,7 +103,7 @@ def test_a_form_sent_twice_makes_one_link_and_cannot_bring_it_back(world, client
         return client.post("/links", data={"name": "Sales", "seed": seed}, headers=key("operator"))
 
     assert len({re.search(r"link=[\w-]+", send().text)[0] for _ in range(2)}) == 1
-    (link,) = StatusLinks(world.app.ledger).of("Sales")
+    (link,) = world.app.status_links.of("Sales")
     revoke(client, link.id)
     assert (send().status_code, send("").status_code) == (409, 400)
     assert sorted(one.action for one in world.app.history.activity().items if one.subject == "Sales") == [

@@ -6,7 +6,7 @@ from flask import request
 from pydantic import Field
 
 from orchestrator.core.plan.names import Name
-from orchestrator.engine.status_links import StatusLink, StatusLinks
+from orchestrator.engine.status_links import StatusLink
 from orchestrator.web.access import caller, check_targets, engine
 from orchestrator.web.api.operations import TargetBody
 from orchestrator.web.api.routing import Query, route
@@ -37,7 +37,7 @@ class LinkList:
 
 def new_link(target: str, seed: str | None = None) -> NewLink:
     check_targets(target)
-    link, token = StatusLinks(engine().ledger).make(target, by=caller().name, seed=seed)
+    link, token = engine().status_links.make(target, by=caller().name, seed=seed)
     base = (engine().env.get("ORCHESTRATOR_PUBLIC_URL", "").strip() or request.host_url).rstrip("/")
     return NewLink(link.id, *(f"{base}/status{ending}?link={token}" for ending in ("", ".svg", ".json")))
 
@@ -51,12 +51,12 @@ def make_link(body: TargetBody) -> NewLink:
 @route("GET", "/api/links", Right.VIEW)
 def links(query: LinkQuery) -> LinkList:
     """A report's status links, without their addresses."""
-    return LinkList(StatusLinks(engine().ledger).of(query.target), engine().views.graph().plan.timezone)
+    return LinkList(engine().status_links.of(query.target), engine().views.graph().plan.timezone)
 
 
 @route("POST", "/api/links/revoke", Right.OPERATE)
 def revoke_link(body: RevokeBody) -> LinkList:
     """End a status link for good. The reply has the report's other links."""
     check_targets(body.target)
-    StatusLinks(engine().ledger).revoke(body.target, body.id, by=caller().name)
+    engine().status_links.revoke(body.target, body.id, by=caller().name)
     return links(LinkQuery(target=body.target))

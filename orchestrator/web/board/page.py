@@ -44,6 +44,7 @@ _NOTICES = {
     "schedule_off": "Its own schedule is off. You can turn it back on below.",
     "schedule_on": "Its own schedule is on again.",
     "replayed": "The message was handled.",
+    "link_revoked": "The link is revoked.",
     "dropped": "The message was dropped.",
 }
 

@@ -3,7 +3,7 @@
 from flask import request
 from werkzeug.wrappers import Response
 
-from orchestrator.engine.status_links import StatusLink, StatusLinks, new_seed
+from orchestrator.engine.status_links import StatusLink, new_seed
 from orchestrator.web.access import caller, check_targets, engine, needs
 from orchestrator.web.api.status_links import new_link
 from orchestrator.web.board.page import blueprint, came_from, done, page
@@ -14,7 +14,7 @@ blueprint.add_app_template_global(new_seed, "link_seed")
 
 @blueprint.app_template_global()
 def status_links_of(name: str) -> list[StatusLink]:
-    return StatusLinks(engine().ledger).of(name)
+    return engine().status_links.of(name)
 
 
 @blueprint.post("/links")
@@ -30,5 +30,5 @@ def make_link() -> Response:
 def revoke_link() -> Response:
     name = request.form.get("name", "")
     check_targets(name)
-    StatusLinks(engine().ledger).revoke(name, request.form.get("id", ""), by=caller().name)
+    engine().status_links.revoke(name, request.form.get("id", ""), by=caller().name)
     return done("link_revoked", came_from())
