@@ -95,3 +95,25 @@ def test_an_overdue_job_gives_the_time_in_both_zones(rule):
 def test_a_jobs_page_names_its_zone():
     page = Visitor(singapore(expected_by="06:00")).open("/job", name="Till")
     assert "Overdue after06:00 Asia/Singapore" in page.text
+
+
+def test_todays_legend_and_heads_fit_every_kind(finished):
+    page = Visitor(finished).open("/")
+    assert page.find(id="count-fresh").text == "3 fresh or done"
+    assert "fresh or done" in page.find(id="filter-state").text
+    assert (page.find(id="targets-title").text, page.find("th", **{"class": "name"}).text) == (
+        "Targets",
+        "Target",
+    )
+
+
+def test_the_shadow_page_does_not_call_a_mail_fresh():
+    page = Visitor(chain(shadow=True).at("03:00")).open("/shadow")
+    heads = [head.text for head in page.find("thead").all("th")]
+    assert heads == ["Target", "Day", "Would have been done", "Was done", "Difference"]
+
+
+def test_a_late_mail_is_no_late_report():
+    page = Visitor(chain(deadline="01:01").at("03:00")).open("/service-levels")
+    heads = [head.text for head in page.find(id="misses").find("thead").all("th")]
+    assert (heads[0], heads[3], "By target" in page.text) == ("Target", "Done", True)

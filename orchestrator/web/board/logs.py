@@ -6,6 +6,7 @@ from statistics import median
 from flask import request
 from werkzeug.wrappers import Response
 
+from orchestrator.core.plan.wording import noun_for_names
 from orchestrator.errors import NotFoundError, UserError
 from orchestrator.web.access import caller, check_everything, engine, needs
 from orchestrator.web.board.page import blueprint, done, graph, page
@@ -65,6 +66,7 @@ def shadow() -> Response:
         "shadow",
         gains=found[:_ROWS_MAX],
         total=len(found),
+        noun=noun_for_names(graph(), (gain.name for gain in found)),
         compared=len(seconds),
         typical=timedelta(seconds=median(seconds)) if seconds else None,
         shadowed=shadowed,

@@ -26,6 +26,7 @@ _LISTED = (Status.FAILED, *STATES[1:-1], Status.FRESH)
 @dataclass(frozen=True, slots=True)
 class Share:
     state: Status
+    word: str  # The state in the legend.
     count: int
     left: float  # Per cent.
     width: float
@@ -73,11 +74,18 @@ def _outlook(left: Sequence[TargetView], fmt: TimeFormat, *, more: bool) -> str:
     return f"{who} {'is' if count == 1 else 'are'} expected by {fmt.time(max(times))}{rest}."
 
 
+def _finished_word(targets: Sequence[TargetView]) -> str:
+    """One share holds both the models that are fresh and the other work that is done."""
+    words = {"fresh" if one.state_word == "fresh" else "done" for one in targets if one.state is Status.FRESH}
+    return " or ".join(sorted(words, reverse=True))
+
+
 def _shares(targets: Sequence[TargetView]) -> list[Share]:
     counts, shares, left = Counter(target.state for target in targets), [], 0.0
     for state in filter(counts.__contains__, STATES):
         width = 100 * counts[state] / len(targets)
-        shares.append(Share(state, counts[state], round(left, 2), round(width, 2)))
+        word = _finished_word(targets) if state is Status.FRESH else state
+        shares.append(Share(state, word, counts[state], round(left, 2), round(width, 2)))
         left += width
     return shares
 
