@@ -19,6 +19,7 @@ from orchestrator.core.plan.types import Scalar, Target
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.core.runs import backfills
 from orchestrator.core.state import Backfill, Batch, RunStatus
+from orchestrator.engine.cancelling import stop_run
 from orchestrator.engine.services import Services, attempt, spec_of
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import TooLargeError, UserError
@@ -118,11 +119,18 @@ class Backfills:
             self._check_service(node)
         return self._add(node, by, batches, parameters=parameters)
 
-    def cancel(self, name: str, *, by: str) -> None:
-        def act(draft: Draft) -> None:
-            backfills.cancel(draft, controls.target_named(draft.graph, name).key, by)
+    def cancel(self, name: str, *, by: str) -> controls.Outcome:
+        def act(draft: Draft) -> str | None:
+            key = controls.target_named(draft.graph, name).key
+            backfills.cancel(draft, key, by)
+            run = draft.state.active.get(key)
+            return key if run and run.backfill and run.cancel_by else None
 
-        self._ledger.transact(act)
+        ended, running = f"Cancelled the backfill of {name}.", self._ledger.transact(act)
+        if running is None:
+            return controls.Outcome(ended)
+        batch = stop_run(self._ledger, self._services, running)
+        return controls.Outcome(f"{ended} One batch is under way. {batch.message}", batch.as_asked)
 
     def progress(self, name: str | None = None) -> list[BackfillView]:
         """The unfinished backfills and the last that ended, newest first, of one target or of all."""

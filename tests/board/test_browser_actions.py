@@ -59,6 +59,19 @@ def test_a_form_that_is_sent_twice_acts_once(world, visit):
     assert sorted(logged(world)) == ["cancel", "refresh"]
 
 
+def test_a_double_click_on_save_says_saved(world, visit):
+    page = visit(world, "/manage/text")
+    page.locator("textarea").fill(
+        page.locator("textarea").input_value().replace("priority: 1", "priority: 7")
+    )
+    before = world.app.plans.current()[0].revision
+
+    page.get_by_role("button", name="Save").dblclick(delay=30)
+
+    expect(page.locator(".banner[role=status]")).to_have_text("Saved.")
+    assert world.app.plans.current()[0].revision == before + 1
+
+
 def test_a_refresh_on_pro_cannot_be_cancelled(world, visit):
     page = visit(world.succeeded(JOB), "/target?name=Sales")
 

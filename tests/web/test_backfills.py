@@ -63,3 +63,4 @@ def test_the_board_starts_shows_and_cancels(world):
     assert world.sim.log[1].request["objects"] == [{"table": "Sales", "partition": "2025"}, {"table": "Date"}]
     page = ana.press(ana.open("/target", name="Sales"), "Cancel what is left")
     assert page.find(id="backfills").text.count("Cancelled by ana") == 2
+    assert "One batch is under way. Asked to cancel Sales, and its service has accepted." in page.text

@@ -35,7 +35,8 @@ def backfill(
         raise click.UsageError("give both --from and --to, or --cancel alone")
     if cancel:
         reply = remote.post("/api/backfill/cancel", {"target": target})
-        remote.show(reply, lambda: tell([f"Cancelled the backfill of {target}."], err=False))
+        said = reply.get("message", f"Cancelled the backfill of {target}.")
+        remote.show(reply, lambda: tell([said], err=False))
     elif starts:
         body = {"target": target, "from": first, "to": last, "parameters": parameters}
         reply = remote.post("/api/backfill", body | ({} if batch is None else {"batch": batch}))

@@ -7,7 +7,7 @@ from pydantic import Field
 from orchestrator.core.plan.names import Name
 from orchestrator.engine.backfills import BackfillView, read_date
 from orchestrator.web.access import caller, check_targets, engine
-from orchestrator.web.api.operations import Done, Parameters, TargetBody
+from orchestrator.web.api.operations import Acted, Parameters, TargetBody
 from orchestrator.web.api.routing import Query, route
 from orchestrator.web.callers import Right
 
@@ -48,8 +48,8 @@ def backfills(query: BackfillQuery) -> BackfillList:
 
 
 @route("POST", "/api/backfill/cancel", Right.OPERATE)
-def cancel_backfill(body: TargetBody) -> Done:
+def cancel_backfill(body: TargetBody) -> Acted:
     """End a target's unfinished backfills, and stop the batch that is running."""
     check_targets(body.target)
-    engine().backfills.cancel(body.target, by=caller().name)
-    return Done(body.target, caller().name)
+    outcome = engine().backfills.cancel(body.target, by=caller().name)
+    return Acted(body.target, caller().name, outcome.message, outcome.as_asked)

@@ -6,7 +6,7 @@ from werkzeug.wrappers import Response
 from orchestrator.engine.backfills import read_date, read_partition
 from orchestrator.errors import UserError
 from orchestrator.web.access import caller, check_targets, engine, needs
-from orchestrator.web.board.page import blueprint, came_from, done, number
+from orchestrator.web.board.page import blueprint, came_from, done, number, told
 from orchestrator.web.callers import Right
 
 
@@ -28,7 +28,7 @@ def backfill() -> Response:
             partitions = [read_partition(line) for line in _lines("partitions")]
             backfills.refresh_part(name, by=by, tables=_lines("tables"), partitions=partitions)
         case "cancel":
-            backfills.cancel(name, by=by)
+            return told(backfills.cancel(name, by=by), came_from())
         case _:
             raise UserError(f"{action[:40]!r} is not something that can be done with a backfill")
     return done(action, came_from())

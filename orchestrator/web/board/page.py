@@ -29,7 +29,6 @@ _NOTICES = {
     "refresh": "Refresh requested. It starts when its inputs and its pools allow.",
     "force": "Refresh requested. It starts when its pools allow.",
     "downstream": "Refreshes requested, upstream ones first.",
-    "cancel": "The rest of the backfill is cancelled. A batch under way goes on until its service stops it.",
     "pause": "Paused. Runs under way go on.",
     "resume": "Resumed.",
     "release": "Released.",
