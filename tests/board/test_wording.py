@@ -117,3 +117,17 @@ def test_a_late_mail_is_no_late_report():
     page = Visitor(chain(deadline="01:01").at("03:00")).open("/service-levels")
     heads = [head.text for head in page.find(id="misses").find("thead").all("th")]
     assert (heads[0], heads[3], "By target" in page.text) == ("Target", "Done", True)
+
+
+def test_a_deadline_on_the_board_names_the_targets_zone():
+    assert "Deadline08:00 Asia/Singapore" in Visitor(singapore()).open("/target", name="Asia").text
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "fact"),
+    [("Pack", "Sent", "done"), ("Copy", "Done", "done"), ("Sales", "Fresh", "refreshed")],
+)
+def test_a_targets_page_uses_its_own_word(finished, name, state, fact):
+    page = Visitor(finished).open("/target", name=name)
+    assert page.find("h1").text == f"{name} {state}"
+    assert f"Last {fact}" in page.find(id="facts").text
