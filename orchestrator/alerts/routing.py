@@ -8,14 +8,14 @@ from orchestrator.core.plan.names import key_of
 def channels_for(settings: AlertSettings, alert: Alert) -> tuple[str, ...]:
     """Each channel once, in the plan's order. A recovery goes wherever the alerts that it ends went."""
     owners = set(map(key_of, alert.owners))
-    names = [name for event in alert.recovers or (alert.event,) for name in _routed(settings, event, owners)]
+    names = [name for event in alert.recovers or (alert.event,) for name in routed(settings, event, owners)]
     if alert.recovers:
-        names += _routed(settings, AlertEvent.RECOVERED, owners, by_name_only=True)
+        names += routed(settings, AlertEvent.RECOVERED, owners, by_name_only=True)
     chosen = set(map(key_of, names))
     return tuple(name for name in settings.channels if key_of(name) in chosen)
 
 
-def _routed(
+def routed(
     settings: AlertSettings, event: AlertEvent, owners: set[str], *, by_name_only: bool = False
 ) -> list[str]:
     names = [

@@ -34,7 +34,7 @@ def set_entry(text: str, section: Section, name: str, values: Mapping[str, Any])
 
     `${NAME}` in a value is a variable if the plan uses that variable already, and else plain text.
     """
-    root, values = parse_as_written(text), _with_variables(values, variables_in(text))
+    root, values = parse_as_written(text), with_variables(values, variables_in(text))
     found = _find(root, section, name)
     try:
         if found is None:
@@ -87,11 +87,11 @@ def _as_written(known: set[str], node: Node) -> None:
     node.plain = node.plain and spell(typed_scalar(text)) == text  # A job named 1.10 is not the number 1.1.
 
 
-def _with_variables(value: Any, known: set[str]) -> Any:
+def with_variables(value: Any, known: set[str]) -> Any:
     if isinstance(value, Mapping):
-        return {key: _with_variables(one, known) for key, one in value.items()}
+        return {key: with_variables(one, known) for key, one in value.items()}
     if isinstance(value, list):
-        return [_with_variables(one, known) for one in value]
+        return [with_variables(one, known) for one in value]
     if not isinstance(value, str):
         return value
     if not variables_in(value.replace("$${", "${")) & known:

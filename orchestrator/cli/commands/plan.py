@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from orchestrator.alerts.coverage import gaps
 from orchestrator.cli.documents import output_option, tell, write_document
 from orchestrator.cli.output import local
 from orchestrator.cli.remote import Remote, connection_options, remote_options
@@ -52,6 +53,7 @@ def check(file: Path, strict: bool) -> None:
     for _, _, text in running_out(loaded.plan, system_clock().date()):
         _warn([f"{text}; add its next dates."])
         warnings += 1
+    tell([f"Note: {gap}" for gap in gaps(loaded.plan)])  # A plan may do without alerts, even under --strict.
     if strict and warnings:
         raise UserError(f"{counted(warnings, 'warning')}, and --strict allows none")
     click.echo(f"The plan is valid: {_summary(loaded)}.")

@@ -11,6 +11,7 @@ from orchestrator.web.board import (  # noqa: F401
     once,
     revisions,
     service_levels,
+    settings,
     status_links,
     timeline,
     today,

@@ -6,6 +6,7 @@ from typing import Any
 from flask import request
 from werkzeug.wrappers import Response
 
+from orchestrator.alerts.coverage import gaps
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.engine.history import PAGE_MAX
@@ -59,7 +60,7 @@ def manage() -> Response:
     return page(
         "manage",
         latest=latest,
-        warnings=warnings,
+        warnings=(*gaps(overview.graph.plan), *warnings),
         removed=removed,
         overview=overview,
         targets=sorted(targets, key=lambda target: target.name.casefold()),
