@@ -284,12 +284,15 @@ def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> Targe
     graph, now, verdict = cache.graph, cache.snapshot.now, cache.verdict(node.key)
     state, fmt = verdict.state, TimeFormat(graph.plan.zone, now)
     good, run, setback = state.good, state.active, state.setback
+    unstoppable = " It cannot be cancelled." if run and run.unstoppable and not run.backfill else ""
     error = setback.problem if setback and not setback.is_only_a_cancel else None
     return TargetView(
         name=node.name,
         kind=node.target.address.kind,
         state=verdict.status,
-        reason=verdict.reason.text(fmt) + (_shadow_run_text(cache, node, fmt) if node.watch_only else ""),
+        reason=verdict.reason.text(fmt)
+        + unstoppable
+        + (_shadow_run_text(cache, node, fmt) if node.watch_only else ""),
         reason_code=verdict.reason.code,
         cause=verdict.root,
         alerts=tuple(symptom.event for symptom in verdict.symptoms),

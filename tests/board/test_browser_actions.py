@@ -76,6 +76,7 @@ def test_a_refresh_on_pro_cannot_be_cancelled(world, visit):
     page = visit(world.succeeded(JOB), "/target?name=Sales")
 
     expect(press(page, "Cancel the run")).to_contain_text("Sales cannot be cancelled, and runs on")
+    expect(page.locator(".outlook")).to_contain_text("It cannot be cancelled.")
     assert world.after(minutes=6).state("Sales") == "fresh"
 
 
