@@ -4,8 +4,10 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from click.testing import CliRunner
 from playwright.sync_api import expect
 
+from orchestrator.cli.commands.plan import check
 from orchestrator.clock import system_clock
 from orchestrator.engine import plan_changes
 from orchestrator.storage.sqlite import SqliteStorage
@@ -46,6 +48,16 @@ def test_edits_keep_comments_and_variables_and_notice_another_admin(world, ana):
     assert plans.template(plans.current()[0]).text.startswith(PLAN)
 
 
+def test_plan_check_names_a_gap_and_passes_under_strict(tmp_path):
+    file = tmp_path / "plan.yaml"
+    file.write_text("targets:\n  Sales: {workspace: W, id: Sales, after: Load, deadline: '08:00'}\n")
+
+    result = CliRunner().invoke(check, [str(file), "--strict"])
+
+    assert result.exit_code == 0
+    assert "No channel would carry a missed deadline of Sales" in result.stderr
+
+
 def test_an_analyst_gets_from_an_empty_install_to_a_delivered_test_alert(browser, tmp_path):  # noqa: F811
     received = []
 
@@ -83,4 +95,6 @@ def test_an_analyst_gets_from_an_empty_install_to_a_delivered_test_alert(browser
         expect(page.locator("#tested")).to_contain_text("BI team took the test alert")
         assert [one["text"].splitlines()[0] for one in received] == ["Test alert"]
         assert "hush" not in page.content()
-        assert page.goto("/activity").ok
+        page.reload()  # It sends the form again.
+        page.goto("/activity")
+        assert page.inner_text("main").count("Tested the channel") == 2

@@ -35,11 +35,11 @@ WHO_MAY = {
     "POST /api/(plan|plan/rollback|history)": ADMINS,
     "POST /api/doctor": ADMINS,
     "GET /(|pulse|target|table|job|jobs|timeline|hygiene|activity|messages|shadow)": READERS,
-    "GET /manage(|/revisions|/revision|/text)": READERS,
+    "GET /manage(|/revisions|/revision|/text|/alerts|/time)": READERS,
     "GET /(export/runs.csv|export/runs.json|api/audit)": READERS,
     "POST /(act|hygiene/ask|hygiene/schedule|messages/replay|messages/drop|api/audit(/drift)?)": OPERATORS,
-    "GET /manage/(edit|rename|discover)": ADMINS,
-    "POST /manage/(edit|rename|remove|restore|rollback|text)": ADMINS,
+    "GET /manage/(edit|rename|discover|setting)": ADMINS,
+    "POST /manage/(edit|rename|remove|restore|rollback|text|setting|alerts)": ADMINS,
 }
 
 

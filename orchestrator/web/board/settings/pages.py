@@ -12,6 +12,7 @@ from orchestrator.errors import ConflictError, NotFoundError, UserError
 from orchestrator.planning.setting_edits import value_at
 from orchestrator.web.access import caller, engine, needs
 from orchestrator.web.board.fields import FieldErrors, Typed, tidied
+from orchestrator.web.board.once import has_acted
 from orchestrator.web.board.page import blueprint, check_editable, done, number, page
 from orchestrator.web.board.settings import saving
 from orchestrator.web.board.settings.forms import CHANNEL_FORMS, FORMS, as_typed, pasted_secrets
@@ -42,7 +43,9 @@ def alerts(tested: TestResult | None = None) -> Response:
 @needs(Right.ADMIN)
 def test_channel() -> Response:
     name = request.form.get("name", "")
-    return alerts(send_test(engine().ledger, engine().context, name, by=caller().name))
+    tested = send_test(engine().ledger, engine().context, name, by=caller().name)
+    has_acted()
+    return alerts(tested)
 
 
 @blueprint.get("/manage/time")
