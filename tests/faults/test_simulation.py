@@ -32,6 +32,11 @@ def test_an_input_added_later_that_day_does_not_undo_what_was_owed():
     assert play(467).broken == []
 
 
+@pytest.mark.parametrize("seed", [100611, 101439], ids=["a crash needs a whole run", "a lost end"])
+def test_the_checker_knows_what_a_report_of_tables_mends(seed):
+    assert play(seed).broken == []
+
+
 def test_a_seed_replays_exactly():
     assert story(play(7).evidence) == story(play(7).evidence)
 

@@ -184,3 +184,25 @@ def test_a_date_that_stands_for_never_does_no_harm(world, never):
     world.model("Sales", after="dwh", blackout=[never, f"{never} 22:00-06:00"])
     world.model("Mail", schedule=f"{never} 23:30", timezone="Pacific/Honolulu")
     assert (world.succeeded("dwh").at("01:00").state("Sales"), world.state("Mail")) == ("fresh", "waiting")
+
+
+@pytest.mark.parametrize(("max_age", "refreshes"), [(None, 4), ("20h", 1)])
+def test_a_report_behind_a_monthly_and_a_nightly_job_is_not_late_before_its_day(world, max_age, refreshes):
+    world.job("Close", days="day 5")
+    close = {"name": "Close", "max_age": max_age} if max_age else "Close"
+    world.model("Pack", after=["dwh", close], deadline="08:00")
+    for day in range(2, 9):
+        world.skip_to(utc(day, "01:00")).succeeded("dwh")
+        if day == 5:
+            world.succeeded("Close")
+        world.at("01:30").skip_to(utc(day, "09:00"))
+    assert (world.alerts, len(world.starts)) == ([], refreshes)
+
+
+def test_a_monthly_job_that_missed_its_first_day_keeps_the_report_late(world):
+    world.job("Close", days="day 5")
+    world.model("Pack", after=["dwh", "Close"], deadline="08:00")
+    for day in range(2, 7):
+        world.skip_to(utc(day, "01:00")).succeeded("dwh").skip_to(utc(day, "09:00"))
+    assert world.alerts.count(("deadline_missed", "Close")) == 2
+    assert ("recovered", "Close") not in world.alerts

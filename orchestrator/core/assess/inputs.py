@@ -15,6 +15,7 @@ from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.loads.parts import tally
 from orchestrator.core.plan import passing
 from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
+from orchestrator.core.plan.expected import groups_between_loads
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
 from orchestrator.core.reasons import Missing, Unmet
@@ -137,6 +138,18 @@ class Inputs:
             any(self._of_the_day(one, one.outcome, self.today) for one in group)
             for group in (required or [self.all] * bool(self.all))
         )
+
+    def awaits_another_day(self) -> bool:
+        """Whether it lacks a job, such as a monthly one, that is not expected today and owes no load."""
+        between = groups_between_loads(self.snapshot.graph, self.node, self.today)
+        return any(all(self._is_absent_as_planned(self._read(edge)) for edge in group) for group in between)
+
+    def _is_absent_as_planned(self, one: _Input) -> bool:
+        if one.source.failures or one.source.open_run or self._of_the_day(one, one.outcome, self.today):
+            return False
+        last_day = last_expected(self.snapshot.graph.jobs[one.edge.key].job, self.today)
+        not_yet_asked = last_day < self.calendar.day_of(self.node.added_at)
+        return not_yet_asked or bool(one.outcome and one.outcome.day >= last_day)
 
     def _is_paced(self) -> bool:
         """Whether a `stale_after` may go by its age: its own, or that of a target after it."""

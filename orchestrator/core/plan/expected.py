@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from datetime import date, datetime
 
-from orchestrator.core.plan.calendar import SECOND, is_expected
+from orchestrator.core.plan.calendar import DAY, SECOND, is_expected, last_expected
 from orchestrator.core.plan.days import DaySet
-from orchestrator.core.plan.graph import Graph, Node
+from orchestrator.core.plan.graph import Edge, Graph, Node
 
 
 def is_expected_on(graph: Graph, node: Node, day: date, upstream: Callable[[str], bool]) -> bool:
@@ -21,6 +21,20 @@ def is_expected_on(graph: Graph, node: Node, day: date, upstream: Callable[[str]
         upstream(edge.key) if edge.is_target else is_expected(graph.jobs[edge.key].job, day)
         for edge in needed
     )
+
+
+def groups_between_loads(graph: Graph, node: Node, day: date) -> list[tuple[Edge, ...]]:
+    """The required jobs, such as a monthly one, of which the plan promises no usable load on that day."""
+    calendar = graph.calendar_of(node.key)
+
+    def is_between_loads(edge: Edge) -> bool:
+        if edge.is_target or edge.rule.optional or is_expected(graph.jobs[edge.key].job, day):
+            return False
+        last, max_age = last_expected(graph.jobs[edge.key].job, day), edge.rule.max_age
+        may_be_too_old = bool(max_age and day + DAY - last > max_age)
+        return may_be_too_old or last < calendar.day_of(node.added_at)
+
+    return [group for group in node.groups if all(map(is_between_loads, group))]
 
 
 def deadline_holds(node: Node, at: datetime) -> bool:

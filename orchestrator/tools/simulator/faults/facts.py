@@ -9,7 +9,7 @@ from orchestrator.tools.simulator.faults import times
 from orchestrator.tools.simulator.faults.evidence import Action, Document, Evidence, SimLoad, Start
 from orchestrator.tools.simulator.faults.table_inputs import with_table_inputs
 from orchestrator.tools.simulator.faults.times import DAY
-from orchestrator.tools.simulator.faults.warehouse import Tables, tables_after
+from orchestrator.tools.simulator.faults.warehouse import Tables, reported, tables_after
 
 
 def members(entry: Document) -> list[Document]:
@@ -208,6 +208,7 @@ class Facts:
     def tables(self, job: str, step: int, at: datetime | None = None) -> Tables:
         """What the job's tables held at a time, going by the runs whose end had been reported by a step."""
         ended = [load for load, over in self.known(job, step) if over]
+        ended += [part for load in self.loads[job] if load.end_known is None for part in reported(load, step)]
         key = job, len(ended), at
         if key not in self._tables:
             self._tables[key] = tables_after(ended, at)

@@ -41,7 +41,7 @@ def with_table_inputs(evidence: Evidence) -> Evidence:
         for name, rule in seen.items()
         for load in evidence.loads
         if load.job == rule["name"] and load.status != "idle"
-        for part in _as_read(_as_marked(load, rule, evidence.loads), rule)
+        for part in _as_read(load, rule)
     ]
     return replace(
         evidence,
@@ -49,25 +49,6 @@ def with_table_inputs(evidence: Evidence) -> Evidence:
         plans=[(step, at, plans[id(plan)]) for step, at, plan in evidence.plans],
         starts=[replace(one, plan=plans[id(one.plan)]) for one in evidence.starts],
         shown_fresh=[replace(one, plan=plans[id(one.plan)]) for one in evidence.shown_fresh],
-    )
-
-
-def _as_marked(load: SimLoad, rule: Document, loads: list[SimLoad]) -> SimLoad:
-    """A mark ends the newest open run, which is no new load of the tables that were read `early` from it."""
-    if not (load.marked and rule.get("early")):
-        return load
-    begun = [one for one in loads if one.job == load.job and one.start_known and not one.marked]
-    hung = max(begun, key=lambda one: one.started_at, default=None)
-    tables = tuple(rule["tables"])
-    if (
-        not hung
-        or hung.end_known
-        or not all(name in hung.streamed and hung.streamed[name].known for name in tables)
-    ):
-        return load
-    at = max(hung.streamed[name].at for name in tables)
-    return replace(
-        load, started_at=at, ended_at=at, run_ended_at=load.ended_at, built=tables, unchanged=tables
     )
 
 

@@ -1,7 +1,7 @@
 """What a job's tables held at any moment, worked out from what its runs really did to them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from orchestrator.tools.simulator.faults.evidence import ALL_TABLES, SimLoad
@@ -29,6 +29,13 @@ class Tables:
             self.broken_by |= dict.fromkeys(load.broke or [ALL_TABLES], load)
         spoiled = load.status == "succeeded" and self.broken_by
         self.outcomes.append((load, "failed" if spoiled else load.status))
+
+
+def reported(load: SimLoad, step: int) -> Iterator[SimLoad]:
+    """A run whose end is lost is no load, but it mends each table that it had reported by a step."""
+    for name, report in load.streamed.items():
+        if report.known is not None and report.known <= step:
+            yield replace(load, status="skipped", ended_at=report.at, built=(name,), broke=(), partial=True)
 
 
 def tables_after(loads: Iterable[SimLoad], until: datetime | None = None) -> Tables:
