@@ -44,6 +44,8 @@ def test_the_morning_has_something_for_every_page_and_goes_on_in_real_time():
         stage.play_until(at(TODAY, "08:44:59"))  # The carriers' feed ends a second later.
         with serving(stage) as server, httpx.Client(base_url=server.url, trust_env=False) as client:
             assert client.post("/api/refresh", json={"target": "Site speed"}).is_success
+            link = client.post("/api/links", json={"target": "Site speed"}).json()
+            assert link["page"].startswith(f"{server.url}/status?")
             wanted = {"Site speed", "Freight cost"}
             eventually(lambda: wanted <= {entry.name for entry in stage.log() if entry.outcome == "running"})
 

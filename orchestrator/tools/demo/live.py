@@ -17,7 +17,9 @@ def serving(stage: Stage, port: int = 0) -> Iterator[Server]:
         while not stopping.wait(1):
             stage.act()
 
-    with Server(app.storage, app.env, stage.clock, stage.sim.transport(), port=port) as server:
+    # The stage's own address has no port. Without it, links get the server's.
+    env = {**app.env, "ORCHESTRATOR_PUBLIC_URL": ""}
+    with Server(app.storage, env, stage.clock, stage.sim.transport(), port=port) as server:
         stage.clock.let_go()
         jobs = threading.Thread(target=act, name="jobs", daemon=True)
         jobs.start()
