@@ -83,5 +83,8 @@ def _by_field(error: PlanError, kind: str, path: KeyPath) -> FieldErrors:
         inside = tuple(problem.path[: len(path)]) == path
         steps = ["days"] if kind == "calendar" else problem.path[len(path) :]
         key = next((str(step) for step in steps if inside and step in keys), "")
-        errors[key].append(problem.message if inside else problem.describe("the plan"))
+        if key and problem.message == "is missing":
+            errors[key].append("choose at least one" if kind == "route" else "fill this in")
+        else:
+            errors[key].append(problem.message if inside else problem.describe("the plan"))
     return FieldErrors(errors)
