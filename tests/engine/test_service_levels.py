@@ -163,6 +163,15 @@ def test_each_day_goes_by_the_plan_of_its_time(world):
     assert [miss.day for miss in service_levels(world.app.ledger).misses] == [date(2026, 3, 4)]
 
 
+def test_a_new_time_zone_keeps_a_passed_deadline_and_drops_one_that_it_moves_into_the_past(world):
+    world.model("Sales", after=["Load"], deadline="06:00")
+    world.model("Stock", after=["Load"], deadline="08:00")
+    world.at("07:00").succeeded("Load").at("07:30")
+    assert counts(world) == {"Sales": (0, 1), "Stock": (1, 1)}
+
+    assert counts(world.apply(timezone="Europe/Paris").after(minutes=5)) == {"Sales": (0, 1)}
+
+
 def test_a_deadline_holds_exactly_where_it_alerts(world):
     world.model("Repair", after=[{"name": "Load", "when": "failure"}], deadline="06:00")
     world.model("Recheck", after=["Repair"], deadline="06:00")
