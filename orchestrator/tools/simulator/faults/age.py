@@ -16,7 +16,8 @@ def too_old(facts: Facts, shown: ShownFresh, name: str) -> str | None:
     if as_of is None:
         return None
     limit, zone = limit if isinstance(limit, dict) else {"age": limit}, facts.zone_of(name)
-    for at in (shown.at - facts.slack, shown.at + facts.slack):
+    earliest = min(shown.at, shown.decided_at or shown.at)
+    for at in (earliest - facts.slack, shown.at + facts.slack):
         opened = facts.days.opening(limit["during"], at.astimezone(zone)) if limit.get("during") else as_of
         if opened is None or (limit.get("during") and times.changes_near(at, zone)):
             return None

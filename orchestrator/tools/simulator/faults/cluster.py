@@ -226,7 +226,7 @@ class Cluster:
             step, at, plan = self._last_commit[instance]
             # The commit of a new plan is told while the old plan's verdicts still stand.
             if not any(entry.action == "plan" for entry in draft.activities.values()):
-                self.evidence.shown_fresh.append(ShownFresh(step, at, plan, fresh_in(cache)))
+                self.evidence.shown_fresh.append(ShownFresh(step, at, plan, fresh_in(cache), draft.now))
             if self.rng.random() < 0.1:
                 self.evidence.errors += _differences(cache)
 

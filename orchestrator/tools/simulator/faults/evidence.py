@@ -83,6 +83,7 @@ class ShownFresh:
     at: datetime
     plan: Document
     fresh: list[str]
+    decided_at: datetime | None = None  # By the instance's clock. It may have stalled before its commit.
 
 
 @dataclass
