@@ -37,6 +37,15 @@ def test_the_checker_knows_what_a_report_of_tables_mends(seed):
     assert play(seed).broken == []
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [102903, 103821, 104254, 104340],
+    ids=["a stall before the commit", "a job's first day", "an input a day ahead", "unanswered starts"],
+)
+def test_the_checker_excuses_what_the_rules_allow(seed):
+    assert play(seed).broken == []
+
+
 def test_a_seed_replays_exactly():
     assert story(play(7).evidence) == story(play(7).evidence)
 

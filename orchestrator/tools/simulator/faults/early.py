@@ -164,7 +164,7 @@ def _member_met(facts: Facts, start: Start, rule: Document, day: date) -> bool:
         )
         ended = [run for run in facts.runs[name] if not run.running(start.at)]
         failed = any(run.outcome != "succeeded" or name in evidence.checked for run in ended)
-        return bool(stopped) or len(ended) > 1 or failed
+        return bool(stopped) or len(ended) > 1 or failed or facts.went_unanswered(name)
     passes = upstream.get("deactivated") or any(not strict(entry) for entry in upstream["after"])
     return bool(
         passes

@@ -11,6 +11,8 @@ from orchestrator.tools.simulator.faults.table_inputs import with_table_inputs
 from orchestrator.tools.simulator.faults.times import DAY
 from orchestrator.tools.simulator.faults.warehouse import Tables, reported, tables_after
 
+_UNANSWERED_MAX = 3  # Starts that never reach the service are retried only so often.
+
 
 def members(entry: Document) -> list[Document]:
     found: list[Document] = entry.get("any_of") or [entry]
@@ -244,6 +246,10 @@ class Facts:
             for one, outcome in self.tables(load.job, step).outcomes
         )
 
+    def went_unanswered(self, name: str) -> bool:
+        """Whether so many of its starts never reached the service that it may have given up."""
+        return self.evidence.claims.count(name) - len(self.starts[name]) >= _UNANSWERED_MAX
+
     def lacks_todays_load(self, plan: Document, name: str, step: int, at: datetime) -> bool:
         """Whether a job that the target needs, itself or through another target, has not succeeded today."""
 
@@ -252,8 +258,11 @@ class Facts:
             if other in plan["targets"]:
                 passes = plan["targets"][other].get("deactivated")
                 return not passes and self.lacks_todays_load(plan, other, step, at)
+            # An input in another zone may have begun the next day, for which this job has yet to load.
+            loaded = (self.latest(one["name"], step, "succeeded") for one in inputs(plan["targets"][name]))
+            day = max([self.day(at, other), *(self.day(one.ended_at, one.job) for one in loaded if one)])
             return not any(
-                outcome == "succeeded" and self.recent_enough(plan, rule, load, self.day(at, other), at)
+                outcome == "succeeded" and self.recent_enough(plan, rule, load, day, at)
                 for load, outcome in self.tables(other, step).outcomes
             )
 

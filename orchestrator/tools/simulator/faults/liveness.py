@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from orchestrator.tools.simulator.faults import times
 from orchestrator.tools.simulator.faults.contents import stale_table
 from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
 from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, strict
 
 _GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
-_UNANSWERED_MAX = 3  # Starts that never reach the service are retried only so often.
 _QUOTA_FOR_REPEATS = 6  # On shared capacity, of 8 a day.
 
 
@@ -58,7 +58,7 @@ def stuck(facts: Facts, end: ShownFresh) -> Iterator[str]:
             run.outcome != "succeeded" for run in facts.runs[name]
         )
         troubled = troubled or target.get("kind") == "export"  # Its delivery can fail after a good run.
-        unanswered = facts.evidence.claims.count(name) - len(facts.starts[name]) >= _UNANSWERED_MAX
+        unanswered = facts.went_unanswered(name)
         if "refresh_failed" in standing.get(name, _Told()).events and not (troubled or unanswered):
             yield f"{name} gave up, though none of its runs failed: {reason}"
         if name in end.fresh or not _is_owed(facts, end, name, target):
@@ -92,6 +92,8 @@ def _is_owed(facts: Facts, end: ShownFresh, name: str, target: Document) -> bool
         return not target["after"] and _missed_its_time(facts, name, target["schedule"])
     if any(member.get("when", "success") != "success" for member in inputs(target)):
         return False
+    if any(_is_between_loads(facts, end, rule) for rule in target["after"]):
+        return False
     done = [run for run in facts.runs[name] if run.outcome == "succeeded" and (run.whole or run.by == "api")]
     if done and target.get("cadence") == "daily":
         return False
@@ -108,6 +110,19 @@ def _is_owed(facts: Facts, end: ShownFresh, name: str, target: Document) -> bool
     if done and target.get("reads"):  # A load that changed nothing that it reads calls for no refresh.
         return any(stale_table(facts, end, name, load) for load in unread)
     return any(unread)
+
+
+def _is_between_loads(facts: Facts, end: ShownFresh, rule: Document) -> bool:
+    """Whether a required job is not expected today, and has never run or has a load past `max_age`."""
+    if "any_of" in rule:
+        return "optional" not in rule and all(_is_between_loads(facts, end, one) for one in rule["any_of"])
+    job = rule["name"]
+    if "optional" in rule or job in end.plan["targets"] or facts.is_expected(job, facts.day(end.at, job)):
+        return False
+    success = facts.latest(job, end.step, "succeeded")
+    if success is None:
+        return not facts.known(job, end.step)
+    return "max_age" in rule and end.at - success.ended_at >= times.duration(rule["max_age"])
 
 
 def _missed_its_time(facts: Facts, name: str, schedule: str | Document) -> bool:
