@@ -32,7 +32,9 @@ def test_an_input_added_later_that_day_does_not_undo_what_was_owed():
     assert play(467).broken == []
 
 
-@pytest.mark.parametrize("seed", [100611, 101439], ids=["a crash needs a whole run", "a lost end"])
+@pytest.mark.parametrize(
+    "seed", [100611, 104563, 101439], ids=["crash, waiting", "crash, fresh", "a lost end"]
+)
 def test_the_checker_knows_what_a_report_of_tables_mends(seed):
     assert play(seed).broken == []
 

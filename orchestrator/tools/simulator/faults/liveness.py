@@ -149,8 +149,6 @@ def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
         for one in inputs(target)
     ):
         return False
-    if any("job" not in one and _awaits_whole_run(facts, one["name"]) for one in inputs(target)):
-        return False
     found = [facts.outcome(entry["name"], end.step) if strict(entry) else None for entry in target["after"]]
     return all(
         one
@@ -158,10 +156,3 @@ def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
         and facts.day(one[0].ended_at - facts.slack, one[0].job) == facts.day(end.at, one[0].job)
         for one in found
     )
-
-
-def _awaits_whole_run(facts: Facts, job: str) -> bool:
-    """After a crash nobody knows which tables are broken, so building just those does not mend the job."""
-    ended = [load for load in facts.loads.get(job, ()) if load.end_known is not None]
-    wholes = [load.started_at for load in ended if load.status == "succeeded" and not load.partial]
-    return any(load.crashed and not any(at >= load.ended_at for at in wholes) for load in ended)

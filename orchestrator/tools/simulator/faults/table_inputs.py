@@ -105,4 +105,4 @@ def _narrowed(load: SimLoad, tables: tuple[str, ...]) -> SimLoad:
     built = tuple(name for name in tables if wrote_all or name in load.built)
     broke = tuple(name for name in tables if broke_all or name in load.broke)
     status = "failed" if broke else "succeeded" if built else "skipped"
-    return replace(load, status=status, built=built, broke=broke, partial=built != tables)
+    return replace(load, status=status, built=built, broke=broke, partial=built != tables, crashed=False)

@@ -27,6 +27,8 @@ class Tables:
             self.built_by |= dict.fromkeys(load.built, load)
         if load.status in ("failed", "cancelled"):
             self.broken_by |= dict.fromkeys(load.broke or [ALL_TABLES], load)
+            if load.crashed:  # Nobody knows which tables it broke, so only a whole run mends the job.
+                self.broken_by[ALL_TABLES] = load
         spoiled = load.status == "succeeded" and self.broken_by
         self.outcomes.append((load, "failed" if spoiled else load.status))
 
