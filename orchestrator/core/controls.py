@@ -166,8 +166,7 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> st
     failed = not run and verdict is not None and _has_failed(draft, key, verdict)
     if failed and not state.request:
         raise ConflictError(
-            f"{state.name!r} is neither running nor about to: it has stopped or failed, so nothing was "
-            "changed; to keep it from trying again, pause it"
+            f"{state.name!r} is neither running nor about to: it has stopped, so nothing was changed"
         )
     if run and run.status is not RunStatus.ADMITTED:
         draft.put("targets", key, replace(state, active=replace(run, cancel_by=by), request=None))
@@ -200,10 +199,9 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> st
 
 
 def _has_failed(draft: Draft, key: str, verdict: Verdict) -> bool:
-    """Whether the target has stopped for the day, or is cooling down after a failure."""
-    target, state, new_load = draft.graph.nodes[key].target, verdict.state, verdict.new_load
-    stop = retry.stop_reason(target, state, verdict.basis.day, new_load=new_load)
-    return bool(stop or retry.cooling(target, state.setback, draft.now, new_load=new_load))
+    """Whether the target has stopped for the day. One that is cooling down still has a retry to cancel."""
+    target = draft.graph.nodes[key].target
+    return bool(retry.stop_reason(target, verdict.state, verdict.basis.day, new_load=verdict.new_load))
 
 
 def note_unstoppable(draft: Draft, key: str, run_id: str) -> None:

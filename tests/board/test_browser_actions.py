@@ -95,9 +95,17 @@ def test_a_refused_cancel_says_so_and_an_accepted_one_is_no_error(visit):
     expect(page.locator("#error")).to_have_count(0)
 
 
-@pytest.mark.parametrize("outcome", ["credentials", "failed"])
-def test_cancelling_a_failed_report_changes_nothing(world, visit, outcome):
-    world.models["Sales"].outcome = outcome
+def test_cancelling_a_report_that_is_cooling_down_stops_its_retry_and_keeps_its_error(world):
+    world.models["Sales"].outcome = "failed"
+    before = world.succeeded(JOB).after(minutes=7).view("Sales")
+    world.do("cancel", "Sales")
+    after = world.after(hours=2).view("Sales")
+    assert before.last_error is not None
+    assert (len(world.times("Sales")), after.last_error) == (1, before.last_error)
+
+
+def test_cancelling_a_failed_report_changes_nothing(world, visit):
+    world.models["Sales"].outcome = "credentials"
     before = world.succeeded(JOB).after(minutes=7).view("Sales")
     page = visit(world, "/?q=sales")
 
