@@ -76,7 +76,7 @@ def _passed_the_queue(facts: Facts, start: Start, day: date) -> Iterator[str]:
     for job in needed:
         for load in facts.loads[job]:
             unread = all(step is None or step > start.step for step in (load.start_known, load.end_known))
-            queued = load.start_queued is not None and load.start_queued < ready
+            queued = load.start_queued is not None and load.start_queued < min(ready, start.step)
             unsound = start.at < load.ended_at or load.status in _MEETS["failure"]
             if queued and unread and unsound:
                 yield f"{job} was running or had failed, and that run's start was waiting on the queue"
