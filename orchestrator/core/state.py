@@ -104,6 +104,7 @@ class Build:
     tables: tuple[str, ...]  # Empty for a load that named none, and so speaks for all.
     serial: int
     changed: int  # The serial of the last load that changed them; 0 if none has.
+    changed_by: str = ""  # The `JobRun.id` of the last run whose report of a change was counted.
     day: date
     recorded_at: datetime
     owed: bool = False  # As in `Outcome`.

@@ -232,6 +232,40 @@ def test_a_change_that_is_reported_late_is_still_refreshed():
     assert refreshed(world) == [None, ["Orders"]]
 
 
+def overtaken(*reports):
+    """Run 1 is under way from 00:10. Then later runs each report the table of Orders."""
+    world = World(dedicated=True).job("dbt", one_at_a_time=True)
+    world.model("Sales", after=by_table(SALES), reads={"Orders": SALES}).tables = {"Orders": ["2026"]}
+    night(world, "mon", SALES).on("tue", "00:10").started("dbt", run_id="1")
+    if reports[0]:
+        world.started("dbt", run_id="1", tables=[reports[0]])
+    ended_at = world.at("00:20").clock()
+    for hour, report in enumerate(reports[1:], 2):
+        world.at(f"0{hour}:00").started("dbt", run_id=str(hour)).at(f"0{hour}:10")
+        world.succeeded("dbt", run_id=str(hour), tables=[report]).at(f"0{hour}:40")
+    return world, ended_at
+
+
+@pytest.mark.parametrize(
+    ("reports", "more"),
+    [
+        ((SALES, same(SALES)), []),
+        ((SALES, SALES, same(SALES)), []),
+        ((None, SALES, same(SALES)), []),
+        ((same(SALES), same(SALES)), [["Orders"]]),
+        ((None, same(SALES)), [["Orders"]]),
+    ],
+    ids=["its own report", "both", "a later run's change", "it had said unchanged", "it had not said"],
+)
+def test_a_late_end_costs_a_refresh_only_for_a_change_that_was_not_counted(reports, more):
+    world, ended_at = overtaken(*reports)
+    before = refreshed(world)
+    end = {"job": "dbt", "status": "succeeded", "run_id": "1", "tables": (TableReport(name=SALES),)}
+    world.app.events.enqueue([JobEvent(id="late", received_at=ended_at, **end)])
+    world.at("06:00")
+    assert (refreshed(world), world.state("Sales")) == (before + more, "fresh")
+
+
 def test_on_pro_a_refresh_is_whole_or_not_needed():
     world = night(reader(dedicated=False), "mon", SALES, CUSTOMER)
     night(night(world, "tue", SALES, same(CUSTOMER)), "wed", same(SALES), same(CUSTOMER))

@@ -48,30 +48,44 @@ def with_tables(job: JobState, event: JobEvent, new: Build, failures: tuple[Fail
     index, failed = TableIndex(known), TableIndex(name for one in failures for name in one.tables)
     crashed = any(one.unnamed and not one.resumable for one in failures)
     replaced: set[str] = set()
-    by_change: dict[tuple[int, int], list[str]] = defaultdict(list)
+    by_change: dict[tuple[int, str, int], list[str]] = defaultdict(list)
+    own = new.run if event.part is None else ""  # Each copy of a task makes changes of its own.
+    covering = {own, *(run.id for run in job.recent if run.began_at > event.received_at)} - {""}
     for name, is_changed in changed.items():
         # A sender may write the same table with more or fewer leading parts.
         forms = [name] if name in known else [one for one in index.matches(name) if one not in changed]
         old = known[forms[0]] if len(forms) == 1 else None
         # A run that failed may have changed the table before its rerun found nothing to do.
         rebuilt = bool(failed.matches(name)) or (crashed and not (old and old.run == new.run))
-        if old and not rebuilt and not _is_news(old, new, changed=is_changed):
+        if old and not rebuilt and not _is_news(old, new, covering, changed=is_changed):
             continue
         replaced.update(forms if old else ())
-        last_change = new.serial if is_changed or rebuilt else old.changed if old else 0
-        by_change[last_change, builds.index(old) if old and old.at > new.at else -1].append(name)
+        kept = (old.changed, old.changed_by) if old else (0, "")
+        change, by = (new.serial, own) if is_changed or rebuilt else kept
+        by_change[change, by, builds.index(old) if old and old.at > new.at else -1].append(name)
     added = [
         # A report that arrives after a later one adds only that the table has changed.
-        replace(new if later < 0 else builds[later], tables=tuple(names), serial=new.serial, changed=change)
-        for (change, later), names in by_change.items()
+        replace(
+            new if later < 0 else builds[later],
+            tables=tuple(names),
+            serial=new.serial,
+            changed=change,
+            changed_by=by,
+        )
+        for (change, by, later), names in by_change.items()
     ]
     return replace(job, builds=(*_without(builds, replaced, correction=new.correction), *added))
 
 
-def _is_news(old: Build, new: Build, *, changed: bool) -> bool:
-    """A table that one run reports twice is one load, unless only the second report says `changed`."""
+def _is_news(old: Build, new: Build, covering: Collection[str], *, changed: bool) -> bool:
+    """A repeated or late report is no new load, unless it tells of a change that has yet to be counted.
+
+    The change was counted if a run in `covering` reported one: the same run, or one that began after
+    this report was received.
+    """
     repeats = (old.early and old.run == new.run) or old.at > new.at
-    return not repeats or (changed and old.changed < old.serial)
+    counted = old.changed >= old.serial or old.changed_by in covering
+    return not repeats or (changed and not counted)
 
 
 def _without(builds: Iterable[Build], names: Collection[str], *, correction: bool) -> Iterable[Build]:
@@ -126,7 +140,7 @@ def with_parameters(job: JobState, run: JobRun, event: JobEvent) -> JobState:
 
 def size_of(names: Iterable[str]) -> int:
     """About how many bytes a stored build or failure of these tables takes."""
-    return 250 + sum(len(name.encode(errors="replace")) + 3 for name in names)
+    return 300 + sum(len(name.encode(errors="replace")) + 3 for name in names)
 
 
 def within_budget(job: JobState, wanted: Collection[str]) -> JobState:
