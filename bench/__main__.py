@@ -86,7 +86,8 @@ def main(parts: tuple[str, ...], folder: Path | None, limits: tuple[str, ...], e
         else:
             _save(_results() | {name: figures})
     _save(_results())
-    click.echo(tables.targets(_results()))
+    for table in (tables.targets, tables.small_samples, tables.design_nights):
+        click.echo(f"{table(_results())}\n")
     if failed:
         raise click.ClickException("\n".join(failed))
 

@@ -21,9 +21,8 @@ from orchestrator.tools.simulator.world import Simulator
 Document = dict[str, Any]
 
 WAYS = ("whole", "changed", "early")
-SIZES = (500, 5_000, 50_000)
+ROUNDS = {500: 21, 5_000: 21, 50_000: 3}  # By the tables in the event. A round of the largest takes seconds.
 TARGETS = 1_000
-_ROUNDS = 3
 _JOB = "warehouse"
 _FIRST_NIGHT = datetime(2026, 1, 5, 1, tzinfo=UTC)
 _NIGHT_MAX = timedelta(hours=12)
@@ -159,7 +158,10 @@ def _play_night(
 
 
 def large_event() -> dict[str, Any]:
-    return {str(size): round(median(event_cpu(size) for _ in range(_ROUNDS)), 3) for size in SIZES}
+    return {
+        str(size): {"seconds": round(median(event_cpu(size) for _ in range(rounds)), 3), "samples": rounds}
+        for size, rounds in ROUNDS.items()
+    }
 
 
 def event_cpu(tables: int, targets: int = TARGETS) -> float:

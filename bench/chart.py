@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from bench.rows import Results
 from bench.tables import PLAYERS
-from bench.targets import NIGHTS, OURS, RIVALS, Results
+from bench.targets import NIGHTS, OURS, RIVALS
 
 Bars = dict[str, float]
 

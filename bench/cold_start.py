@@ -48,6 +48,7 @@ def measure() -> dict[str, Any]:
         name: {
             "wall_ms": round(1000 * median(wall for wall, _ in taken[1:])),
             "cpu_ms": round(1000 * median(cpu for _, cpu in taken[1:])),
+            "samples": len(taken) - 1,
         }
         for name, taken in samples.items()
     }

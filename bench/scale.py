@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,7 +17,7 @@ from bench.nights.stage import Stage
 from orchestrator.storage.sqlite import SqliteStorage
 
 SIZES = (100, 10_000)
-EVENTS = 10
+JOBS, LOADS = 10, 2  # The smaller plan has ten jobs, so each loads twice to give 20 events.
 IDLE_TICKS = 360  # An hour, so the heartbeat, the looks and each kind of sweep all take their turn.
 
 
@@ -92,17 +93,18 @@ def _work(folder: Path, targets: int, day_start: datetime) -> dict[str, Any]:
 
     tick("first_tick")
     tick("new_day_tick")
-    for group in range(EVENTS):
-        rig.enqueue(app, estate.job(group), "succeeded", "tonight")
+    for load, group in product(range(LOADS), range(JOBS)):
+        rig.enqueue(app, estate.job(group), "succeeded", f"load {load}")
         cost("event", app.pump.drain)
         while app.ledger.cache.state.active:
             tick("busy_tick")
     for _ in range(IDLE_TICKS):
         tick("idle_tick")
-    if len(stage.simulator.log) != EVENTS * estate.GROUP or len(app.history.runs(estate.job(0)).items) < 100:
+    refreshes, earlier = len(stage.simulator.log), len(app.history.runs(estate.job(0)).items)
+    if refreshes != LOADS * JOBS * estate.GROUP or earlier < 100:
         raise RuntimeError("the engine did not do the work, or see the history, that was to be measured")
     peak, expected = _peak_megabytes(), app.forecaster.current().targets
-    if len(expected) != targets - EVENTS * estate.GROUP:
+    if len(expected) != targets - JOBS * estate.GROUP:
         raise RuntimeError("the forecast did not cover the targets that are still to run")
     app.close()
     return {"peak_mb": peak, "forecasting_mb": _peak_megabytes()} | {
@@ -110,6 +112,7 @@ def _work(folder: Path, targets: int, day_start: datetime) -> dict[str, Any]:
             "calls": round(fmean(calls for calls, _ in samples), 2),
             "calls_max": max(calls for calls, _ in samples),
             "cpu_ms": round(1000 * fmean(cpu for _, cpu in samples), 3),
+            "samples": len(samples),
         }
         for name, samples in costs.items()
     }

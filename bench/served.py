@@ -50,7 +50,8 @@ def _load(client: httpx.Client, simulator: Simulator, group: int) -> float:
 
 
 def _milliseconds(seconds: list[float]) -> dict[str, float]:
-    return {"median_ms": round(1000 * median(seconds), 1), "max_ms": round(1000 * max(seconds), 1)}
+    middle, most = (round(1000 * pick(seconds), 1) for pick in (median, max))
+    return {"median_ms": middle, "max_ms": most, "samples": len(seconds)}
 
 
 def latency() -> dict[str, Any]:

@@ -11,7 +11,7 @@ from orchestrator.app import open_storage
 from orchestrator.tools.simulator.clock import VirtualClock
 from orchestrator.tools.simulator.world import Simulator
 
-TARGETS, DAYS, READS = 1000, 90, 5
+TARGETS, DAYS, READS = 1000, 90, 21
 # From the day's start. The last reports of each group miss it, every day.
 DEADLINE = timedelta(hours=estate.LOAD_HOUR + 1, minutes=24)
 
@@ -42,4 +42,10 @@ def measure() -> dict[str, Any]:
     deadlines, misses = levels["overall"]["days"], len(levels["misses"])
     if deadlines != TARGETS * (DAYS - 1) or not 0 < misses < deadlines:
         raise RuntimeError(f"the reply has {deadlines} deadlines and {misses} misses")
-    return {"first_ms": first, "api_ms": median(api), "page_ms": median(page), "misses": misses}
+    return {
+        "first_ms": first,
+        "api_ms": median(api),
+        "page_ms": median(page),
+        "misses": misses,
+        "samples": READS,
+    }

@@ -1,21 +1,10 @@
 """The results as Markdown, by the name of the marker that each table stands at in the docs."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import starmap
 from statistics import fmean
 
-from bench.targets import (
-    MORE_NIGHTS,
-    NIGHTS,
-    OURS,
-    RIVALS,
-    Results,
-    Row,
-    forecast_row,
-    night_rows,
-    rows,
-    saving_rows,
-)
+from bench.rows import Results, Row
+from bench.targets import DESIGN_NIGHTS, OURS, RIVALS, night_rows, rows, saving_rows
 
 PLAYERS = {"loop": "The loop", "ours": OURS, "limit": "The limit"}
 _COSTS = {
@@ -24,6 +13,12 @@ _COSTS = {
     "idle_tick": "Idle tick",
     "new_day_tick": "First tick of a business day",
     "first_tick": "First tick of a process",
+}
+_COLD_STARTS = {
+    "imports": "The bare imports",
+    "queue": "Queue function",
+    "timer": "Timer function",
+    "source": "Queue function, from source",
 }
 
 
@@ -37,54 +32,59 @@ def _number(value: float | None, digits: int = 1) -> str:
 
 
 def _verdicts(wanted: Iterable[Row], results: Results) -> str:
-    return _table(["Measure", "Target", "Measured", ""], (row.cells(results) for row in wanted))
+    return _table(["Measure", "Target", "Measured", "Samples", ""], (row.cells(results) for row in wanted))
 
 
 def targets(results: Results) -> str:
-    return _verdicts(rows(), results)
+    return _verdicts((row for row in rows() if not row.has_few_samples(results)), results)
+
+
+def small_samples(results: Results) -> str:
+    return _verdicts((row for row in rows() if row.has_few_samples(results)), results)
 
 
 def by_table(results: Results) -> str:
     return _verdicts(saving_rows(whole_nights=False), results)
 
 
-def more_nights(results: Results) -> str:
-    return _verdicts([*night_rows(MORE_NIGHTS), *starmap(forecast_row, MORE_NIGHTS.items())], results)
+def design_nights(results: Results) -> str:
+    return _verdicts((row for part in DESIGN_NIGHTS for row in night_rows(part)), results)
 
 
 def nights(results: Results) -> str:
     heads = ["", "Mean wait, min", "Last report, min", "Hand-over, s", "Calls a night", "Broken promises"]
+    played = results.get("more-nights", {})
     body = [
         [
-            f"{player}, {label}",
+            player,
             _number(figures["mean_wait_seconds"] / 60),
             _number(fmean(figures["last_report_seconds"]) / 60),
             _number(figures["hand_over_seconds"]),
-            _number(figures["powerbi_calls"] / results[part]["nights"], 0),
+            _number(figures["powerbi_calls"] / played["nights"], 0),
             figures["broken_promises"],
         ]
-        for part, label in NIGHTS.items()
-        if part in results
         for who, player in PLAYERS.items()
-        for figures in [results[part][who]]
+        if (figures := played.get(who))
     ]
     return _table(heads, body)
 
 
 def forecast(results: Results) -> str:
     body = [
-        [
-            f"Within 5 min, {label}",
-            f"{results[part]['forecasts_near']} of {results[part]['forecasts']} reports",
-        ]
-        for part, label in NIGHTS.items()
-        if part in results
+        [f"CPU for a whole night of {speed['targets']:,} targets", f"{speed['cpu_seconds']:.1f} s"]
+        for speed in results.get("forecast", {}).get("sizes", ())
     ]
-    for speed in results.get("forecast", {}).get("sizes", ()):
-        body.append(
-            [f"CPU for a whole night of {speed['targets']:,} targets", f"{speed['cpu_seconds']:.1f} s"]
-        )
     return _table(["Forecast", "Measured"], body)
+
+
+def cold_start(results: Results) -> str:
+    taken = results.get("cold-start", {})
+    body = [
+        [label, *(_number(taken[name][key], 0) for key in ("wall_ms", "cpu_ms", "samples"))]
+        for name, label in _COLD_STARTS.items()
+        if name in taken
+    ]
+    return _table(["", "Time, ms", "CPU, ms", "Rounds"], body)
 
 
 def peers(results: Results) -> str:
@@ -127,5 +127,17 @@ def runs(results: Results) -> str:
 
 
 SECTIONS: dict[str, Callable[[Results], str]] = {
-    table.__name__: table for table in (targets, nights, more_nights, by_table, forecast, peers, scale, runs)
+    table.__name__: table
+    for table in (
+        targets,
+        small_samples,
+        nights,
+        design_nights,
+        by_table,
+        forecast,
+        peers,
+        scale,
+        cold_start,
+        runs,
+    )
 }

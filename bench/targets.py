@@ -1,19 +1,16 @@
 """Each target, and whether the results meet it. A row whose parts have not run says so."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 from bench.night import Night
 from bench.peers.night import SMALL_NIGHT
+from bench.rows import Finding, NoSampleError, Results, Row
 
-Results = Mapping[str, Any]
-Finding = tuple[str, bool]  # What was measured, in words, and whether that meets the target.
-
-NIGHTS = {"recorded": "recorded night", "nights": "generated nights"}
-MORE_NIGHTS = {"more-nights": "further nights"}
+NIGHTS = {"more-nights": "further nights", "nights": "design nights", "recorded": "recorded night"}
+DESIGN_NIGHTS = ("nights", "recorded")  # The order was designed on these, so they are no headline.
 OURS = "refreshctl"
 RIVALS = {
     "airflow-default": "Airflow, default",
@@ -21,67 +18,46 @@ RIVALS = {
     "dagster-default": "Dagster, default",
     "dagster-tuned": "Dagster, tuned",
 }
-_COLD_STARTS = {"queue": "queue function", "timer": "timer function", "source": "queue function, from source"}
-
-
-class NoSampleError(LookupError):
-    """The part ran, but what was to be timed never happened in it."""
-
-
-@dataclass(frozen=True)
-class Row:
-    measure: str
-    target: str
-    find: Callable[[Results], Finding]
-
-    def cells(self, results: Results) -> list[str]:
-        try:
-            text, met = self.find(results)
-        except LookupError:
-            return [self.measure, self.target, "not measured", ""]
-        return [self.measure, self.target, text, "met" if met else "**missed**"]
-
-
-def night_rows(parts: Mapping[str, str]) -> Iterator[Row]:
-    for measure, target, find in (
-        ("Mean wait", "30% below the loop's", _below_loop),
-        ("Mean wait", "within 6% of the limit", _near_limit),
-        ("Last report", "never later than the loop's", _last_report),
-        ("Hand-over in a full pool", "median 6 s", _hand_over),
-        ("Power BI calls", "a fifth of default Dagster's, at no longer a hand-over", _calls),
-    ):
-        yield from (Row(f"{measure}, {label}", target, partial(find, part)) for part, label in parts.items())
-
-
-def forecast_row(part: str, label: str) -> Row:
-    return Row(f"Forecast, {label}", "90% of reports within 5 min", partial(_forecast, part))
 
 
 def rows() -> Iterator[Row]:
-    yield from night_rows(NIGHTS)
-    yield Row("Broken promises", "0", _promises)
-    yield forecast_row("nights", NIGHTS["nights"])
-    yield Row("Event to POST, SQLite", "median below 100 ms", partial(_latency, "sqlite", 100))
-    yield Row("Event to POST, Azurite", "median below 500 ms", partial(_latency, "azurite", 500))
-    yield Row("Event to POST, small night", "a tenth of the best tuned peer's", _against_peers)
-    yield Row("Storage calls of an idle tick", "at most 3", _idle_calls)
-    for name in ("event", "busy_tick", "idle_tick"):
+    """Every target. The page puts those with few samples in a table of their own."""
+    yield from night_rows("more-nights")
+    yield Row("Broken promises", "0", _promises, "night")
+    yield Row("Event to POST, SQLite", "median below 100 ms", partial(_latency, "sqlite", 100), "event")
+    yield Row("Event to POST, Azurite", "median below 500 ms", partial(_latency, "azurite", 500), "event")
+    yield Row("Event to POST, small night", "a tenth of the best tuned peer's", _against_peers, "event")
+    yield Row("Storage calls of an idle tick", "at most 3", _idle_calls, "tick")
+    for name, sample in (("event", "event"), ("busy_tick", "tick"), ("idle_tick", "tick")):
         measure = f"One {name.replace('_', ' ')} at 10,000 targets"
-        yield Row(measure, "at most 3 times its cost at 100", partial(_growth, name))
-    yield Row("Memory at 10,000 targets", "below 250 MB", _memory)
-    yield Row("1,000 events at once, Azurite, four processes", "none lost, decided within 30 s", _burst)
-    for name, label in _COLD_STARTS.items():
-        yield Row(f"Cold start, {label}", "at most 1.5 times the imports", partial(_cold_start, name))
-    yield Row("Today page at 1,000 targets", "median below 300 ms", _page)
+        yield Row(measure, "at most 3 times its cost at 100", partial(_growth, name), sample)
+    yield Row("Memory at 10,000 targets", "below 250 MB", _memory, "run")
+    yield Row(
+        "1,000 events at once, Azurite, four processes", "none lost, decided within 30 s", _burst, "run"
+    )
+    yield Row("Today page at 1,000 targets", "median below 300 ms", _page, "read")
     levels = "Service levels over 90 days at 1,000 targets"
-    yield Row(levels, "median below 1 s", _service_levels)
-    yield Row(f"{levels}, first read", "below 1 s", _first_service_levels)
+    yield Row(levels, "median below 1 s", _service_levels, "read")
+    yield Row(f"{levels}, first read", "below 1 s", _first_service_levels, "read")
     yield from saving_rows(whole_nights=True)
-    yield Row("Reports fresh on failing nights", "all that read no broken table", _failing_nights)
-    yield Row("One event of 5,000 tables, 1,000 targets", "within 2 s of CPU", _large_event)
+    yield Row("Reports fresh on failing nights", "all that read no broken table", _failing_nights, "night")
+    yield Row("One event of 5,000 tables, 1,000 targets", "within 2 s of CPU", _large_event, "round")
     for small in (500, 5_000):
         measure = f"One event, from {small:,} to {10 * small:,} tables"
-        yield Row(measure, "at most 12 times the CPU", partial(_ten_times_the_tables, small))
+        yield Row(measure, "at most 12 times the CPU", partial(_ten_times_the_tables, small), "round")
+
+
+def night_rows(part: str) -> Iterator[Row]:
+    calls = "a fifth of default Dagster's, at no longer a hand-over"
+    for measure, target, find, sample in (
+        ("Mean wait", "30% below the loop's", _below_loop, "night"),
+        ("Mean wait", "within 6% of the limit", _near_limit, "night"),
+        ("Last report", "never later than the loop's", _last_report, "night"),
+        ("Hand-over in a full pool", "median 6 s", _hand_over, "night"),
+        ("Power BI calls", calls, _calls, "Dagster hand-over"),
+        ("Forecast", "90% of reports within 5 min", _forecast, "night"),
+    ):
+        yield Row(f"{measure}, {NIGHTS[part]}", target, partial(find, part), sample)
 
 
 def saving_rows(*, whole_nights: bool) -> Iterator[Row]:
@@ -93,7 +69,7 @@ def saving_rows(*, whole_nights: bool) -> Iterator[Row]:
         ("Refresh work, changed tables only", "changed", "work_minutes", 0.23),
     ):
         find = partial(_saving, way, key, least, whole_nights)
-        yield Row(measure + nights, f"{least:.0%} less than by whole job", find)
+        yield Row(measure + nights, f"{least:.0%} less than by whole job", find, "night")
 
 
 def _saving(way: str, key: str, least: float, whole_nights: bool, results: Results) -> Finding:
@@ -103,10 +79,7 @@ def _saving(way: str, key: str, least: float, whole_nights: bool, results: Resul
         raise NoSampleError
     ours, before = (fmean(estate[one][key][night] for night in nights) for one in (way, "whole"))
     saved = 1 - ours / before
-    return (
-        f"{saved:.1%} less ({ours:.1f} min against {before:.1f}, over {len(nights)} nights)",
-        saved >= least,
-    )
+    return f"{saved:.1%} less ({ours:.1f} min against {before:.1f})", saved >= least, len(nights)
 
 
 def _failing_nights(results: Results) -> Finding:
@@ -116,17 +89,18 @@ def _failing_nights(results: Results) -> Finding:
         raise NoSampleError
     by_table, with_early, by_job = (" and ".join(map(str, one)) for one in (changed, early, whole))
     text = f"{by_table} ({with_early} with `early`; {by_job} by whole job)"
-    return text, changed == early == estate["unharmed"]
+    return text, changed == early == estate["unharmed"], len(whole)
 
 
 def _large_event(results: Results) -> Finding:
-    seconds = results["large-event"]["5000"]
-    return f"{seconds:.2f} s", seconds <= 2
+    taken = results["large-event"]["5000"]
+    return f"{taken['seconds']:.2f} s", taken["seconds"] <= 2, taken["samples"]
 
 
 def _ten_times_the_tables(small: int, results: Results) -> Finding:
-    less, more = (results["large-event"][str(size)] for size in (small, 10 * small))
-    return f"{more / less:.1f} times ({more:.2f} s against {less:.2f})", more <= 12 * less
+    taken = [results["large-event"][str(size)] for size in (small, 10 * small)]
+    (less, more), samples = (one["seconds"] for one in taken), min(one["samples"] for one in taken)
+    return f"{more / less:.1f} times ({more:.2f} s against {less:.2f})", more <= 12 * less, samples
 
 
 def _waits(part: str, other: str, results: Results) -> tuple[float, str]:
@@ -140,12 +114,12 @@ def _waits(part: str, other: str, results: Results) -> tuple[float, str]:
 
 def _below_loop(part: str, results: Results) -> Finding:
     excess, text = _waits(part, "loop", results)
-    return text, excess <= -0.3
+    return text, excess <= -0.3, results[part]["nights"]
 
 
 def _near_limit(part: str, results: Results) -> Finding:
     excess, text = _waits(part, "limit", results)
-    return text, excess <= 0.06
+    return text, excess <= 0.06, results[part]["nights"]
 
 
 def _last_report(part: str, results: Results) -> Finding:
@@ -154,17 +128,18 @@ def _last_report(part: str, results: Results) -> Finding:
     triples = list(zip(*ends, nights["earliest_end_seconds"], strict=True))
     late = [(ours - loop, loop < earliest) for ours, loop, earliest in triples if ours > loop]
     if not late:
-        return f"at least {min(loop - ours for ours, loop, _ in triples) / 60:.1f} min earlier", True
+        lead = min(loop - ours for ours, loop, _ in triples)
+        return f"at least {lead / 60:.1f} min earlier", True, len(triples)
     text = f"later on {len(late)} of {len(triples)}, by up to {max(late)[0] / 60:.1f} min"
     if cheated := sum(impossible for _, impossible in late):
         text += f"; on {cheated} of those, no order that keeps the caps could match the loop"
-    return text, False
+    return text, False, len(triples)
 
 
 def _hand_over(part: str, results: Results) -> Finding:
     if (seconds := results[part]["ours"]["hand_over_seconds"]) is None:
         raise NoSampleError
-    return f"{seconds:.2f} s", seconds <= 6
+    return f"{seconds:.2f} s", seconds <= 6, results[part]["nights"]
 
 
 def _median(figures: Mapping[str, Any], name: str) -> float:
@@ -190,79 +165,78 @@ def _calls(part: str, results: Results) -> Finding:
     _hand_over(part, results)
     quick, slow = nights["ours"]["hand_over_seconds"], _median(dagster, "hand_over_seconds")
     text = f"{ours / theirs:.1%} ({ours:,.0f} a night against {theirs:,.0f}, worked out)"
-    return f"{text}; hand-over {quick:.1f} s against {slow:.1f}", ours <= theirs / 5 and quick <= slow
+    text += f"; hand-over {quick:.1f} s against {slow:.1f}"
+    return text, ours <= theirs / 5 and quick <= slow, len(dagster["hand_over_seconds"]["samples"])
 
 
 def _promises(results: Results) -> Finding:
     def small(name: str) -> int:
         return sum(results[name]["broken_promises"].values())
 
-    nights = [results["nights"], *([results["recorded"]] if "recorded" in results else [])]
-    ours, loop = (sum(part[who]["broken_promises"] for part in nights) for who in ("ours", "loop"))
+    nights = results["more-nights"]
+    ours, loop = (nights[who]["broken_promises"] for who in ("ours", "loop"))
     others = [f"{label} {small(name)}" for name, label in RIVALS.items() if name in results]
-    count = sum(part["nights"] for part in nights)
-    text = f"{ours} in {count} nights (the loop {loop}); {small(OURS)} on the small night"
-    return text + (f" ({'; '.join(others)})" if others else ""), ours + small(OURS) == 0
+    text = f"{ours} (the loop {loop}); {small(OURS)} on the small night"
+    return text + (f" ({'; '.join(others)})" if others else ""), ours + small(OURS) == 0, nights["nights"]
 
 
 def _forecast(part: str, results: Results) -> Finding:
     near, made = results[part]["forecasts_near"], results[part]["forecasts"]
-    return f"{near / made:.1%} of {made}", near >= 0.9 * made
+    return f"{near / made:.1%} of {made:,}", near >= 0.9 * made, results[part]["nights"]
 
 
 def _latency(storage: str, most: float, results: Results) -> Finding:
-    taken = results["latency"][storage]
-    return f"{taken['median_ms']:.0f} ms (slowest {taken['max_ms']:.0f})", taken["median_ms"] < most
+    return _median_below(results["latency"][storage], most)
+
+
+def _median_below(taken: Mapping[str, Any], most: float) -> Finding:
+    text = f"{taken['median_ms']:.0f} ms (slowest {taken['max_ms']:.0f})"
+    return text, taken["median_ms"] < most, taken["samples"]
 
 
 def _against_peers(results: Results) -> Finding:
     ours = _median(results[OURS], "event_to_post_seconds")
     tuned = [name for name in RIVALS if name.endswith("tuned")]
     best, name = min((_median(results[name], "event_to_post_seconds"), name) for name in tuned)
-    return f"{1000 * ours:,.0f} ms against {1000 * best:,.0f} ({RIVALS[name]})", ours <= best / 10
+    samples = len(results[name]["event_to_post_seconds"]["samples"])
+    return f"{1000 * ours:,.0f} ms against {1000 * best:,.0f} ({RIVALS[name]})", ours <= best / 10, samples
 
 
 def _idle_calls(results: Results) -> Finding:
-    small, large = (results["scale"][size]["idle_tick"]["calls_max"] for size in ("100", "10000"))
-    return f"at most {small} at 100 targets, and {large} at 10,000", max(small, large) <= 3
+    ticks = [results["scale"][size]["idle_tick"] for size in ("100", "10000")]
+    (small, large), samples = (one["calls_max"] for one in ticks), min(one["samples"] for one in ticks)
+    return f"at most {small} at 100 targets, and {large} at 10,000", max(small, large) <= 3, samples
 
 
 def _growth(name: str, results: Results) -> Finding:
     small, large = (results["scale"][size][name] for size in ("100", "10000"))
     calls, cpu = large["calls"] / small["calls"], large["cpu_ms"] / small["cpu_ms"]
-    return f"{calls:.1f} times the calls, {cpu:.1f} times the CPU", max(calls, cpu) <= 3
+    samples = min(small["samples"], large["samples"])
+    return f"{calls:.1f} times the calls, {cpu:.1f} times the CPU", max(calls, cpu) <= 3, samples
 
 
 def _memory(results: Results) -> Finding:
     working, applying = (results["scale"]["10000"][name] for name in ("forecasting_mb", "applying_mb"))
-    return f"{working:.0f} MB at work, {applying:.0f} MB to apply the plan", max(working, applying) < 250
+    return f"{working:.0f} MB at work, {applying:.0f} MB to apply the plan", max(working, applying) < 250, 1
 
 
 def _burst(results: Results) -> Finding:
     burst = results["burst"]
     text = f"{burst['lost']} lost, {burst['resent']} sent again, {burst['over_cap']} over the cap"
     text += f"; {burst['decided_seconds']:.1f} s"
-    return text, not burst["lost"] and not burst["over_cap"] and burst["decided_seconds"] <= 30
-
-
-def _cold_start(name: str, results: Results) -> Finding:
-    ours, bare = results["cold-start"][name], results["cold-start"]["imports"]
-    wall, cpu = ours["wall_ms"] / bare["wall_ms"], ours["cpu_ms"] / bare["cpu_ms"]
-    text = f"{wall:.2f} times ({ours['wall_ms']:,} ms against {bare['wall_ms']:,}); {cpu:.2f} times the CPU"
-    return text, max(wall, cpu) <= 1.5
+    return text, not burst["lost"] and not burst["over_cap"] and burst["decided_seconds"] <= 30, 1
 
 
 def _service_levels(results: Results) -> Finding:
     levels = results["service-levels"]
     text = f"API {levels['api_ms']:,} ms, page {levels['page_ms']:,} ms, with {levels['misses']:,} misses"
-    return text, max(levels["api_ms"], levels["page_ms"]) < 1000
+    return text, max(levels["api_ms"], levels["page_ms"]) < 1000, levels["samples"]
 
 
 def _first_service_levels(results: Results) -> Finding:
     first = results["service-levels"]["first_ms"]
-    return f"{first / 1000:.1f} s, in which it stores each day's summary", first < 1000
+    return f"{first / 1000:.1f} s, in which it stores each day's summary", first < 1000, 1
 
 
 def _page(results: Results) -> Finding:
-    page = results["page"]
-    return f"{page['median_ms']:.0f} ms (slowest {page['max_ms']:.0f})", page["median_ms"] < 300
+    return _median_below(results["page"], 300)

@@ -5,7 +5,6 @@ from itertools import permutations
 
 import pytest
 
-from bench import targets
 from bench.judge import judge
 from bench.night import JobRun, Model, Night, model_id
 from bench.nights import limit, loop, ours, sources
@@ -80,17 +79,3 @@ def test_the_recorded_night_is_read_whole(shared):
     recorded = sources.from_folder(shared / "night", {"[DWH] Final": 4, "[ODS] FINANCE": 2})
     assert len(recorded.night.models) == 60
     assert max(run.ended_at for run in recorded.history) < recorded.began
-
-
-def test_a_verdict_follows_the_figures():
-    def cells(results):
-        return next(row for row in targets.rows() if row.measure == "Last report, generated nights").cells(
-            results
-        )
-
-    def ending(*seconds):
-        ends = {"ours": {"last_report_seconds": seconds}, "loop": {"last_report_seconds": [600, 600]}}
-        return {"nights": {**ends, "earliest_end_seconds": [0, 0]}}
-
-    assert [cells(ending(60, last))[-1] for last in (600, 601)] == ["met", "**missed**"]
-    assert cells({})[-2:] == ["not measured", ""]

@@ -1,0 +1,40 @@
+"""A row of the performance page: a measure, its target, and how to read both from the results."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+HEADLINE_SAMPLES_MIN = 20
+
+Results = Mapping[str, Any]
+# What was measured, in words; whether that meets the target (None if there is no target); and on how many
+# samples it rests. A comparison rests on the smaller of its two sides.
+Finding = tuple[str, bool | None, int]
+
+_VERDICTS = {True: "met", False: "**missed**", None: ""}
+
+
+class NoSampleError(LookupError):
+    """The part ran, but what was to be timed never happened in it."""
+
+
+@dataclass(frozen=True)
+class Row:
+    measure: str
+    target: str
+    find: Callable[[Results], Finding]  # Raises LookupError if its part has not run.
+    sample: str  # What one sample is, in the singular: "night".
+
+    def cells(self, results: Results) -> list[str]:
+        try:
+            text, met, count = self.find(results)
+        except LookupError:
+            return [self.measure, self.target, "not measured", "", ""]
+        samples = f"{count:,} {self.sample}{'' if count == 1 else 's'}"
+        return [self.measure, self.target, text, samples, _VERDICTS[met]]
+
+    def has_few_samples(self, results: Results) -> bool:
+        try:
+            return self.find(results)[2] < HEADLINE_SAMPLES_MIN
+        except LookupError:
+            return False

@@ -1,0 +1,35 @@
+"""The verdicts on the performance page, and the table that each stands in."""
+
+from bench import tables, targets
+from bench.rows import Row
+
+LAST_REPORT = "Last report, further nights"
+
+
+def ending(*seconds):
+    """Nights on which the loop ends after 600 s, and we end after these."""
+    ends = {"ours": {"last_report_seconds": seconds}, "loop": {"last_report_seconds": [600] * len(seconds)}}
+    return {"more-nights": {**ends, "earliest_end_seconds": [0] * len(seconds)}}
+
+
+def cells(measure, results):
+    return next(row for row in targets.rows() if row.measure == measure).cells(results)
+
+
+def test_a_verdict_follows_the_figures():
+    assert cells(LAST_REPORT, ending(60, 600))[-2:] == ["2 nights", "met"]
+    assert cells(LAST_REPORT, ending(601))[-2:] == ["1 night", "**missed**"]
+    assert cells(LAST_REPORT, {})[-3:] == ["not measured", "", ""]
+
+
+def test_a_figure_with_no_target_gets_no_verdict():
+    row = Row("Wait", "none", lambda _: ("3 min", None, 1200), "night")
+    assert row.cells({}) == ["Wait", "none", "3 min", "1,200 nights", ""]
+
+
+def test_a_row_is_a_headline_from_twenty_samples_and_keeps_its_verdict_below_that():
+    def missed_in(results):
+        return ["**missed**" in table(results) for table in (tables.targets, tables.small_samples)]
+
+    assert missed_in(ending(*[601] * 20)) == [True, False]
+    assert missed_in(ending(*[601] * 19)) == [False, True]
