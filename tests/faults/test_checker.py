@@ -83,3 +83,22 @@ def test_a_target_with_reads_is_owed_only_the_loads_that_changed_its_sources(unc
     evidence = night(loads, [refresh("Flow", 20, 30)], plan=plan)
     evidence.end_states["Flow"] = "waiting", "Idle."
     assert list(stuck(Facts(evidence), evidence.shown_fresh[-1])) == found
+
+
+@pytest.mark.parametrize(
+    ("days", "loaded", "excused"),
+    [("day 9", None, True), ("day 3", None, False), ("day 3", 3, True), ("day 3", 2, False)],
+    ids=["before its first day", "its first day was missed", "past max_age", "its last day was missed"],
+)
+def test_a_report_is_excused_between_a_monthly_jobs_loads_unless_one_was_missed(days, loaded, excused):
+    after = [{"name": "dwh"}, {"name": "Close", "max_age": "12h"}]
+    plan = PLAN | {"jobs": {"Close": {"days": days}}, "targets": {"Pack": {"after": after}}}
+    loads = [load(10, 20)]
+    if loaded:
+        began = MIDNIGHT.replace(day=loaded, hour=1)
+        loads.append(SimLoad("Close", began, began + timedelta(minutes=5), "succeeded"))
+    evidence = evidence_from_log(
+        plan, loads, (), began=MIDNIGHT.replace(day=1), ended=at(600), fresh=(), lags={}
+    )
+    evidence.end_states["Pack"] = ("waiting", "Waiting for Close.")
+    assert any(stuck(Facts(evidence), evidence.shown_fresh[-1])) is not excused

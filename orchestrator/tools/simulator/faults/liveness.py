@@ -92,7 +92,7 @@ def _is_owed(facts: Facts, end: ShownFresh, name: str, target: Document) -> bool
         return not target["after"] and _missed_its_time(facts, name, target["schedule"])
     if any(member.get("when", "success") != "success" for member in inputs(target)):
         return False
-    if any(_is_between_loads(facts, end, rule) for rule in target["after"]):
+    if any(_is_between_loads(facts, end, name, rule) for rule in target["after"]):
         return False
     done = [run for run in facts.runs[name] if run.outcome == "succeeded" and (run.whole or run.by == "api")]
     if done and target.get("cadence") == "daily":
@@ -112,17 +112,26 @@ def _is_owed(facts: Facts, end: ShownFresh, name: str, target: Document) -> bool
     return any(unread)
 
 
-def _is_between_loads(facts: Facts, end: ShownFresh, rule: Document) -> bool:
-    """Whether a required job is not expected today, and has never run or has a load past `max_age`."""
+def _is_between_loads(facts: Facts, end: ShownFresh, name: str, rule: Document) -> bool:
+    """Whether a required job owes no load: its first day is to come, or its last load is past `max_age`."""
     if "any_of" in rule:
-        return "optional" not in rule and all(_is_between_loads(facts, end, one) for one in rule["any_of"])
+        between = (_is_between_loads(facts, end, name, one) for one in rule["any_of"])
+        return "optional" not in rule and all(between)
     job = rule["name"]
-    if "optional" in rule or job in end.plan["targets"] or facts.is_expected(job, facts.day(end.at, job)):
+    today = facts.day(end.at, job)
+    if "optional" in rule or job in end.plan["targets"] or facts.is_expected(job, today):
         return False
-    success = facts.latest(job, end.step, "succeeded")
-    if success is None:
-        return not facts.known(job, end.step)
-    return "max_age" in rule and end.at - success.ended_at >= times.duration(rule["max_age"])
+    added_at = next(at for _, at, plan in facts.evidence.plans if name in plan["targets"])
+    first = facts.day(added_at + facts.slack, name)
+    asked = (first + number * times.DAY for number in range((today - first).days))
+    last = max((day for day in asked if facts.is_expected(job, day)), default=None)
+    outcome = facts.outcome(job, end.step)
+    if outcome is None:
+        return last is None and not facts.known(job, end.step)
+    load, status = outcome
+    if status != "succeeded" or (last and facts.day(load.ended_at + facts.slack, job) < last):
+        return False
+    return "max_age" in rule and end.at - load.ended_at >= times.duration(rule["max_age"])
 
 
 def _missed_its_time(facts: Facts, name: str, schedule: str | Document) -> bool:
