@@ -59,12 +59,17 @@ class History:
         return Page([_renamed(graph, record) for record in page.items], page.next)
 
     def all_runs(
-        self, name: str | None = None, *, since: datetime | None = None, until: datetime | None = None
+        self,
+        name: str | None = None,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        page_size: int = PAGE_MAX,
     ) -> Iterator[RunRecord]:
-        page = self.runs(name, limit=PAGE_MAX, since=since, until=until)
+        page = self.runs(name, limit=page_size, since=since, until=until)
         yield from page.items
         while page.next:
-            page = self.runs(name, limit=PAGE_MAX, cursor=page.next, since=since)
+            page = self.runs(name, limit=page_size, cursor=page.next, since=since)
             yield from page.items
 
     def shadow_report(self, days: int) -> list[Gain]:

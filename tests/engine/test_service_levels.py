@@ -184,6 +184,42 @@ def test_a_deadline_holds_exactly_where_it_alerts(world):
     assert world.alerts and sorted(world.alerts) == [("deadline_missed", name) for name in causes]
 
 
+@pytest.mark.parametrize(
+    ("max_age", "close", "on_time", "days"),
+    [
+        (None, {4: "succeeded"}, 4, 4),
+        ("40h", {4: "succeeded"}, 2, 2),
+        (None, {}, 0, 4),
+        ("20h", {}, 0, 4),
+        ("20h", {4: "succeeded", 6: "failed"}, 1, 3),
+        ("20h", {3: "failed", 4: "succeeded"}, 1, 2),
+    ],
+    ids=["loaded", "past max_age", "missed", "missed, with max_age", "failed later", "failed before"],
+)
+def test_the_days_between_a_monthly_jobs_loads_count_where_they_alert(world, max_age, close, on_time, days):
+    """From 2 to 7 March. The job's day is the 4th."""
+    world.job("Close", days="day 4")
+    monthly = {"name": "Close", "max_age": max_age} if max_age else "Close"
+    world.model("Pack", after=["Load", monthly], deadline="08:00")
+    world.model("Summary", after=["Pack"], deadline="09:00")
+    late = 0
+    for day in range(2, 8):
+        world.skip_to(MONDAY.replace(day=day, hour=1)).succeeded("Load")
+        if day in close:
+            world.report("Close", close[day])
+        before = world.at("01:30").alerts.count(("deadline_missed", "Close"))
+        late += world.skip_to("10:00").alerts.count(("deadline_missed", "Close")) > before
+    assert counts(world) == {"Pack": (on_time, days), "Summary": (on_time, days)}
+    assert late == days - on_time
+
+
+def test_a_monthly_load_that_is_past_retention_is_not_taken_for_missed(world):
+    world.apply(retention="3d").job("Close", days="day 2")
+    world.model("Pack", after=["Load", {"name": "Close", "max_age": "20h"}], deadline="08:00")
+    world.at("01:00").succeeded("Load").succeeded("Close").at("02:00").on("sun", "09:00")
+    assert (world.app.history.runs("Close").items, counts(world)) == ([], {})
+
+
 def test_days_past_retention_are_not_taken_for_misses(world):
     world.apply(retention="3d").model("Sales", schedule="0 1 * * *", deadline="06:00")
     counts(world.on("thu", "07:00"))

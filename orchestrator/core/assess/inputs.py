@@ -15,7 +15,7 @@ from orchestrator.core.loads.job_runs import source_of
 from orchestrator.core.loads.parts import tally
 from orchestrator.core.plan import passing
 from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
-from orchestrator.core.plan.expected import groups_between_loads
+from orchestrator.core.plan.expected import Load, Standing, awaits_another_day, load_serves
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
 from orchestrator.core.reasons import Missing, Unmet
@@ -124,12 +124,11 @@ class Inputs:
     def _of_the_day(self, one: _Input, outcome: Outcome | None, day: date) -> bool:
         if outcome is None:
             return False
-        if one.edge.rule.max_age:
-            return self.snapshot.now < outcome.ended_at + one.edge.rule.max_age
-        if one.upstream:
+        if one.upstream and not one.edge.rule.max_age:
             served = outcome.status is JobStatus.SUCCEEDED and one.upstream.served
             return outcome.day >= day or (served and one.upstream.today >= day)
-        return outcome.day >= last_expected(self.snapshot.graph.jobs[one.edge.key].job, day)
+        load = Load(outcome.day, outcome.ended_at)
+        return load_serves(self.snapshot.graph, one.edge, load, day, self.snapshot.now)
 
     def landed(self) -> bool:
         """Whether every input has delivered for today, whatever it has done since."""
@@ -140,16 +139,14 @@ class Inputs:
         )
 
     def awaits_another_day(self) -> bool:
-        """Whether it lacks a job, such as a monthly one, that is not expected today and owes no load."""
-        between = groups_between_loads(self.snapshot.graph, self.node, self.today)
-        return any(all(self._is_absent_as_planned(self._read(edge)) for edge in group) for group in between)
+        return awaits_another_day(
+            self.snapshot.graph, self.node, self.today, self.snapshot.now, self._standing
+        )
 
-    def _is_absent_as_planned(self, one: _Input) -> bool:
-        if one.source.failures or one.source.open_run or self._of_the_day(one, one.outcome, self.today):
-            return False
-        last_day = last_expected(self.snapshot.graph.jobs[one.edge.key].job, self.today)
-        not_yet_asked = last_day < self.calendar.day_of(self.node.added_at)
-        return not_yet_asked or bool(one.outcome and one.outcome.day >= last_day)
+    def _standing(self, edge: Edge, _now: datetime) -> Standing:
+        one = self._read(edge)
+        load = Load(one.outcome.day, one.outcome.ended_at) if one.outcome else None
+        return Standing(load, unsettled=bool(one.source.failures or one.source.open_run))
 
     def _is_paced(self) -> bool:
         """Whether a `stale_after` may go by its age: its own, or that of a target after it."""

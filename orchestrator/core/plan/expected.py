@@ -2,10 +2,27 @@
 
 from collections.abc import Callable
 from datetime import date, datetime
+from functools import cache
+from typing import NamedTuple
 
 from orchestrator.core.plan.calendar import DAY, SECOND, is_expected, last_expected
 from orchestrator.core.plan.days import DaySet
 from orchestrator.core.plan.graph import Edge, Graph, Node
+
+
+class Load(NamedTuple):
+    day: date
+    ended_at: datetime
+
+
+class Standing(NamedTuple):
+    """What a job had done by some time."""
+
+    load: Load | None  # Its last.
+    unsettled: bool  # It was running, or its failure stood.
+
+
+StandingOf = Callable[[Edge, datetime], Standing]
 
 
 def is_expected_on(graph: Graph, node: Node, day: date, upstream: Callable[[str], bool]) -> bool:
@@ -23,18 +40,29 @@ def is_expected_on(graph: Graph, node: Node, day: date, upstream: Callable[[str]
     )
 
 
-def groups_between_loads(graph: Graph, node: Node, day: date) -> list[tuple[Edge, ...]]:
-    """The required jobs, such as a monthly one, of which the plan promises no usable load on that day."""
-    calendar = graph.calendar_of(node.key)
+def load_serves(graph: Graph, edge: Edge, load: Load, day: date, now: datetime) -> bool:
+    """Whether the load of a job, or of any input with `max_age`, is recent enough for that day."""
+    if edge.rule.max_age:
+        return now < load.ended_at + edge.rule.max_age
+    return load.day >= last_expected(graph.jobs[edge.key].job, day)
+
+
+def awaits_another_day(graph: Graph, node: Node, day: date, now: datetime, standing_of: StandingOf) -> bool:
+    """Whether the target lacks a job, such as a monthly one, that is not expected and owes no load."""
 
     def is_between_loads(edge: Edge) -> bool:
         if edge.is_target or edge.rule.optional or is_expected(graph.jobs[edge.key].job, day):
             return False
         last, max_age = last_expected(graph.jobs[edge.key].job, day), edge.rule.max_age
-        may_be_too_old = bool(max_age and day + DAY - last > max_age)
-        return may_be_too_old or last < calendar.day_of(node.added_at)
+        not_yet_asked = last < graph.calendar_of(node.key).day_of(node.added_at)
+        if not (not_yet_asked or (max_age and day + DAY - last > max_age)):
+            return False  # The load of its last day serves for all of this one.
+        load, unsettled = standing_of(edge, now)
+        if unsettled or (load and load_serves(graph, edge, load, day, now)):
+            return False
+        return not_yet_asked or bool(load and load.day >= last)
 
-    return [group for group in node.groups if all(map(is_between_loads, group))]
+    return not node.target.schedule and any(all(map(is_between_loads, group)) for group in node.groups)
 
 
 def deadline_holds(node: Node, at: datetime) -> bool:
@@ -43,14 +71,32 @@ def deadline_holds(node: Node, at: datetime) -> bool:
     return at > since and not (node.target.manual or node.target.deactivated)
 
 
-def deadlines_on(graph: Graph, day: date) -> dict[str, datetime]:
-    """By key, for the targets that are expected on that day."""
-    expected: dict[str, bool] = {}
-    for key in graph.rank:
-        expected[key] = is_expected_on(graph, graph.nodes[key], day, expected.__getitem__)
+def deadlines_on(graph: Graph, day: date, standing_of: StandingOf) -> dict[str, datetime]:
+    """By key, for the targets that were expected on that day when their deadlines came."""
+
+    @cache
+    def expected_without(awaiting: frozenset[str]) -> dict[str, bool]:
+        found: dict[str, bool] = {}
+        for key in graph.rank:
+            found[key] = key not in awaiting and is_expected_on(
+                graph, graph.nodes[key], day, found.__getitem__
+            )
+        return found
+
+    planned = expected_without(frozenset())
+    resting = (key for key, node in graph.jobs.items() if not is_expected(node.job, day))
+    readers = {key for job in resting for key in graph.dependants.get(job, ()) if planned[key]}
+
+    @cache
+    def expected_at(at: datetime) -> dict[str, bool]:
+        awaiting = (
+            key for key in readers if awaits_another_day(graph, graph.nodes[key], day, at, standing_of)
+        )
+        return expected_without(frozenset(awaiting))
+
     times = (
         (node, graph.calendar_of(node.key).at(day, node.target.deadline))
         for node in graph.with_deadline
-        if node.target.deadline and expected[node.key]
+        if node.target.deadline and planned[node.key]
     )
-    return {node.key: at for node, at in times if deadline_holds(node, at)}
+    return {node.key: at for node, at in times if deadline_holds(node, at) and expected_at(at)[node.key]}

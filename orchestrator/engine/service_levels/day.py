@@ -7,7 +7,6 @@ from datetime import date, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from orchestrator.core.history import RunRecord, Wait
-from orchestrator.core.plan.expected import groups_between_loads
 from orchestrator.core.plan.graph import Edge, Graph, Node
 from orchestrator.core.plan.names import key_of
 from orchestrator.engine.lateness import INPUTS, RUNNING, UNRECORDED, Delay, RunIndex, why_late
@@ -85,8 +84,6 @@ class DayReview:
             first = self._first_good(key)
             if (first is None or first.status == "skipped") and key in self._untaken_in(graph):
                 continue
-            if first is None and not graph.nodes[key].target.schedule and self._is_between_loads(graph, key):
-                continue
             if first and first.ended_at and first.ended_at <= at:
                 summary.on_time.append(key)
             elif first and (late := why_late(replace(first, deadline=at), self._index)):
@@ -96,9 +93,6 @@ class DayReview:
                 lost = min(self._now, graph.calendar_of(key).end(self._day)) - at
                 summary.misses.append(DayMiss(key, at, None, root, [(root, lost / MINUTE)]))
         return summary
-
-    def _is_between_loads(self, graph: Graph, key: str) -> bool:
-        return self._last(key) is None and bool(groups_between_loads(graph, graph.nodes[key], self._day))
 
     def _seconds(self) -> list[tuple[Place, str, dict[str, int]]]:
         """Every try counts, and so do other people's refreshes: each used the pool and the capacity."""

@@ -18,6 +18,7 @@ from orchestrator.engine.history import PAGE_MAX, History
 from orchestrator.engine.lateness import Delay
 from orchestrator.engine.plans import Plans
 from orchestrator.engine.service_levels.day import DayReview, DaySummary, Deadline, Runs, delay_at
+from orchestrator.engine.service_levels.standings import PastStandings
 from orchestrator.engine.store import chunks, rows
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.storage.base import COMMIT_ROWS_MAX, StorageError, Write
@@ -35,6 +36,7 @@ class Summaries:
         with ledger.reading() as cache:
             self.graph, self.now = cache.graph, cache.snapshot.now
             self._graphs = {ledger.revision.revision: cache.graph} if ledger.revision else {}
+            self._standings = PastStandings(self._history, cache.state.jobs)
             self._waiting = {key: state for key, state in cache.state.targets.items() if state.trail}
         self.today = self.graph.calendar.day_of(self.now)
         self._revisions = self._plans.revisions()[::-1]
@@ -96,7 +98,7 @@ class Summaries:
                 if revision.revision not in self._graphs:
                     self._graphs[revision.revision] = self._plans.graph(revision)
                 graph = self._graphs[revision.revision]
-                for key, at in deadlines_on(graph, day).items():
+                for key, at in deadlines_on(graph, day, self._standings.of).items():
                     if revision.at <= at < until:
                         found.setdefault(key, Deadline(at, graph))
             elif until <= opens:
