@@ -14,6 +14,11 @@ output_option = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write this file instead; Windows PowerShell's > can spoil accents.",
 )
+manifest_option = click.option(
+    "--manifest",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="dbt's manifest.json, to look through views to the tables behind them.",
+)
 
 
 def write_document(text: str, output: Path | None = None) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from orchestrator.cli.documents import output_option, tell, write_document
+from orchestrator.cli.documents import manifest_option, output_option, tell, write_document
 from orchestrator.clock import system_clock
 from orchestrator.core.formatting import counted
 from orchestrator.planning.discovery import Survey, survey
@@ -22,11 +22,7 @@ from orchestrator.tools.table_import.importing import checked_zone
 @click.command()
 @click.option("--workspace", "workspaces", multiple=True, metavar="NAME", help="Only this one; repeatable.")
 @click.option("--timezone", default="UTC", metavar="ZONE", help="The plan's zone, such as Europe/Madrid.")
-@click.option(
-    "--manifest",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="dbt's manifest.json, to look through views to the tables behind them.",
-)
+@manifest_option
 @click.option("--no-lineage", is_flag=True, help="Do not read the models' definitions, which takes longer.")
 @output_option
 def discover(

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from pydantic import ValidationError
 
-from orchestrator.cli.documents import tell, write_document
+from orchestrator.cli.documents import manifest_option, tell, write_document
 from orchestrator.cli.lineage_plan import PlanFile, compare, report_drift, show_changes
 from orchestrator.clock import system_clock
 from orchestrator.core.formatting import counted
@@ -21,11 +21,7 @@ from orchestrator.tools.lineage.deployed import DeployedModels
 
 @click.command()
 @click.argument("path", required=False, type=click.Path(path_type=Path))
-@click.option(
-    "--manifest",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="dbt's manifest.json, to look through views to the tables behind them.",
-)
+@manifest_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--workspace", metavar="NAME", help="Read from the service: PATH is a model's name or id.")
 @click.option(

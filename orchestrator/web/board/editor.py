@@ -7,7 +7,6 @@ from typing import Any
 
 from orchestrator.core.formatting import listing
 from orchestrator.core.plan.graph import Graph
-from orchestrator.core.plan.names import checked_name
 from orchestrator.core.plan.types import Plan
 from orchestrator.engine import plan_changes
 from orchestrator.engine.plans import Plans
@@ -17,7 +16,7 @@ from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
 from orchestrator.planning.problems import PlanError
 from orchestrator.planning.renaming import rename_entry
-from orchestrator.web.board.fields import FieldErrors, Typed, as_typed, changed_keys
+from orchestrator.web.board.fields import FieldErrors, Typed, as_typed, changed_keys, check_name_field
 from orchestrator.web.board.wording import by_field, with_place
 
 SOURCE = "board"
@@ -136,10 +135,7 @@ def _conflict(
 
 
 def _check_new(name: str, values: dict[str, Any] | None) -> None:
-    try:
-        checked_name(name)
-    except ValueError as error:
-        raise FieldErrors({"name": [str(error)]}) from None
+    check_name_field(name)
     if values is not None:
         problem = "was removed; restore it, or choose another name" if values.get("removed") else "is taken"
         raise FieldErrors({"name": [f"this name {problem}"]})

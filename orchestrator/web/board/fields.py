@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from textwrap import indent
 from typing import Any, Literal
 
-from orchestrator.core.plan.names import key_of
-from orchestrator.errors import UserError
+from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.errors import ConflictError, UserError
 from orchestrator.planning.document import typed_scalar
 from orchestrator.planning.editing import Section, entry_values
 from orchestrator.planning.problems import PlanError
@@ -87,6 +87,19 @@ class FieldErrors(UserError):
     def __init__(self, errors: Mapping[str, list[str]]) -> None:
         super().__init__("\n".join(message for messages in errors.values() for message in messages))
         self.errors = dict(errors)
+
+
+def refusal(error: UserError) -> tuple[dict[str, list[str]], int]:
+    """The messages for a form that was refused, by field, and the status to answer with."""
+    errors = error.errors if isinstance(error, FieldErrors) else {"": [str(error)]}
+    return errors, 409 if isinstance(error, ConflictError) else 400
+
+
+def check_name_field(name: str) -> None:
+    try:
+        checked_name(name)
+    except ValueError as error:
+        raise FieldErrors({"name": [str(error)]}) from None
 
 
 def field_for(section: Section, key: object) -> str:

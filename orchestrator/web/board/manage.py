@@ -11,7 +11,7 @@ from orchestrator.core.plan.graph import Graph
 from orchestrator.core.plan.names import key_of
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.engine.plan_changes import UnconfirmedError
-from orchestrator.errors import ConflictError, NotFoundError, UserError
+from orchestrator.errors import NotFoundError, UserError
 from orchestrator.planning import editing
 from orchestrator.planning.editing import Section
 from orchestrator.planning.loader import PlanError, load_plan
@@ -20,7 +20,7 @@ from orchestrator.services.powerbi.catalog import Catalog, PowerBIItem, Workspac
 from orchestrator.web.access import caller, engine, needs
 from orchestrator.web.board.confirming import agreed, ask
 from orchestrator.web.board.editor import Editor, EntryChangedError
-from orchestrator.web.board.fields import FIELDS, FieldErrors, Typed, as_typed, tidied
+from orchestrator.web.board.fields import FIELDS, Typed, as_typed, refusal, tidied
 from orchestrator.web.board.page import blueprint, check_editable, done, graph, number, page
 from orchestrator.web.board.summary import searchable
 from orchestrator.web.callers import Right
@@ -142,8 +142,7 @@ def save() -> Response:
         seen = conflict.revision.revision
         return _form(section, name, conflict.merged, seen, 409, new=False, conflict=conflict, author=author)
     except UserError as error:
-        errors = error.errors if isinstance(error, FieldErrors) else {"": [str(error)]}
-        status = 409 if isinstance(error, ConflictError) else 400
+        errors, status = refusal(error)
         return _form(section, name, typed, base, status, new=new, errors=errors)
     return done("saved", "/manage")
 

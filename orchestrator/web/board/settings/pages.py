@@ -8,10 +8,10 @@ from werkzeug.wrappers import Response
 from orchestrator.alerts.config import AlertSettings
 from orchestrator.alerts.coverage import gaps, owners_of
 from orchestrator.engine.channels import TestResult, channel_states, send_test
-from orchestrator.errors import ConflictError, NotFoundError, UserError
+from orchestrator.errors import NotFoundError, UserError
 from orchestrator.planning.setting_edits import value_at
 from orchestrator.web.access import caller, engine, needs
-from orchestrator.web.board.fields import FieldErrors, Typed, tidied
+from orchestrator.web.board.fields import Typed, refusal, tidied
 from orchestrator.web.board.once import has_acted
 from orchestrator.web.board.page import blueprint, check_editable, done, number, page
 from orchestrator.web.board.settings import saving
@@ -113,7 +113,6 @@ def save_setting() -> Response:
         new = conflict.gone and _has_entries(kind)
         return _form(kind, name, conflict.merged, conflict.revision, 409, new=new, conflict=conflict)
     except UserError as error:
-        errors = error.errors if isinstance(error, FieldErrors) else {"": [str(error)]}
-        status = 409 if isinstance(error, ConflictError) else 400
+        errors, status = refusal(error)
         return _form(kind, name, typed, base, status, new=new, errors=errors)
     return done("saved", FORMS[kind].home)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.core.plan.names import checked_name, key_of
+from orchestrator.core.plan.names import key_of
 from orchestrator.engine import plan_changes
 from orchestrator.engine.plans import Plans
 from orchestrator.errors import ConflictError
 from orchestrator.planning.problems import KeyPath, PlanError
 from orchestrator.planning.setting_edits import set_value, value_at
-from orchestrator.web.board.fields import FieldErrors, Typed
+from orchestrator.web.board.fields import FieldErrors, Typed, check_name_field
 from orchestrator.web.board.settings.forms import FORMS, as_typed, as_value
 
 
@@ -68,10 +68,7 @@ def save(plans: Plans, kind: str, name: str, typed: Typed | None, *, base: int, 
 
 
 def _check_new(name: str, taken: dict[str, Any]) -> None:
-    try:
-        checked_name(name)
-    except ValueError as error:
-        raise FieldErrors({"name": [str(error)]}) from None
+    check_name_field(name)
     if key_of(name) in map(key_of, taken):
         raise FieldErrors({"name": ["This name is taken."]})
 
