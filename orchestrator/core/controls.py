@@ -18,6 +18,7 @@ from orchestrator.core.runs import backfills, endings, outside, retry, throttlin
 from orchestrator.core.runs.lifecycle import published
 from orchestrator.core.state import (
     EVERYTHING,
+    Basis,
     Gate,
     Hold,
     JobState,
@@ -27,6 +28,7 @@ from orchestrator.core.state import (
     Request,
     RunStatus,
     State,
+    TargetState,
 )
 from orchestrator.errors import ConflictError, NotFoundError, UserError
 
@@ -159,43 +161,61 @@ def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> st
     run = state.active
     if run and run.status is RunStatus.LOST:
         raise ConflictError(f"the run of {state.name!r} is lost; release it instead")
-    coming = state.wanted or (verdict and verdict.due and verdict.landed_at and verdict.busy)
-    if run.backfill if run else verdict and verdict.batch and not coming:
+    if _backfill_is_next(state, verdict):
         backfills.cancel(draft, key, by)
         return key
-    failed = not run and verdict is not None and _has_failed(draft, key, verdict)
-    if failed and not state.request:
-        raise ConflictError(
-            f"{state.name!r} is neither running nor about to: it has stopped, so nothing was changed"
-        )
     if run and run.status is not RunStatus.ADMITTED:
-        draft.put("targets", key, replace(state, active=replace(run, cancel_by=by), request=None))
-    elif failed:
-        draft.put("targets", key, replace(state, request=None))
-    elif verdict and verdict.due and verdict.landed_at:
-        # An earlier failure is still what a person has to mend.
-        earlier = state.setback if state.setback and not state.setback.is_only_a_cancel else None
-        problem = earlier.problem if earlier else Problem(Fault.FAILED, f"Cancelled by {by}.")
-        setback = LastFailure(
-            at=draft.now,
-            problem=problem,
-            ref=draft.graph.nodes[key].target.address.ref,
-            day=verdict.basis.day,
-            saw=verdict.basis.saw,
-            attempts=retry.attempts_spent(state.setback, verdict.basis.day),
-            final=True,
-            cancelled_by=by,
-        )
-        state = replace(state, active=None, request=None, setback=setback)
-        state = published(draft, key, state, JobStatus.CANCELLED, verdict.basis, draft.now)
-        draft.put("targets", key, state)
-    elif state.wanted:
-        setback_left = replace(state.setback, request=None) if state.setback else None
-        draft.put("targets", key, replace(state, active=None, request=None, setback=setback_left))
+        cancelled = replace(state, active=replace(run, cancel_by=by), request=None)
     else:
-        raise ConflictError(f"{state.name!r} is neither running nor about to")
+        cancelled = _kept_from_starting(draft, key, verdict, by)
+    draft.put("targets", key, cancelled)
     draft.log("cancel", state.name, by)
     return key
+
+
+def _backfill_is_next(state: TargetState, verdict: Verdict | None) -> bool:
+    """Whether a batch is running, or is waiting with no refresh about to start before it."""
+    if state.active:
+        return bool(state.active.backfill)
+    if verdict is None or not verdict.batch:
+        return False
+    load_goes_first = verdict.due and verdict.landed_at and verdict.busy
+    return not (state.wanted or load_goes_first)
+
+
+def _kept_from_starting(draft: Draft, key: str, verdict: Verdict | None, by: str) -> TargetState:
+    """The target's state without the start that it was waiting for."""
+    state = draft.target(key)
+    not_starting = f"{state.name!r} is neither running nor about to"
+    if not state.active and verdict and _has_failed(draft, key, verdict):
+        if not state.request:
+            raise ConflictError(f"{not_starting}: it has stopped, so nothing was changed")
+        return replace(state, request=None)
+    if verdict and verdict.due and verdict.landed_at:
+        return _stopped_until_next_load(draft, key, verdict.basis, by)
+    if not state.wanted:
+        raise ConflictError(not_starting)
+    setback = replace(state.setback, request=None) if state.setback else None
+    return replace(state, active=None, request=None, setback=setback)
+
+
+def _stopped_until_next_load(draft: Draft, key: str, basis: Basis, by: str) -> TargetState:
+    state = draft.target(key)
+    # An earlier failure is still what a person has to mend.
+    earlier = state.setback if state.setback and not state.setback.is_only_a_cancel else None
+    setback = LastFailure(
+        at=draft.now,
+        problem=earlier.problem if earlier else Problem(Fault.FAILED, f"Cancelled by {by}."),
+        ref=draft.graph.nodes[key].target.address.ref,
+        day=basis.day,
+        saw=basis.saw,
+        attempts=retry.attempts_spent(state.setback, basis.day),
+        final=True,
+        cancelled_by=by,
+        also_failed=earlier is not None,
+    )
+    state = replace(state, active=None, request=None, setback=setback)
+    return published(draft, key, state, JobStatus.CANCELLED, basis, draft.now)
 
 
 def _has_failed(draft: Draft, key: str, verdict: Verdict) -> bool:

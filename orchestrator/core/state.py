@@ -283,13 +283,14 @@ class LastFailure:
     excuses: int = 0  # Failures on `day` that were blamed on the pool.
     own_fault: bool = False  # The target failed again after its pool recovered, so it trips no pool today.
     cancelled_by: str | None = None
+    also_failed: bool = False  # Although it was cancelled, `problem` is an error to mend.
     remote_id: str | None = None
     request: Request | None = None  # The manual request that its retries serve.
 
     @property
     def is_only_a_cancel(self) -> bool:
         """A person stopped it, and there is no error to mend."""
-        return self.problem.message == f"Cancelled by {self.cancelled_by}."
+        return self.cancelled_by is not None and not self.also_failed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

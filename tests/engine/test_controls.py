@@ -59,6 +59,21 @@ def test_a_cancelled_refresh_is_not_retried_until_the_next_load(premium):
     assert premium.succeeded("dwh").times("Sales") == ["00:00", "09:00"]
 
 
+@pytest.mark.parametrize("minutes", [0, 10], ids=["before its start", "while it runs"])
+def test_a_cancel_is_not_an_error_of_the_report(premium, minutes):
+    premium.model("Sales", minutes=30, after="dwh", not_before="00:05")
+    premium.succeeded("dwh").after(minutes=minutes).do("cancel", "Sales")
+    assert premium.at("01:00").why("Sales").startswith("Cancelled by ana")
+    assert premium.restart().view("Sales").last_error is None
+
+
+def test_a_refresh_that_fails_after_it_could_not_be_cancelled_shows_its_error(world):
+    world.model("Sales", minutes=30, after="dwh", outcome="failed")
+    world.succeeded("dwh").at("00:10").do("cancel", "Sales")
+    assert world.at("01:00").why("Sales").startswith("Cancelled by ana")
+    assert world.restart().view("Sales").last_error is not None
+
+
 def test_where_the_service_cannot_cancel_the_run_keeps_its_places(world):
     world.pool("one", 1, jobs="dwh")
     world.model("A", minutes=30, after="dwh", priority=1)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+TARGETS_NAMED = 20
+
 
 class AlertEvent(StrEnum):
     JOB_FAILED = "job_failed"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.alerting.alert import TARGETS_NAMED, Alert, AlertEvent
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Cause, Symptom
 from orchestrator.core.draft import Draft
@@ -17,7 +17,6 @@ from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.wording import noun_for
 from orchestrator.core.state import Incident
 
-TARGETS_NAMED = 20
 _DEADLINE = "deadline"
 _NO_OWNER = ""  # Stands for the recipients of alerts about targets that have no owner.
 # These report a wait, and not its cause.

@@ -4,14 +4,13 @@ from collections import Counter
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from orchestrator.core.alerting.alert import Alert, AlertEvent
-from orchestrator.core.alerting.incidents import TARGETS_NAMED
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.alerting.one_off import alert_once
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.draft import Draft
 from orchestrator.core.forecast import Forecast
 from orchestrator.core.formatting import TimeFormat, counted, listing
-from orchestrator.core.history import record_id
 from orchestrator.core.plan.calendar import running_out
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.wording import is_report
@@ -19,22 +18,6 @@ from orchestrator.core.plan.wording import is_report
 WARN_WITHIN = timedelta(hours=3)  # Further ahead, the forecast depends too much on jobs' usual times.
 DIGEST_STALE_AFTER = timedelta(hours=2)
 _DIGEST_LINES = 10
-
-
-def _notify(draft: Draft, event: AlertEvent, subject: str, title: str, text: str, nodes: list[Node]) -> None:
-    draft.alert(
-        Alert(
-            id=record_id(draft.now, event, subject),
-            event=event,
-            at=draft.now,
-            subject=subject,
-            title=title,
-            text=text,
-            targets=tuple(node.name for node in nodes[:TARGETS_NAMED]),
-            target_count=len(nodes),
-            owners=tuple(dict.fromkeys(owner for node in nodes for owner in node.target.owners)),
-        )
-    )
 
 
 def near_deadlines(cache: VerdictCache) -> list[tuple[Node, datetime]]:
@@ -66,7 +49,9 @@ def warn_of_deadlines(draft: Draft, cache: VerdictCache, forecast: Forecast) -> 
         for node, due, end in late
     ]
     title = f"{listing([node.name for node in nodes])} may miss a deadline"
-    _notify(draft, AlertEvent.DEADLINE_AT_RISK, nodes[0].name, title, "\n".join(lines[:_DIGEST_LINES]), nodes)
+    alert_once(
+        draft, AlertEvent.DEADLINE_AT_RISK, nodes[0].name, title, "\n".join(lines[:_DIGEST_LINES]), nodes
+    )
 
 
 def _risk_line(name: str, zone: ZoneInfo, due: datetime, end: datetime, fmt: TimeFormat) -> str:
@@ -97,7 +82,7 @@ def send_digest(draft: Draft, cache: VerdictCache, at: time) -> None:
         done = len(nodes) - len(behind) - states[Status.FRESH]
         of_rest = f"{done} of {counted(rest, 'other target' if reports else 'target')} done"
         title = f"{title}; {of_rest}" if reports else of_rest
-    _notify(draft, AlertEvent.DIGEST, "Morning digest", title, "\n".join(lines), behind)
+    alert_once(draft, AlertEvent.DIGEST, "Morning digest", title, "\n".join(lines), behind)
 
 
 def warn_of_calendars(draft: Draft) -> None:
@@ -105,7 +90,7 @@ def warn_of_calendars(draft: Draft) -> None:
     for name, ends_on, text in running_out(draft.graph.plan, draft.graph.calendar.day_of(draft.now)):
         if draft.state.notices.get(f"calendar:{name}") != str(ends_on):
             draft.put("notices", f"calendar:{name}", str(ends_on))
-            _notify(draft, AlertEvent.CALENDAR_ENDING, name, text, "Add its next dates to the plan.", [])
+            alert_once(draft, AlertEvent.CALENDAR_ENDING, name, text, "Add its next dates to the plan.", [])
             return  # The next tick takes the next, so that any number fit.
 
 
@@ -115,4 +100,4 @@ def tell_of_poison(draft: Draft, queue: str, error: str) -> None:
     if draft.state.notices.get(f"poison:{queue}") != hour:
         draft.put("notices", f"poison:{queue}", hour)
         text = f"{error}\nIt is kept: see `refreshctl poison`, which can also replay it."
-        _notify(draft, AlertEvent.POISON, queue, f"A message on {queue} could not be handled", text, [])
+        alert_once(draft, AlertEvent.POISON, queue, f"A message on {queue} could not be handled", text, [])

@@ -18,7 +18,7 @@ from orchestrator.core.loads.job_runs import spoiler
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.core.runs import retry, throttling
-from orchestrator.core.runs.lifecycle import cleared, record_of, with_job_run
+from orchestrator.core.runs.lifecycle import active_run, cleared, record_of, with_job_run
 from orchestrator.core.state import Backfill, LastFailure, Run, RunStatus
 from orchestrator.errors import ConflictError
 
@@ -123,9 +123,8 @@ def _is_running(run: Run | None, backfill: Backfill) -> bool:
 
 
 def _active(draft: Draft, key: str) -> tuple[Run, Backfill]:
-    state = draft.state.targets[key]
-    assert state.active is not None
-    return state.active, next(one for one in state.backfills if _is_running(state.active, one))
+    state, run = active_run(draft, key)
+    return run, next(one for one in state.backfills if _is_running(run, one))
 
 
 def _store(draft: Draft, key: str, backfill: Backfill) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from orchestrator.core.draft import Draft
 from orchestrator.core.remote import Fault, Problem, RemoteRun
 from orchestrator.core.runs import endings
+from orchestrator.core.runs.lifecycle import active_run
 
 # A delivery with no outcome after this long was cut short. It covers the send's time-outs, and skew.
 OUTCOME_WITHIN = timedelta(minutes=6)
@@ -14,9 +15,8 @@ _IN_DOUBT_ADVICE = "Ask a recipient. If it did not arrive, start the target by h
 
 
 def _mark(draft: Draft, key: str, at: datetime | None) -> None:
-    state = draft.state.targets[key]
-    assert state.active is not None
-    draft.put("targets", key, replace(state, active=replace(state.active, delivering_since=at)))
+    state, run = active_run(draft, key)
+    draft.put("targets", key, replace(state, active=replace(run, delivering_since=at)))
 
 
 def claim(draft: Draft, key: str, remote: RemoteRun) -> bool:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from orchestrator.core.admit import breaker
-from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.alerting.one_off import alert_once
 from orchestrator.core.assess.reads import unlisted
 from orchestrator.core.draft import Draft
 from orchestrator.core.formatting import listing
-from orchestrator.core.history import record_id
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import spoiler, with_duration
 from orchestrator.core.plan.calendar import SKEW
@@ -16,17 +16,19 @@ from orchestrator.core.plan.graph import Node
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteRun, RemoteStatus
 from orchestrator.core.runs import backfills, retry, throttling
-from orchestrator.core.runs.lifecycle import cleared, published, record_of, remember, with_good, with_job_run
+from orchestrator.core.runs.lifecycle import (
+    active_run,
+    cleared,
+    published,
+    record_of,
+    remember,
+    with_good,
+    with_job_run,
+)
 from orchestrator.core.state import Deferral, LastFailure, LastRefresh, Run, RunStatus, TargetState
 
 MESSAGE_KEPT = 1000
 _UNLISTED_KEPT = 50
-
-
-def _active(draft: Draft, key: str) -> tuple[TargetState, Run]:
-    state = draft.state.targets[key]
-    assert state.active is not None
-    return state, state.active
 
 
 def _end_time(draft: Draft, run: Run, remote: RemoteRun | None) -> datetime:
@@ -39,13 +41,13 @@ def _end_time(draft: Draft, run: Run, remote: RemoteRun | None) -> datetime:
 
 def spoiler_of(draft: Draft, key: str, remote: RemoteRun) -> str | None:
     """The input that was not fully loaded while the active run ran."""
-    run, node = _active(draft, key)[1], draft.graph.nodes.get(key)
+    run, node = active_run(draft, key)[1], draft.graph.nodes.get(key)
     return spoiler(draft.state, node, run.basis, run.since, _end_time(draft, run, remote)) if node else None
 
 
 def end(draft: Draft, key: str, remote: RemoteRun) -> None:
     """The service says that our run is over."""
-    state, run = _active(draft, key)
+    state, run = active_run(draft, key)
     remote_id = run.remote_id or remote.id
     draft.put(
         "targets",
@@ -73,7 +75,7 @@ def succeed(
     result: dict[str, Scalar] | None = None,
 ) -> None:
     """End the run as a success. Without `remote`, there was no work to do and no data was read."""
-    state, run = _active(draft, key)
+    state, run = active_run(draft, key)
     ended_at = _end_time(draft, run, remote)
     if run.backfill:
         backfills.succeed(draft, key, ended_at, ran=remote is not None, message=message)
@@ -112,25 +114,16 @@ def _with_unlisted(draft: Draft, node: Node, state: TargetState, tables: tuple[s
     """A whole refresh shows the model's tables. Alert once for those that `reads` does not list."""
     names = unlisted(node, replace(state, unlisted=tables))[:_UNLISTED_KEPT]
     if set(names) - set(state.unlisted):
-        alert = Alert(
-            id=record_id(draft.now, node.key, AlertEvent.TABLE_UNLISTED),
-            event=AlertEvent.TABLE_UNLISTED,
-            at=draft.now,
-            subject=node.name,
-            title=f"`reads` of {node.name} does not list {listing(names)}",
-            text="Every refresh is whole until it does. Add the tables, or run `refreshctl lineage` again.",
-            targets=(node.name,),
-            target_count=1,
-            owners=node.target.owners,
-        )
-        draft.alert(alert)
+        title = f"`reads` of {node.name} does not list {listing(names)}"
+        text = "Every refresh is whole until it does. Add the tables, or run `refreshctl lineage` again."
+        alert_once(draft, AlertEvent.TABLE_UNLISTED, node.name, title, text, [node])
     return replace(state, unlisted=tuple(names))
 
 
 def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = None) -> None:
     """End the run as failed or deferred. Without `remote`, the start was refused or never sent."""
     problem = replace(problem, message=problem.message[:MESSAGE_KEPT])
-    state, run = _active(draft, key)
+    state, run = active_run(draft, key)
     spent, maybe_sent = None, run.delivering_since is not None
     if maybe_sent:
         problem = replace(problem, fault=Fault.PERMANENT)
@@ -148,7 +141,8 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
             return
         problem = spent
     ended_at = _end_time(draft, run, remote)
-    cancelled = bool(run.cancel_by or (remote and remote.status is RemoteStatus.CANCELLED))
+    stopped = remote is not None and remote.status is RemoteStatus.CANCELLED
+    cancelled = bool(run.cancel_by) or stopped
     status = JobStatus.CANCELLED if cancelled else JobStatus.FAILED
     own_fault = breaker.is_own_fault(draft, run, state.setback, problem)
     excuses = state.setback.excuses if state.setback and state.setback.day >= run.basis.day else 0
@@ -168,6 +162,7 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
         excuses=excuses + excused,
         own_fault=own_fault,
         cancelled_by=run.cancel_by,
+        also_failed=run.cancel_by is not None and not stopped,
         remote_id=run.remote_id,
     )
     record = record_of(draft, key, state, run, status.value)
@@ -187,7 +182,7 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
 
 
 def _defer(draft: Draft, key: str, deferral: Deferral, remote: RemoteRun | None, *, began: bool) -> None:
-    state, run = _active(draft, key)
+    state, run = active_run(draft, key)
     problem = deferral.problem
     if began:
         ended_at = _end_time(draft, run, remote)

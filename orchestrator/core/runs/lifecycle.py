@@ -23,6 +23,13 @@ MOVES: dict[RunStatus, set[RunStatus]] = {
 }
 
 
+def active_run(draft: Draft, key: str) -> tuple[TargetState, Run]:
+    """The state and the run of a target that is known to have one."""
+    state = draft.state.targets[key]
+    assert state.active is not None
+    return state, state.active
+
+
 def moved(run: Run, status: RunStatus) -> Run:
     if status is not run.status and status not in MOVES[run.status]:
         raise AssertionError(f"a run cannot go from {run.status} to {status}")

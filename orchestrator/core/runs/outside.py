@@ -3,18 +3,26 @@
 from dataclasses import replace
 from datetime import datetime
 
-from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.alerting.one_off import alert_once
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Verdict
 from orchestrator.core.draft import Draft
-from orchestrator.core.history import digest, record_id
+from orchestrator.core.history import digest
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.job_runs import spoiler, with_duration
 from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.graph import Node
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.core.runs import trail
-from orchestrator.core.runs.lifecycle import published, record_of, remember, with_good, with_job_run
+from orchestrator.core.runs.lifecycle import (
+    active_run,
+    published,
+    record_of,
+    remember,
+    with_good,
+    with_job_run,
+)
 from orchestrator.core.runs.retry import QUOTA_WINDOW, attempts_spent
 from orchestrator.core.runs.starting import LOST_AFTER
 from orchestrator.core.state import Basis, LastFailure, LastRefresh, Run, RunStatus, TargetState
@@ -68,9 +76,7 @@ def observe(draft: Draft, cache: VerdictCache, key: str, history: RemoteHistory)
 
 def follow(draft: Draft, cache: VerdictCache, key: str, remote: RemoteRun | None) -> None:
     """Record one poll of a run that we are watching."""
-    state = draft.state.targets[key]
-    run = state.active
-    assert run is not None
+    state, run = active_run(draft, key)
     if remote is None and draft.now < (run.missing_since or draft.now) + LOST_AFTER:
         watched = replace(run, missing_since=run.missing_since or draft.now)
         draft.put("targets", key, replace(state, active=watched))
@@ -90,9 +96,7 @@ def follow(draft: Draft, cache: VerdictCache, key: str, remote: RemoteRun | None
 
 def forget(draft: Draft, key: str) -> None:
     """Stop watching a run that has vanished, or that a person has released."""
-    state = draft.state.targets[key]
-    run = state.active
-    assert run is not None
+    state, run = active_run(draft, key)
     draft.record(record_of(draft, key, state, run, "lost"))
     state = with_job_run(state, run, JobStatus.CANCELLED, draft.now)
     draft.put("targets", key, replace(state, active=None, noted=remember(state.noted, run.remote_id)))
@@ -151,19 +155,9 @@ def _note(draft: Draft, key: str, remote: RemoteRun, watched: Run | None = None)
         state = replace(state, good=replace(good, spoiled_by=during))
     draft.put("targets", key, state)
     if during and not node.target.shadow and ended_at > node.added_at:
-        draft.alert(
-            Alert(
-                id=record_id(draft.now, run.id),
-                event=AlertEvent.RAN_DURING_LOAD,
-                at=draft.now,
-                subject=node.name,
-                title=f"Someone else refreshed {node.name} while {during} was not fully loaded",
-                text="That refresh may hold half-loaded data. If its own schedule is on, turn it off.",
-                targets=(node.name,),
-                target_count=1,
-                owners=node.target.owners,
-            )
-        )
+        title = f"Someone else refreshed {node.name} while {during} was not fully loaded"
+        text = "That refresh may hold half-loaded data. If its own schedule is on, turn it off."
+        alert_once(draft, AlertEvent.RAN_DURING_LOAD, node.name, title, text, [node], occasion=(run.id,))
 
 
 def _on_these_inputs(remote: RemoteRun, verdict: Verdict) -> bool:

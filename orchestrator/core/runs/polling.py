@@ -7,6 +7,7 @@ from orchestrator.core.admit.admission import pools_held
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.draft import Draft
 from orchestrator.core.loads.job_runs import known_duration
+from orchestrator.core.runs.lifecycle import active_run
 from orchestrator.core.state import Run, RunStatus
 
 TICKS_APART_MAX = 12
@@ -18,9 +19,8 @@ _NEAR, _OVERRUN = 0.85, 2.0
 
 def put_off(draft: Draft, key: str, wait: timedelta) -> None:
     """Store when the service wants its first poll, since another instance will make it."""
-    state = draft.state.targets[key]
-    assert state.active is not None
-    run = replace(state.active, poll_after=draft.now + min(wait, PUT_OFF_MAX))
+    state, run = active_run(draft, key)
+    run = replace(run, poll_after=draft.now + min(wait, PUT_OFF_MAX))
     draft.put("targets", key, replace(state, active=run))
 
 

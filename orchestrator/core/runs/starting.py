@@ -10,7 +10,7 @@ from orchestrator.core.plan.calendar import SKEW
 from orchestrator.core.plan.types import Scalar
 from orchestrator.core.remote import Fault, Problem, RemoteHistory, RemoteRun, RemoteStatus
 from orchestrator.core.runs import endings
-from orchestrator.core.runs.lifecycle import moved, record_of, remember, with_job_run
+from orchestrator.core.runs.lifecycle import active_run, moved, record_of, remember, with_job_run
 from orchestrator.core.runs.parameters import parameters_for
 from orchestrator.core.runs.retry import quota_used
 from orchestrator.core.state import Request, Run, RunStatus, TargetState
@@ -56,9 +56,7 @@ def claim(draft: Draft, key: str, verdict: Verdict, history: RemoteHistory, memo
 
 def accept(draft: Draft, key: str, remote_id: str | None, *, found: bool = False) -> None:
     """Record that the service has accepted the run."""
-    state = draft.state.targets[key]
-    run = state.active
-    assert run is not None
+    state, run = active_run(draft, key)
     if not run.accepted:
         used = (*quota_used(state, draft.now), run.since) if state.daily_quota else ()
         if not run.backfill:  # A batch puts off no `min_interval`, and is not the target's turn.
@@ -128,9 +126,7 @@ def _find_by_order(
 
 def recover(draft: Draft, key: str, history: RemoteHistory, read_at: datetime) -> None:
     """Settle a start whose outcome we do not know, from a history read that began at `read_at`."""
-    state = draft.state.targets[key]
-    run = state.active
-    assert run is not None
+    state, run = active_run(draft, key)
     if found := find(run, history, state.ours) or _find_by_order(state, run, history, read_at):
         accept(draft, key, found.id, found=True)
     elif run.status is RunStatus.LOST or read_at < _given_up_at(run):
@@ -145,9 +141,7 @@ def recover(draft: Draft, key: str, history: RemoteHistory, read_at: datetime) -
 
 def follow(draft: Draft, key: str, remote: RemoteRun | None) -> None:
     """Record one poll of a run of ours."""
-    state = draft.state.targets[key]
-    run = state.active
-    assert run is not None
+    state, run = active_run(draft, key)
     if remote is None:
         if run.missing_since is None:
             draft.put("targets", key, replace(state, active=replace(run, missing_since=draft.now)))
@@ -164,9 +158,8 @@ def follow(draft: Draft, key: str, remote: RemoteRun | None) -> None:
 
 
 def lose(draft: Draft, key: str) -> None:
-    state = draft.state.targets[key]
-    assert state.active is not None
-    if state.active.status is not RunStatus.LOST:
-        run = moved(state.active, RunStatus.LOST)
+    state, run = active_run(draft, key)
+    if run.status is not RunStatus.LOST:
+        run = moved(run, RunStatus.LOST)
         draft.record(record_of(draft, key, state, run, "lost"))
         draft.put("targets", key, replace(state, active=run))

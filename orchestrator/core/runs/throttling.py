@@ -4,17 +4,16 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.alerting.alert import AlertEvent
+from orchestrator.core.alerting.one_off import alert_once
 from orchestrator.core.draft import Draft
 from orchestrator.core.formatting import TimeFormat
-from orchestrator.core.history import record_id
 from orchestrator.core.remote import Fault, Problem
 from orchestrator.core.state import EVERYTHING, Gate
 
 ALERT_ABOVE = timedelta(minutes=15)
 OBEYED_MAX = timedelta(hours=1)  # One odd reply must not close a service for a day.
 PROBE_EVERY = timedelta(minutes=15)
-_TARGETS_NAMED = 20
 
 
 def obeyed(problem: Problem) -> Problem:
@@ -38,20 +37,12 @@ def throttle(draft: Draft, service: str, problem: Problem, otherwise: datetime) 
 def _alert(draft: Draft, service: str, problem: Problem, asked: datetime, until: datetime) -> None:
     fmt = TimeFormat(draft.graph.plan.zone, draft.now)
     nodes = [node for node in draft.graph.targets() if node.target.address.service == service]
-    draft.alert(
-        Alert(
-            id=record_id(draft.now, "throttled", service),
-            event=AlertEvent.STUCK,
-            at=draft.now,
-            subject="The service",
-            title=f"The service has stopped our calls until {fmt.time(asked)}",
-            text=f"{problem.message} Nothing is started or polled there. The next try is {fmt.at(until)}; "
-            "`refreshctl resume --all` tries at once.",
-            targets=tuple(node.name for node in nodes[:_TARGETS_NAMED]),
-            target_count=len(nodes),
-            owners=tuple(dict.fromkeys(owner for node in nodes for owner in node.target.owners)),
-        )
+    title = f"The service has stopped our calls until {fmt.time(asked)}"
+    text = (
+        f"{problem.message} Nothing is started or polled there. The next try is {fmt.at(until)}; "
+        "`refreshctl resume --all` tries at once."
     )
+    alert_once(draft, AlertEvent.STUCK, "The service", title, text, nodes, occasion=("throttled", service))
 
 
 def lift(draft: Draft, keys: Collection[str] | None) -> None:
