@@ -39,8 +39,8 @@ LOCAL: dict[str, Callable[[], dict[str, Any]]] = {
     "page": served.today_page,
     "service-levels": service_levels.measure,
 }
-PEERS = {name: partial(peers.measure, name) for name in peers.DRIVERS}
-GROUPS = {"local": [*LOCAL], "peers": [*PEERS], "docs": []}
+PEERS = {"peers": peers.tuned} | {name: partial(peers.default, name) for name in peers.DEFAULTS}
+GROUPS = {"local": [*LOCAL], "docs": []}
 
 
 @click.command(epilog=f"Parts: recorded, estate, {', '.join([*LOCAL, *PEERS])}. Groups: {', '.join(GROUPS)}.")
@@ -68,7 +68,7 @@ def main(parts: tuple[str, ...], folder: Path | None, limits: tuple[str, ...], e
         raise click.UsageError("`recorded` and --limit need --tables FOLDER")
     if estate is None and "estate" in parts:
         raise click.UsageError("`estate` needs --estate FILE")
-    names = [name for part in parts or ("local", "peers") for name in GROUPS.get(part, [part])]
+    names = [name for part in parts or ("local", *PEERS) for name in GROUPS.get(part, [part])]
     work = {"recorded": lambda: nights.recorded(folder, parse_limits(limits))} if folder else {}
     work |= {"estate": lambda: by_table.estate(estate)} if estate else {}
     work |= {name: (LOCAL | PEERS)[name] for name in names if name not in ("recorded", "estate")}

@@ -1,10 +1,11 @@
 """The headline results as bars, in an SVG that reads on a light or a dark page."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
-from bench.rows import Results
+from bench.rows import HEADLINE_SAMPLES_MIN, Results
 from bench.tables import PLAYERS
-from bench.targets import NIGHTS, OURS, RIVALS
+from bench.targets import OURS, TUNED
 
 Bars = dict[str, float]
 
@@ -16,15 +17,20 @@ text{fill:#e6edf3}.page{fill:#0d1117}.ours{fill:#58a6ff}.other{fill:#57606a}}"""
 
 
 def _panels(results: Results) -> Iterator[tuple[str, Bars]]:
-    for part, label in NIGHTS.items():
-        if part in results:
-            waits = {name: results[part][who]["mean_wait_seconds"] / 60 for who, name in PLAYERS.items()}
-            yield f"Mean wait in minutes, {label}", waits
-    played = {label: results[name] for name, label in {OURS: OURS, **RIVALS}.items() if name in results}
-    for key, title in (("event_to_post_seconds", "Event to POST"), ("hand_over_seconds", "Hand-over")):
-        medians = {label: figures[key]["median"] for label, figures in played.items()}
-        if bars := {label: value for label, value in medians.items() if value is not None}:
-            yield f"{title} in seconds, small night", bars
+    if nights := results.get("more-nights"):
+        played, over = {label: nights[who] for who, label in PLAYERS.items()}, f"{nights['nights']} nights"
+        waits = {label: one["mean_wait_seconds"] / 60 for label, one in played.items()}
+        ends = {label: fmean(one["last_report_seconds"]) / 60 for label, one in played.items()}
+        yield f"Mean wait in minutes, {over}", waits
+        yield f"Minutes to the last report, mean of {over}", ends
+    if peers := results.get("peers"):
+        played = {label: peers[name] for name, label in TUNED.items()}
+        delays = {label: one["hand_over_seconds"] for label, one in played.items()}
+        if all(len(one["samples"]) >= HEADLINE_SAMPLES_MIN for one in delays.values()):
+            medians = {label: one["median"] for label, one in delays.items()}
+            calls = {label: one["calls_per_refresh"] for label, one in played.items()}
+            yield "Hand-over in seconds, each polling every second", medians
+            yield "Calls a refresh, on the same night", calls
 
 
 def _panel(title: str, bars: Bars, left: int, top: int) -> Iterator[str]:

@@ -20,14 +20,16 @@ def waits(record: Record, left_out: set[int]) -> list[float]:
 
 
 def latencies(record: Record) -> list[float | None]:
-    """From each load that found a free place and no queue to the first POST."""
-    return [
-        record.delay_to_start(run.end, waiting)
-        for run in record.job_runs
-        if (waiting := record.waiting(run.end))
-        and all(record.inputs_done(model, run.end) == run.end for model in waiting)
-        and all(record.free(pool, run.end) > 0 for model in waiting for pool in model.pools)
-    ]
+    """From each load that found a free place and no queue in its models' pools to the first POST."""
+    delays = []
+    for run in record.job_runs:
+        waiting = record.waiting(run.end)
+        readied = [model for model in waiting if record.inputs_done(model, run.end) == run.end]
+        pools = {pool for model in readied for pool in model.pools}
+        queue = any(pools.intersection(model.pools) for model in waiting if model not in readied)
+        if readied and not queue and all(record.free(pool, run.end) > 0 for pool in pools):
+            delays.append(record.delay_to_start(run.end, readied))
+    return delays
 
 
 def hand_overs(record: Record) -> list[float | None]:

@@ -20,9 +20,9 @@ from orchestrator.tools.simulator.world import Simulator
 ROOT = Path(__file__).parents[1]
 
 
-def engine(storage: Storage, simulator: Simulator) -> App:
-    """Every setting is at its default, except that polls run in the caller's thread."""
-    env = {**simulator.env(), "ORCHESTRATOR_POLL_THREADS": "0"}
+def engine(storage: Storage, simulator: Simulator, **settings: str) -> App:
+    """Every other setting is at its default, except that polls run in the caller's thread."""
+    env = {**simulator.env(), "ORCHESTRATOR_POLL_THREADS": "0", **settings}
     return App(storage, env, simulator.clock, simulator.transport())
 
 
@@ -51,9 +51,9 @@ def child_env(powerbi_url: str, **settings: str) -> dict[str, str]:
 
 
 @contextmanager
-def serving(options: Sequence[str], powerbi_url: str) -> Iterator[httpx.Client]:
+def serving(options: Sequence[str], powerbi_url: str, **settings: str) -> Iterator[httpx.Client]:
     command = [sys.executable, "-m", "orchestrator", "serve", "--port", "0", *options]
-    env = child_env(powerbi_url)
+    env = child_env(powerbi_url, **settings)
     with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = next((line.split()[-1] for line in process.stdout or () if "Serving on" in line), None)

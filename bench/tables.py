@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from bench.rows import Results, Row
-from bench.targets import DESIGN_NIGHTS, OURS, RIVALS, night_rows, rows, saving_rows
+from bench.targets import DEFAULTS, DESIGN_NIGHTS, OURS, TUNED, night_rows, rows, saving_rows
 
 PLAYERS = {"loop": "The loop", "ours": OURS, "limit": "The limit"}
 _COSTS = {
@@ -88,23 +88,39 @@ def cold_start(results: Results) -> str:
 
 
 def peers(results: Results) -> str:
-    heads = ["", "Event to POST, s", "Hand-over, s", "Mean wait, s", "Calls a refresh", "Poll interval, s"]
+    played = results.get("peers", {})
+    if not played:
+        return _players({})
+    table = _players({label: played[name] for name, label in TUNED.items()})
+    first_night = f"With no history, refreshctl makes {played['first_night_calls']} calls on this night."
+    return f"{table}\n\n{first_night}"
+
+
+def default_peers(results: Results) -> str:
+    return _players({label: results[name] for name, label in DEFAULTS.items() if name in results})
+
+
+def _players(played: Results) -> str:
+    heads = ["", "Event to POST, s", "Hand-over, s", "Mean wait, s", "Refreshes", "Calls", "Poll interval, s"]
     body = [
         [
             label,
-            _number(figures["event_to_post_seconds"]["median"], 2),
-            _number(figures["hand_over_seconds"]["median"]),
-            *(
-                _number(figures[key])
-                for key in ("mean_wait_seconds", "calls_per_refresh", "poll_interval_seconds")
-            ),
+            _median_of(figures["event_to_post_seconds"]),
+            _median_of(figures["hand_over_seconds"]),
+            _number(figures["mean_wait_seconds"]),
+            figures["refreshes"],
+            figures["powerbi_calls"],
+            _number(figures["poll_interval_seconds"]),
             *figures["broken_promises"].values(),
             len(figures["left_stale"]),
         ]
-        for name, label in {OURS: OURS, **RIVALS}.items()
-        if (figures := results.get(name))
+        for label, figures in played.items()
     ]
     return _table([*heads, "Early", "Over the cap", "Twice", "Stale at the cut-off"], body)
+
+
+def _median_of(delays: Results) -> str:
+    return f"{delays['median']:.2f} (of {len(delays['samples'])})" if delays["samples"] else "none"
 
 
 def scale(results: Results) -> str:
@@ -136,6 +152,7 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
         by_table,
         forecast,
         peers,
+        default_peers,
         scale,
         cold_start,
         runs,

@@ -12,21 +12,21 @@ from bench.rows import Finding, NoSampleError, Results, Row
 NIGHTS = {"more-nights": "further nights", "nights": "design nights", "recorded": "recorded night"}
 DESIGN_NIGHTS = ("nights", "recorded")  # The order was designed on these, so they are no headline.
 OURS = "refreshctl"
-RIVALS = {
-    "airflow-default": "Airflow, default",
-    "airflow-tuned": "Airflow, tuned",
-    "dagster-default": "Dagster, default",
-    "dagster-tuned": "Dagster, tuned",
-}
+TUNED = {OURS: OURS, "airflow-tuned": "Airflow", "dagster-tuned": "Dagster"}
+DEFAULTS = {"airflow-default": "Airflow", "dagster-default": "Dagster"}
+_RIVALS = [name for name in TUNED if name != OURS]
 
 
 def rows() -> Iterator[Row]:
     """Every target. The page puts those with few samples in a table of their own."""
     yield from night_rows("more-nights")
-    yield Row("Broken promises", "0", _promises, "night")
+    ahead = "ahead of both, with no more calls"
+    yield Row("Hand-over with a 1 s tick, beside the peers", ahead, _hand_over_beside_peers, "hand-over")
+    tenth = "a tenth of the best tuned peer's"
+    yield Row("Event to POST, beside the peers", tenth, _latency_beside_peers, "event")
+    yield Row("Broken promises, beside the peers", "0", _promises_beside_peers, "start")
     yield Row("Event to POST, SQLite", "median below 100 ms", partial(_latency, "sqlite", 100), "event")
     yield Row("Event to POST, Azurite", "median below 500 ms", partial(_latency, "azurite", 500), "event")
-    yield Row("Event to POST, small night", "a tenth of the best tuned peer's", _against_peers, "event")
     yield Row("Storage calls of an idle tick", "at most 3", _idle_calls, "tick")
     for name, sample in (("event", "event"), ("busy_tick", "tick"), ("idle_tick", "tick")):
         measure = f"One {name.replace('_', ' ')} at 10,000 targets"
@@ -55,6 +55,7 @@ def night_rows(part: str) -> Iterator[Row]:
         ("Last report", "never later than the loop's", _last_report, "night"),
         ("Hand-over in a full pool", "median 6 s", _hand_over, "night"),
         ("Power BI calls", calls, _calls, "Dagster hand-over"),
+        ("Broken promises", "0", _promises, "night"),
         ("Forecast", "90% of reports within 5 min", _forecast, "night"),
     ):
         yield Row(f"{measure}, {NIGHTS[part]}", target, partial(find, part), sample)
@@ -169,15 +170,9 @@ def _calls(part: str, results: Results) -> Finding:
     return text, ours <= theirs / 5 and quick <= slow, len(dagster["hand_over_seconds"]["samples"])
 
 
-def _promises(results: Results) -> Finding:
-    def small(name: str) -> int:
-        return sum(results[name]["broken_promises"].values())
-
-    nights = results["more-nights"]
-    ours, loop = (nights[who]["broken_promises"] for who in ("ours", "loop"))
-    others = [f"{label} {small(name)}" for name, label in RIVALS.items() if name in results]
-    text = f"{ours} (the loop {loop}); {small(OURS)} on the small night"
-    return text + (f" ({'; '.join(others)})" if others else ""), ours + small(OURS) == 0, nights["nights"]
+def _promises(part: str, results: Results) -> Finding:
+    ours, loop = (results[part][who]["broken_promises"] for who in ("ours", "loop"))
+    return f"{ours} (the loop {loop})", ours == 0, results[part]["nights"]
 
 
 def _forecast(part: str, results: Results) -> Finding:
@@ -194,12 +189,38 @@ def _median_below(taken: Mapping[str, Any], most: float) -> Finding:
     return text, taken["median_ms"] < most, taken["samples"]
 
 
-def _against_peers(results: Results) -> Finding:
-    ours = _median(results[OURS], "event_to_post_seconds")
-    tuned = [name for name in RIVALS if name.endswith("tuned")]
-    best, name = min((_median(results[name], "event_to_post_seconds"), name) for name in tuned)
-    samples = len(results[name]["event_to_post_seconds"]["samples"])
-    return f"{1000 * ours:,.0f} ms against {1000 * best:,.0f} ({RIVALS[name]})", ours <= best / 10, samples
+def _peers_text(figures: Mapping[str, float], form: str) -> str:
+    return " and ".join(f"{figures[name]:{form}} ({TUNED[name]})" for name in _RIVALS)
+
+
+def _peers_medians(measure: str, results: Results) -> tuple[dict[str, float], int]:
+    """Each player's median, and the fewest samples that any of them has."""
+    played = {name: results["peers"][name] for name in TUNED}
+    samples = min(len(figures[measure]["samples"]) for figures in played.values())
+    return {name: _median(figures, measure) for name, figures in played.items()}, samples
+
+
+def _hand_over_beside_peers(results: Results) -> Finding:
+    seconds, samples = _peers_medians("hand_over_seconds", results)
+    calls = {name: results["peers"][name]["powerbi_calls"] for name in TUNED}
+    text = f"{seconds[OURS]:.1f} s against {_peers_text(seconds, '.1f')}"
+    text += f"; {calls[OURS]} calls against {' and '.join(str(calls[name]) for name in _RIVALS)}"
+    ahead = all(seconds[OURS] < seconds[name] and calls[OURS] <= calls[name] for name in _RIVALS)
+    # Work that was left undone would save calls.
+    return text, ahead and not results["peers"][OURS]["left_stale"], samples
+
+
+def _latency_beside_peers(results: Results) -> Finding:
+    seconds, samples = _peers_medians("event_to_post_seconds", results)
+    taken = {name: 1000 * value for name, value in seconds.items()}
+    text = f"{taken[OURS]:,.0f} ms against {_peers_text(taken, ',.0f')}"
+    return text, all(taken[OURS] <= taken[name] / 10 for name in _RIVALS), samples
+
+
+def _promises_beside_peers(results: Results) -> Finding:
+    broken = {name: sum(results["peers"][name]["broken_promises"].values()) for name in TUNED}
+    text = f"{broken[OURS]}, against {_peers_text(broken, 'd')}"
+    return text, broken[OURS] == 0, results["peers"][OURS]["refreshes"]
 
 
 def _idle_calls(results: Results) -> Finding:

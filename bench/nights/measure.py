@@ -1,7 +1,9 @@
 """Play each night three ways, and keep the judge's figures."""
 
+import multiprocessing
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
@@ -11,11 +13,10 @@ from bench import rig
 from bench.judge import judge
 from bench.nights import limit, loop, ours, sources
 from bench.nights.stage import Stage
-from bench.record import Record
 from orchestrator.storage.memory import MemoryStorage
 
-SEEDS = range(1, 21)  # Tune on others: the order was tuned on seeds from 1,000 up.
-MORE_SEEDS = range(21, 221)
+SEEDS = range(1, 21)  # The order was designed on these, and tuned on seeds 1,000 to 1,299.
+MORE_SEEDS = range(21, 221)  # The headline figures come from these, so tune nothing on them.
 FORECAST_WITHIN = 300
 FORECAST_SIZES = (1000, 10_000)
 
@@ -28,9 +29,18 @@ def recorded(folder: Path, limits: Mapping[str, int]) -> dict[str, Any]:
     return _summary([sources.from_folder(folder, limits)])
 
 
+def _play(case: sources.Case) -> dict[str, Any]:
+    played = ours.play(case)
+    records = {"ours": played.record, "loop": loop.play(case), "limit": limit.play(case)}
+    scores = {who: judge(record, case.night.seconds_max) for who, record in records.items()}
+    return scores | {"forecast_errors": played.forecast_errors}
+
+
 def _summary(cases: Sequence[sources.Case]) -> dict[str, Any]:
-    played = [ours.play(case) for case in cases]
-    errors = [error for one in played for error in one.forecast_errors]
+    # The clock is virtual, so nights that are played side by side do not disturb each other.
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as processes:
+        played = list(processes.map(_play, cases))
+    errors = [error for one in played for error in one["forecast_errors"]]
     return {
         "nights": len(cases),
         "refreshes": sum(len(case.night.models) for case in cases),
@@ -38,14 +48,10 @@ def _summary(cases: Sequence[sources.Case]) -> dict[str, Any]:
         "earliest_end_seconds": [round(limit.earliest_end(c.night) - c.warehouse_done) for c in cases],
         "forecasts": len(errors),
         "forecasts_near": sum(error is not None and abs(error) <= FORECAST_WITHIN for error in errors),
-        "ours": _figures(cases, [one.record for one in played]),
-        "loop": _figures(cases, [loop.play(case) for case in cases]),
-        "limit": _figures(cases, [limit.play(case) for case in cases]),
-    }
+    } | {who: _figures(cases, [one[who] for one in played]) for who in ("ours", "loop", "limit")}
 
 
-def _figures(cases: Sequence[sources.Case], records: Sequence[Record]) -> dict[str, Any]:
-    scores = [judge(record, record.night.seconds_max) for record in records]
+def _figures(cases: Sequence[sources.Case], scores: Sequence[dict[str, Any]]) -> dict[str, Any]:
     if stale := [name for score in scores for name in score["left_stale"]]:
         raise RuntimeError(f"a night ended with stale reports, so its waits would flatter: {stale}")
     hand_overs = [seconds for score in scores for seconds in score["hand_over_seconds"]["samples"]]

@@ -16,9 +16,9 @@ class Played:
     forecast_errors: list[float | None]  # Seconds, for each report still to come; None if it had no forecast.
 
 
-def play(case: Case) -> Played:
+def play(case: Case, **settings: str) -> Played:
     night, stage = case.night, Stage(case.night, case.began)
-    app = rig.engine(MemoryStorage(stage.clock), stage.simulator)
+    app = rig.engine(MemoryStorage(stage.clock), stage.simulator, **settings)
     rig.apply(app, night.plan())
     app.history.load(case.history)
     reports, tick, now = night.reports(), app.settings.tick.total_seconds(), 0.0

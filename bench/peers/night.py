@@ -1,11 +1,12 @@
-"""The small night, and what an orchestrator must offer to be measured on it."""
+"""The two nights, and what an orchestrator must offer to be measured on one."""
 
+import random
 from pathlib import Path
 from typing import Protocol
 
 from bench.night import JobRun, Model, Night, model_id
 
-POOL = "powerbi"  # It holds every model.
+POOL = "powerbi"
 
 
 class Driver(Protocol):
@@ -31,8 +32,8 @@ _MODELS = (
     ("budget", 10, ("warehouse", "finance"), 3),
 )
 
-# Each load ends with the pool idle, which shows the latency. The rerun of `finance` begins while
-# `margin` and `budget` wait for a place, so they must hold back until it ends.
+# For the default set-ups, which take too long over a refresh to play the busy night. The rerun of `finance`
+# begins while `margin` and `budget` wait for a place, so they must hold back until it ends.
 SMALL_NIGHT = Night(
     models=tuple(
         Model(name, model_id(number), seconds, after, priority, (POOL,))
@@ -42,3 +43,34 @@ SMALL_NIGHT = Night(
     caps={POOL: 2},
     seconds_max=165,
 )
+
+
+_FEEDS, _FEED_LOADS, _FEED_GAP_SECONDS = 10, 20, 3.1
+_QUEUED, _CAP = 26, 4
+
+
+def _busy_night() -> Night:
+    """First single loads, which show the delay from an event. Then a queue, which shows the hand-over.
+
+    The two do not overlap, so that a peer seldom has to start several processes at once. Times are not
+    whole seconds, so that they fall anywhere between two polls.
+    """
+    chance = random.Random(1)
+    models = [Model(f"single_{n}", model_id(n), 1.0, (f"feed_{n}",), 1) for n in range(_FEEDS)]
+    ends = [1 + number * _FEED_GAP_SECONDS for number in range(_FEED_LOADS)]
+    runs = [JobRun(f"feed_{number % _FEEDS}", end - 1, end) for number, end in enumerate(ends)]
+    for number in range(_QUEUED):
+        # Two models come to the front of the queue while `finance` runs again, and must hold back.
+        after = ("warehouse", "finance") if number in (6, 7) else ("warehouse",)
+        priority, seconds = 1 + (number >= 6) + (number >= 8), round(chance.uniform(6, 12), 2)
+        models.append(Model(f"queued_{number:02}", model_id(100 + number), seconds, after, priority, (POOL,)))
+    landed = ends[-1] + 6
+    runs += [
+        JobRun("finance", 0, 2.5),
+        JobRun("warehouse", 0, landed),
+        JobRun("finance", landed + 4, landed + 30),
+    ]
+    return Night(tuple(models), tuple(runs), {POOL: _CAP}, seconds_max=400)
+
+
+BUSY_NIGHT = _busy_night()

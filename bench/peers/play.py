@@ -1,4 +1,4 @@
-"""Play the small night to one driver, on the real clock."""
+"""Play a night to one driver after another, on the real clock."""
 
 import shutil
 import time
@@ -12,33 +12,45 @@ from bench.judge import judge, stale
 from bench.night import JobRun, Model, Night
 from bench.peers.airflow_driver import Airflow
 from bench.peers.dagster_driver import Dagster
-from bench.peers.night import POOL, SMALL_NIGHT, Driver
+from bench.peers.night import BUSY_NIGHT, POOL, SMALL_NIGHT, Driver
 from bench.peers.processes import CACHE, PeerError
-from bench.peers.serve_driver import Serve
+from bench.peers.serve_driver import Serve, first_night_calls
 from bench.record import Record
 from orchestrator.tools.simulator.world import Simulator
 
-DRIVERS: dict[str, Callable[[], Driver]] = {
+TUNED: dict[str, Callable[[], Driver]] = {
     "refreshctl": Serve,
-    "airflow-default": lambda: Airflow(tuned=False),
     "airflow-tuned": lambda: Airflow(tuned=True),
-    "dagster-default": lambda: Dagster(tuned=False),
     "dagster-tuned": lambda: Dagster(tuned=True),
 }
-SETTLE_SECONDS = 15  # For the slowest poller to give back the warm-up's place.
+DEFAULTS: dict[str, Callable[[], Driver]] = {
+    "airflow-default": lambda: Airflow(tuned=False),
+    "dagster-default": lambda: Dagster(tuned=False),
+}
 LINGER_SECONDS = 8  # After the last report, to catch a needless further refresh.
 # A real installation has been up for days, so each first refreshes one model that is not judged.
 WARM_UP = Model("warm_up_model", "33333333-3333-4333-8333-333333333333", 1, ("warm_up",), 1, (POOL,))
 
 
-def measure(name: str) -> dict[str, Any]:
+def tuned() -> dict[str, Any]:
+    """All three poll every second, and play the busy night one after another."""
+    played = {name: play(BUSY_NIGHT, make(), _empty_folder(name), 5) for name, make in TUNED.items()}
+    return played | {"first_night_calls": first_night_calls(BUSY_NIGHT)}
+
+
+def default(name: str) -> dict[str, Any]:
+    return play(SMALL_NIGHT, DEFAULTS[name](), _empty_folder(name), 15)
+
+
+def _empty_folder(name: str) -> Path:
     folder = CACHE / "runs" / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    return play(SMALL_NIGHT, DRIVERS[name](), folder)
+    return folder
 
 
-def play(night: Night, driver: Driver, folder: Path) -> dict[str, Any]:
+def play(night: Night, driver: Driver, folder: Path, settle_seconds: float) -> dict[str, Any]:
+    """`settle_seconds` lets the driver's poller give back the warm-up's place before the night begins."""
     warm_up = JobRun(WARM_UP.after[0], 0, 0)
     deployed = replace(night, models=(*night.models, WARM_UP), job_runs=(*night.job_runs, warm_up))
     simulator = Simulator()
@@ -47,10 +59,11 @@ def play(night: Night, driver: Driver, folder: Path) -> dict[str, Any]:
         try:
             driver.start(deployed, simulator.env(server.url)["ORCHESTRATOR_POWERBI_URL"], folder)
             _warm_up(driver, simulator, night.seconds_max)
+            time.sleep(settle_seconds)
             stage = _Stage(night, simulator, simulator.now())
             job_runs = stage.report_jobs(driver)
             while stage.now() < night.seconds_max and stale(stage.record(job_runs), stage.now()):
-                time.sleep(0.5)
+                time.sleep(1)
             stage.sleep_until(min(stage.now() + LINGER_SECONDS, night.seconds_max))
             return judge(stage.record(job_runs), stage.now())
         finally:
@@ -65,7 +78,6 @@ def _warm_up(driver: Driver, simulator: Simulator, seconds_max: float) -> None:
         if time.monotonic() > deadline:
             raise PeerError("it did not refresh even the warm-up model")
         time.sleep(0.5)
-    time.sleep(SETTLE_SECONDS)
 
 
 class _Stage:

@@ -48,6 +48,17 @@ def test_a_slow_start_is_not_excused_by_another_job():
     assert figures["event_to_post_seconds"]["samples"] == [10]
 
 
+def test_an_event_is_timed_unless_another_model_waits_for_the_same_pool():
+    def latencies(pools):
+        models = (Model("a", "a", 10, ("etl",), 1, ("p",)), Model("b", "b", 10, ("other",), 1, pools))
+        loads = (LOAD, JobRun("other", 0, 12))
+        refreshes = [Refresh("a", 15, 25), Refresh("b", 19, 29)]
+        record = Record(Night(models, loads, {"p": 2}, 200), loads, refreshes, ())
+        return judge(record, 200)["event_to_post_seconds"]["samples"]
+
+    assert (latencies(()), latencies(("p",))) == ([5, 7], [5])
+
+
 def test_calls():
     calls = [Call(11, "POST", "a", 202), *(Call(at, "GET", "a", 200) for at in (12, 12.1, 72.1))]
     figures = judged([("a", 11, 21)], calls=[*calls, Call(80, "POST", "b", 400)])

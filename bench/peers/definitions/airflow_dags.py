@@ -36,7 +36,7 @@ for model in NIGHT["models"]:
         "task_id": "refresh",
         "group_id": NIGHT["workspace"],
         "dataset_id": model["id"],
-        "pool": "powerbi",
+        "pool": next(iter(model["pools"]), "default_pool"),
         "priority_weight": 100 - model["priority"],
     }
     if NIGHT["tuned"]:

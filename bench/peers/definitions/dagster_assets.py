@@ -31,25 +31,37 @@ def eager_asset(model):
     return refresh
 
 
-def unseen_loads(instance, model):
-    """Names the loads of its inputs, if all have ended and the model has not had them."""
-    loads = []
-    for job in map(dg.AssetKey, model["after"]):
-        ended = instance.fetch_materializations(job, limit=1).records
-        began = instance.fetch_observations(job, limit=1).records  # A job reports its start this way.
-        if not ended or (began and began[0].storage_id > ended[0].storage_id):
-            return None
-        loads.append(str(ended[0].storage_id))
-    last = instance.get_latest_materialization_event(dg.AssetKey(model["name"]))
-    seen = last and last.asset_materialization.metadata["loads"].value
-    return None if seen == ",".join(loads) else ",".join(loads)
+def last_load(instance, job):
+    """Names the job's last load, unless there is none or the job runs again."""
+    ended = instance.fetch_materializations(dg.AssetKey(job), limit=1).records
+    began = instance.fetch_observations(
+        dg.AssetKey(job), limit=1
+    ).records  # A job reports its start this way.
+    if not ended or (began and began[0].storage_id > ended[0].storage_id):
+        return None
+    return str(ended[0].storage_id)
+
+
+def unseen_loads(instance, models):
+    """By model: the loads of its inputs, if all have ended and the model has not had them."""
+    by_job = {job: last_load(instance, job) for job in {job for model in models for job in model["after"]}}
+    latest = instance.get_latest_materialization_events([dg.AssetKey(model["name"]) for model in models])
+    unseen = {}
+    for model in models:
+        loads, last = [by_job[job] for job in model["after"]], latest.get(dg.AssetKey(model["name"]))
+        seen = last and last.asset_materialization.metadata["loads"].value
+        if all(loads) and seen != ",".join(loads):
+            unseen[model["name"]] = ",".join(loads)
+    return unseen
 
 
 def gated_asset(model):
-    @dg.asset(name=model["name"], deps=model["after"], pool="powerbi", output_required=False)
+    pool = next(iter(model["pools"]), None)
+
+    @dg.asset(name=model["name"], deps=model["after"], pool=pool, output_required=False)
     def refresh(context: dg.AssetExecutionContext, power_bi: PowerBIWorkspace):
         # An input may have started again while the run was in the queue.
-        if loads := unseen_loads(context.instance, model):
+        if loads := unseen_loads(context.instance, [model]).get(model["name"]):
             power_bi.trigger_and_poll_refresh(model["id"])
             yield dg.MaterializeResult(metadata={"loads": loads})
 
@@ -64,8 +76,9 @@ def gated_asset(model):
 )
 def loads_landed(context: dg.SensorEvaluationContext):
     busy = {run.tags.get("model") for run in context.instance.get_runs(dg.RunsFilter(statuses=IN_FLIGHT))}
+    unseen = unseen_loads(context.instance, MODELS)
     for model in sorted(MODELS, key=lambda model: model["priority"]):
-        if model["name"] not in busy and (loads := unseen_loads(context.instance, model)):
+        if model["name"] not in busy and (loads := unseen.get(model["name"])):
             yield dg.RunRequest(
                 run_key=f"{model['name']}:{loads}",
                 asset_selection=[dg.AssetKey(model["name"])],
