@@ -154,7 +154,7 @@ def _active_key(draft: Draft, name: str) -> str:
     return running_as(draft.graph, draft.state, name) or target_named(draft.graph, name).key
 
 
-def cancel(draft: Draft, name: str, by: str, verdicts: dict[str, Verdict]) -> str:
+def cancel(draft: Draft, name: str, by: str, verdicts: Mapping[str, Verdict]) -> str:
     """Mark a run to be stopped, or keep a target from starting until its next load. Returns its key."""
     key = _active_key(draft, name)
     state, verdict = draft.target(key), verdicts.get(key)

@@ -41,7 +41,7 @@ class Forecast:
 
 def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
     """Takes over `state`: pass a copy. Assumes that every run succeeds, and that jobs end as usual."""
-    cache = VerdictCache(graph, state)
+    cache = VerdictCache(graph, state, for_forecast=True)
     cache.update(now)
     pending = {key for key, verdict in cache.verdicts.items() if verdict.status is not Status.FRESH}
     events = [event for node in graph.jobs.values() for event in _job_events(node, state, now)]

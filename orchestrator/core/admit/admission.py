@@ -1,12 +1,13 @@
 """`admit`: walk the ready targets, in order, against the pools."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.core import reasons
+from orchestrator.core.admit.chains import Chains
 from orchestrator.core.admit.order import ordered
 from orchestrator.core.assess.readiness import hold_of
 from orchestrator.core.assess.verdict import Snapshot
@@ -151,7 +152,7 @@ def may_start(snapshot: Snapshot, node: Node) -> bool:
     return places.closed(node) is None and not places.full(node)
 
 
-def admit(snapshot: Snapshot, ready: Collection[str]) -> Admission:
+def admit(snapshot: Snapshot, ready: Collection[str], chains: Chains) -> Admission:
     """Choose the targets that start. Queues are long, so only those that compete for room are sorted."""
     result = Admission()
     if not ready:
@@ -159,7 +160,9 @@ def admit(snapshot: Snapshot, ready: Collection[str]) -> Admission:
     places = Places(snapshot)
     queues = _open_queues(snapshot, ready, places, result.blocked)
     if contending := _contending(queues, places):
-        _walk(snapshot, [key for pools in contending for key in queues[pools]], contending, places, result)
+        seconds_left = {pool: places.seconds_left(pool) for pool in set[str]().union(*contending)}
+        line = ordered(snapshot, [key for pools in contending for key in queues[pools]], seconds_left, chains)
+        _walk(snapshot, line, contending, places, result)
     settled = {node.key for node in result.admitted}
     for pools, keys in queues.items():
         if full := places.full_among(pools):
@@ -205,13 +208,14 @@ def _contending(queues: Collection[Pools], places: Places) -> set[Pools]:
     return found
 
 
-def _walk(snapshot: Snapshot, keys: list[str], queues: set[Pools], places: Places, result: Admission) -> None:
+def _walk(
+    snapshot: Snapshot, line: Iterable[Node], queues: set[Pools], places: Places, result: Admission
+) -> None:
     kept: dict[str, list[_Keeper]] = {}  # For each pool, who its free places are kept for.
     fronted: set[str] = set()  # Full pools whose next place already has a taker.
     exposed: dict[str, list[str]] = defaultdict(list)  # For each pool, who its next start would overtake.
     with_room = [pools for pools in queues if not places.full_among(pools)]
-    seconds_left = {pool: places.seconds_left(pool) for pool in set[str]().union(*queues)}
-    for node in ordered(snapshot, keys, seconds_left):
+    for node in line:
         if full := places.full(node):
             if len(node.pools) == 1:
                 fronted.add(node.pools[0])

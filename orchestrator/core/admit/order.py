@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
+from orchestrator.core.admit.chains import Chains
 from orchestrator.core.assess.verdict import Snapshot, Verdict
 from orchestrator.core.loads.job_runs import expected_duration
 from orchestrator.core.plan.graph import Node
@@ -27,7 +28,9 @@ def waiting_since(verdict: Verdict, now: datetime) -> datetime:
     return max(filter(None, [state.owed.since if state.owed else None, verdict.landed_at]), default=now)
 
 
-def ordered(snapshot: Snapshot, keys: Iterable[str], seconds_left: Mapping[str, int]) -> Iterator[Node]:
+def ordered(
+    snapshot: Snapshot, keys: Iterable[str], seconds_left: Mapping[str, int], chains: Chains
+) -> Iterator[Node]:
     """Requests, untried before failed, priority; then deadlines at risk, long runs, short runs.
 
     Shortest first gives the least mean wait, but leaves the long runs to end the night late. So a run is
@@ -48,12 +51,11 @@ def ordered(snapshot: Snapshot, keys: Iterable[str], seconds_left: Mapping[str, 
         for pool in node.pools:
             work[pool] += int(length[key])
     drains = {pool: seconds / graph.pools[pool].pool.limit for pool, seconds in work.items()}
-    chains = _Chains(snapshot)
 
     def place(node: Node) -> tuple[int, float, str]:
         verdict = snapshot.verdicts[node.key]
         drain = max(map(drains.__getitem__, node.pools), default=0.0)
-        behind, end_by = chains.behind(node)
+        behind, end_by = chains.behind(node.key)
         own, since = length[node.key], waiting_since(verdict, now)
         spare = (end_by - now).total_seconds() - own if end_by else None
         if verdict.state.request:
@@ -79,32 +81,3 @@ def _starved_since(snapshot: Snapshot, states: dict[str, TargetState]) -> dateti
             since = waiting_since(verdict, snapshot.now)
             times.append(max(since, own.started_at or since))
     return min((at for at in times if at < limit), default=None)
-
-
-class _Chains:
-    """For a target: the seconds of work that follow it, and when it must end for every deadline to hold."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self.known: dict[str, tuple[float, datetime | None]] = {}
-
-    def behind(self, node: Node) -> tuple[float, datetime | None]:
-        graph = self.snapshot.graph
-        if node.key not in graph.dependants:
-            return 0.0, self.snapshot.verdicts[node.key].deadline_at
-        todo = [node.key]
-        while todo:  # Not recursive: a chain may be longer than Python's stack.
-            key = todo[-1]
-            dependants = graph.dependants.get(key, ())
-            if unknown := [other for other in dependants if other not in self.known]:
-                todo += unknown
-                continue
-            longest, end_by = 0.0, self.snapshot.verdicts[key].deadline_at
-            for other in dependants:
-                takes = expected_duration(self.snapshot.state, graph.nodes[other])
-                after, its_end = self.known[other]
-                longest = max(longest, after + takes.total_seconds())
-                if its_end:
-                    end_by = min(end_by or its_end, its_end - takes)
-            self.known[todo.pop()] = longest, end_by
-        return self.known[node.key]

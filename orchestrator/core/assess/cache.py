@@ -4,16 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 
 from orchestrator.core.admit.admission import Admission, admit
 from orchestrator.core.admit.backfills import with_batch
 from orchestrator.core.admit.blockers import Blockers
+from orchestrator.core.admit.chains import Chains
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.alerting.job_symptoms import JobVerdict, assess_job
 from orchestrator.core.alerting.target_symptoms import run_alert_event
-from orchestrator.core.assess.readiness import assess
 from orchestrator.core.assess.verdict import QUEUE, Cause, Snapshot, Symptom, Verdict
+from orchestrator.core.assess.verdicts import Verdicts
 from orchestrator.core.plan.graph import TWIN, Graph
 from orchestrator.core.state import EVERYTHING, Pause, RunStatus, State
 
@@ -26,11 +27,11 @@ _CLAIMED_WITHIN = timedelta(minutes=2)  # Until then, a target that has just got
 class VerdictCache:
     """Holds no facts of its own: a new cache on the same state gives the same verdicts."""
 
-    def __init__(self, graph: Graph, state: State) -> None:
+    def __init__(self, graph: Graph, state: State, *, for_forecast: bool = False) -> None:
         self.graph = graph
         self.state = state
         self.now: datetime | None = None
-        self.verdicts: dict[str, Verdict] = {}
+        self.verdicts = Verdicts(graph, state, for_forecast=for_forecast)
         self.job_verdicts: dict[str, JobVerdict] = {}
         self.ready: set[str] = set()  # Ready, with no run yet.
         self.to_pass_or_withdraw: set[str] = set()  # Targets that end without a run, or are no longer ready.
@@ -50,6 +51,7 @@ class VerdictCache:
         self._symptoms_of: dict[str, tuple[Symptom, ...]] = {}
         self._pauses: dict[str, Pause | None] = {key: pool.pause for key, pool in state.pools.items()}
         self._admission: Admission | None = None
+        self._chains = Chains(graph, state)
         state.touched.clear()
         for key in state.pools:
             self._note_trip(key)
@@ -80,7 +82,8 @@ class VerdictCache:
             (self.with_dead_runs.add if verdict.has_dead_runs else self.with_dead_runs.discard)(key)
             self._note(key, verdict.wake_at, (verdict.symptom,) if verdict.symptom else (), f"job:{key}")
         self._dirty_jobs.clear()
-        self._assess_dirty()
+        self.verdicts.renew(self._dirty, now, self._index)
+        self._dirty.clear()
         for key in list(self._removed):
             self._note_removed(key, now)
 
@@ -114,21 +117,6 @@ class VerdictCache:
                 self._admission = None
         self.state.touched.clear()
 
-    def _assess_dirty(self) -> None:
-        snapshot, rank = self.snapshot, self.graph.rank
-        queue = [(rank[key], key) for key in self._dirty]
-        heapify(queue)
-        while queue:
-            _, key = heappop(queue)
-            old, verdict = self.verdicts.get(key), assess(snapshot, self.graph.nodes[key])
-            self.verdicts[key] = verdict
-            self._index(key, verdict)
-            for other in self.graph.dependants.get(key, ()) if verdict != old else ():
-                if other not in self._dirty:
-                    self._dirty.add(other)
-                    heappush(queue, (rank[other], other))
-        self._dirty.clear()
-
     def _index(self, key: str, verdict: Verdict) -> None:
         run, stored = verdict.state.active, self.state.targets.get(key)
         void = bool(run and run.status is RunStatus.ADMITTED and not verdict.is_ready_for(run))
@@ -141,6 +129,7 @@ class VerdictCache:
         ):
             (members.add if belongs else members.discard)(key)
         self.reassessed.add(key)
+        self._chains.note(key, verdict.deadline_at)
         symptoms = verdict.symptoms
         if self._queued.pop(key, None):
             pools = (f"pool:{pool}" for pool in self.graph.nodes[key].pools)
@@ -214,7 +203,10 @@ class VerdictCache:
     @property
     def admission(self) -> Admission:
         if self._admission is None:
-            self._admission = with_batch(self.snapshot, admit(self.snapshot, self.ready), self.backfilling)
+            snapshot = self.verdicts.unexplained
+            self._admission = with_batch(
+                snapshot, admit(snapshot, self.ready, self._chains), self.backfilling
+            )
         return self._admission
 
     def verdict(self, key: str) -> Verdict:

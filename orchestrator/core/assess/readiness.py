@@ -330,7 +330,8 @@ class _Assessment:
         symptoms = symptoms_of(
             node, state, obstacle or reason, root, day=day, deadline_at=deadline_at, now=self.now
         )
-        symptoms = chain(symptoms, self._age_symptoms(aged, root) if aged and not pause else ())
+        alerts = self.snapshot.with_symptoms and not target.shadow
+        symptoms = chain(symptoms, self._age_symptoms(aged, root) if alerts and aged and not pause else ())
         requested = self.request and not (stopped or pause or isinstance(obstacle, reasons.AwaitingInputs))
         moving = bool(run or ready or requested) or self.inputs.moving()
         own_work = wanted and not (stopped or isinstance(obstacle, reasons.AwaitingInputs))
@@ -356,7 +357,7 @@ class _Assessment:
             passes=None if node.key in self.snapshot.state.queue_waits else passes,
             deadline_at=deadline_at,
             wake_at=min(at for at in self.wakes if at > self.now),
-            symptoms=() if target.shadow else tuple(symptoms),
+            symptoms=tuple(symptoms) if alerts else (),
         )
 
     def _is_expected(self) -> bool:

@@ -94,3 +94,4 @@ class Snapshot:
     state: State
     verdicts: Mapping[str, Verdict]
     now: datetime
+    with_symptoms: bool = True  # False where nobody will be alerted, as in the forecast.

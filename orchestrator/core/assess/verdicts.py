@@ -1,0 +1,159 @@
+"""The targets' verdicts, and which of them a change upstream makes it necessary to assess again.
+
+Each step of a chain changes the verdict of every target behind it, but only in the words: which target
+it is held up by, and whether that one is running. Nothing is decided by those, with the exceptions in
+`_tolerated`. So such a verdict is only marked, and is brought up to date when somebody reads it.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from enum import IntEnum
+from heapq import heapify, heappop, heappush
+from operator import attrgetter
+
+from orchestrator.core.assess.readiness import assess
+from orchestrator.core.assess.verdict import Snapshot, Verdict
+from orchestrator.core.plan.graph import Graph, Node
+from orchestrator.core.state import State
+
+
+class _Change(IntEnum):
+    """How much has changed in a verdict, as its dependants see it."""
+
+    NOTHING = 0
+    CAUSE = 1  # What is at the root of its wait.
+    MOTION = 2  # Whether something upstream is running, and perhaps the cause too.
+    FACTS = 3
+
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+_EXPLANATION = ("root", "root_failed_at", "reason", "moving")
+_facts = attrgetter(*(one.name for one in fields(Verdict) if one.name not in (*_EXPLANATION, "symptoms")))
+
+
+def _change(old: Verdict | None, new: Verdict) -> _Change:
+    if old is None or _facts(old) != _facts(new):
+        return _Change.FACTS
+    if old.moving != new.moving:
+        return _Change.MOTION
+    return _Change.NOTHING if old == new else _Change.CAUSE
+
+
+class Verdicts(Mapping[str, Verdict]):
+    """By key. Whatever is read here equals what a full pass gives.
+
+    The forecast reads no verdict that it does not act on. So `for_forecast` leaves out the symptoms, and
+    does not assess a target with many inputs at the end of each, but only once none is left to run.
+    """
+
+    def __init__(self, graph: Graph, state: State, *, for_forecast: bool) -> None:
+        self._graph, self._state, self._for_forecast = graph, state, for_forecast
+        self._verdicts: dict[str, Verdict] = {}
+        # The change upstream that a verdict has yet to take in. Its dependants have at least the same.
+        self._behind: dict[str, _Change] = {}
+        # For rules that read nothing of `_EXPLANATION`, which may be out of date here.
+        self.unexplained = Snapshot(graph, state, self._verdicts, _NEVER, with_symptoms=not for_forecast)
+
+    def __getitem__(self, key: str) -> Verdict:
+        if key in self._behind:
+            self._explain(key)
+        return self._verdicts[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._verdicts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._verdicts)
+
+    def __len__(self) -> int:
+        return len(self._verdicts)
+
+    def renew(self, keys: Collection[str], now: datetime, assessed: Callable[[str, Verdict], None]) -> None:
+        """Assess these targets and those that they affect, upstream first, and tell `assessed` of each."""
+        if now != self.unexplained.now:
+            self.unexplained = replace(self.unexplained, now=now)
+        rank, queued = self._graph.rank, set(keys)
+        queue = [(rank[key], key) for key in queued]
+        heapify(queue)
+        while queue:
+            _, key = heappop(queue)
+            old = self._verdicts.get(key)
+            if self._for_forecast and old and self._still_waits(self._graph.nodes[key], old, now):
+                continue
+            verdict = self._assess(self._graph.nodes[key])
+            assessed(key, verdict)
+            change = max(_change(old, verdict), self._behind.get(key, _Change.NOTHING))
+            for other in self._affected(key, change, queued):
+                queued.add(other)
+                heappush(queue, (rank[other], other))
+
+    def _still_waits(self, node: Node, old: Verdict, now: datetime) -> bool:
+        """Whether a target that was due and waiting for a running input is sure to be so still."""
+        waited = old.due and old.moving and old.landed_at is None and node.key not in self._behind
+        if not waited or now >= old.wake_at or old.state.active or old.state.wanted or old.state.backfills:
+            return False
+        may_be_ruled_out = any(edge.rule.when != "success" for edge in node.edges)
+        if may_be_ruled_out or old.state is not self._state.targets.get(node.key):
+            return False
+        inputs = (edge.key for edge in node.edges if edge.is_target and edge.key not in self._behind)
+        return any(self._verdicts[key].moving for key in inputs)
+
+    def _assess(self, node: Node) -> Verdict:
+        verdict = self._verdicts[node.key] = assess(self.unexplained, node)
+        self._behind.pop(node.key, None)
+        if inputs := self._inputs_behind(node.key):
+            self._behind[node.key] = max(map(self._behind.__getitem__, inputs))
+            if self._behind[node.key] > self._tolerated(node.key):
+                self._explain(*inputs)
+                return self._assess(node)
+        return verdict
+
+    def _affected(self, key: str, change: _Change, queued: set[str]) -> set[str]:
+        """The targets downstream that must be assessed for this change. The others are only marked."""
+        found: set[str] = set()
+        todo = [key] if change else []
+        while todo:
+            for other in self._graph.dependants.get(todo.pop(), ()):
+                if other in queued or self._behind.get(other, _Change.NOTHING) >= change:
+                    continue
+                if change > self._tolerated(other):
+                    found.add(other)
+                else:
+                    self._behind[other] = change
+                    todo.append(other)
+        return found
+
+    def _tolerated(self, key: str) -> _Change:
+        """The greatest change upstream that leaves this target's facts and symptoms as they are."""
+        node, verdict = self._graph.nodes[key], self._verdicts[key]
+        state = verdict.state
+        if verdict.symptoms or state.backfills or (node.target.stale_after and not self._for_forecast):
+            return _Change.NOTHING
+        # These wait for an input only while it runs, or are busy only while it does.
+        has_choice = any(
+            edge.is_target and (len(group) > 1 or edge.rule.optional)
+            for group in node.groups
+            for edge in group
+        )
+        return (
+            _Change.CAUSE if has_choice or state.wanted or state.setback or state.spoiled else _Change.MOTION
+        )
+
+    def _inputs_behind(self, key: str) -> list[str]:
+        edges = self._graph.nodes[key].edges if self._behind else ()
+        return [edge.key for edge in edges if edge.key in self._behind]
+
+    def _explain(self, *keys: str) -> None:
+        """Bring these verdicts up to date, and all that are behind upstream of them."""
+        found, todo = set(keys), list(keys)
+        while todo:  # Not recursive: a chain may be longer than Python's stack.
+            inputs = set(self._inputs_behind(todo.pop())) - found
+            found |= inputs
+            todo += inputs
+        for key in sorted(found, key=self._graph.rank.__getitem__):
+            # A draft may have changed the state since `renew`. The next one takes that into the facts.
+            new = assess(self.unexplained, self._graph.nodes[key])
+            explanation = {part: getattr(new, part) for part in _EXPLANATION}
+            self._verdicts[key] = replace(self._verdicts[key], **explanation)
+            del self._behind[key]
