@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from bench import rig
+from bench import chains, rig
 from bench.judge import judge
 from bench.nights import limit, loop, ours, sources
 from bench.nights.stage import Stage
@@ -68,7 +68,7 @@ def _figures(cases: Sequence[sources.Case], scores: Sequence[dict[str, Any]]) ->
 
 
 def forecast_speed() -> dict[str, Any]:
-    return {"sizes": [_forecast_speed(size) for size in FORECAST_SIZES]}
+    return {"sizes": [_forecast_speed(size) for size in FORECAST_SIZES], "chain": chains.measure()}
 
 
 def _forecast_speed(targets: int) -> dict[str, Any]:
