@@ -147,6 +147,7 @@ def _admit(draft: Draft, cache: VerdictCache, node: Node, wait: QueueWait | None
         origin="shadow" if node.is_twin else "ours",
         address=node.target.address,
         pools=node.pools,
+        weights=node.weights,
         basis=verdict.basis,
         since=draft.now,
         ready_at=waiting_since(verdict, draft.now),

@@ -210,13 +210,14 @@ Origin = Literal["ours", "outside", "shadow"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
-    """A run that holds places. It keeps its address and pools, whatever happens to the plan."""
+    """A run that holds places. It keeps its address, pools and weights, whatever happens to the plan."""
 
     id: str
     status: RunStatus
     origin: Origin = "ours"
     address: Address
     pools: tuple[str, ...] = ()
+    weights: dict[str, int] = field(default_factory=dict)  # By pool, where it holds more than one place.
     basis: Basis
     since: datetime  # When it was admitted; from the claim on, when it was claimed.
     ready_at: datetime | None = None

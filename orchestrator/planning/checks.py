@@ -1,7 +1,7 @@
 """Checks that span a plan's entries: names, references, cycles and things listed twice."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +13,7 @@ from orchestrator.core.plan.types import Job, Pool, Target
 from orchestrator.planning.document import Node
 from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
 from orchestrator.planning.table_checks import table_warnings
+from orchestrator.planning.weight_checks import Room
 from orchestrator.services.kinds import DEFAULT_KIND
 from orchestrator.services.powerbi.locator import guid
 
@@ -60,6 +61,7 @@ class Checks:
     def run(self) -> None:
         self._alias_clashes()
         self._references()
+        self._weights()
         self._listed_twice()
         self._cycles()
         self._near_misses()
@@ -121,6 +123,39 @@ class Checks:
             else:
                 hint = did_you_mean(name, (entry.name for entry in section.entries.values()))
                 self.findings.error(line, where, f'"{name}" is not in `{section.title}`{hint}')
+
+    def _weights(self) -> None:
+        """A weight in `defaults` is for those targets that are in its pool."""
+        defaults = self.root.entries.get("defaults")
+        if defaults and "weight" in defaults.entries:
+            self._known(defaults.entries["weight"].entries, self.pools, defaults, ("defaults", "weight"))
+        implied: dict[str, list[str]] = defaultdict(list)  # By job, the names of the pools that it brings.
+        for pool_entry, pool in self.pools.valid():
+            for job in pool.jobs:
+                implied[self._key(job)].append(pool_entry.name)
+        names = {key_of(one.name): one.name for one, _ in self.pools.valid()}
+        room = Room(self.pools.by_name())
+        for entry, target in self.targets.valid():
+            if not target.weight:
+                continue
+            its = [names[key] for key in map(key_of, target.pools) if key in names]
+            its += [pool for name in input_names(target) for pool in implied.get(self._key(name), ())]
+            weights, written = dict.fromkeys(its, 1), {}
+            path, own = ("targets", entry.name, "weight"), entry.node.entries.get("weight")
+            if own:
+                self._known(target.weight, self.pools, entry.node, path)
+            for name, weight in target.weight.items():
+                pool_name = names.get(key_of(name))
+                if pool_name in weights:
+                    weights[pool_name], written[pool_name] = weight, name
+                elif pool_name and own:
+                    problem = f'the target is not in the pool "{name}"; add that to its `pools`'
+                    self.findings.error(own.find((name,)).line, (*path, name), problem)
+            if max(weights.values(), default=1) > 1 and (never := room.why_never(weights)):
+                pool_name, problem = never
+                at = (written[pool_name],) if pool_name in written else ()
+                line = own.find(at).line if own else entry.node.line
+                self.findings.error(line, (*path, *at), problem if own else f"{problem} (see `defaults`)")
 
     def _listed_twice(self) -> None:
         seen: dict[object, Entry[Target]] = {}

@@ -30,7 +30,7 @@ def rename_entry(text: str, section: Section, old: str, new: str) -> str:
         for node in _mentions(root, section)
         if key_of(str(node.value)) == key
     }
-    for name, node in _entries(root, section).items():
+    for name, node in (*_entries(root, section).items(), *(_weights(root) if section == "pools" else ())):
         if key_of(name) == key:
             quoted = _QUOTED.match(text, node.key_start)
             edits[node.key_start, quoted.end() if quoted else node.key_start + len(name)] = spell_key(new)
@@ -49,6 +49,13 @@ def rename_entry(text: str, section: Section, old: str, new: str) -> str:
 
 def _entries(root: Node, section: str) -> dict[str, Node]:
     return root.entries[section].entries if section in root.entries else {}
+
+
+def _weights(root: Node) -> Iterator[tuple[str, Node]]:
+    """Each pool that a `weight` names, as a key."""
+    for entry in (*(one.entries for one in _entries(root, "targets").values()), _entries(root, "defaults")):
+        if "weight" in entry:
+            yield from entry["weight"].entries.items()
 
 
 def _mentions(root: Node, section: Section) -> Iterator[Node]:

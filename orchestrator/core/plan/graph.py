@@ -44,6 +44,11 @@ class Node:
     pools: tuple[str, ...]
     added_at: datetime
     timing: Timing = _UNEDITED
+    weights: dict[str, int] = field(default_factory=dict)  # By pool key, where it takes more than one place.
+
+    def weight(self, pool: str) -> int:
+        """How many places a run takes in this one of the target's pools."""
+        return self.weights.get(pool, 1)
 
     @property
     def sources(self) -> dict[str, tuple[str, ...] | None]:
@@ -215,8 +220,10 @@ class Graph:
             pools = [*map(self.pool_key, target.pools), *exclusive.get(key, ())]
             pools += [pool for edge in edges for pool in implied.get(edge.key, ())]
             added_at, timing = self.added.get(key, _EVER), self.lineage.timings.get(key, _UNEDITED)
+            given = {self.pool_key(pool): weight for pool, weight in target.weight.items()}
+            weights = {pool: given[pool] for pool in pools if given.get(pool, 1) > 1}
             self.nodes[key] = Node(
-                key, name, target, groups, edges, tuple(dict.fromkeys(pools)), added_at, timing
+                key, name, target, groups, edges, tuple(dict.fromkeys(pools)), added_at, timing, weights
             )
 
     def _index_tables(self) -> None:
@@ -244,6 +251,7 @@ class Graph:
                 groups=groups,
                 edges=tuple(edge for group in groups for edge in group),
                 pools=tuple(TWIN + pool for pool in node.pools),
+                weights={TWIN + pool: weight for pool, weight in node.weights.items()},
             )
 
     def calendar_of(self, key: str) -> Calendar:

@@ -50,6 +50,20 @@ def _sources(value: object) -> object:
 Sources = Annotated[tuple[Name, ...] | Literal["always"], BeforeValidator(_sources)]
 
 
+def _by_pool(value: object) -> object:
+    if not isinstance(value, dict):
+        raise ValueError("takes a whole number for each pool, such as {f64: 3}")
+    seen = set()
+    for name in value:
+        if key_of(str(name)) in seen:
+            raise ValueError(f"names the pool {name!r} twice; case and outer spaces do not count")
+        seen.add(key_of(str(name)))
+    return value
+
+
+Weights = Annotated[dict[Name, Annotated[int, Field(ge=1)]], BeforeValidator(_by_pool)]
+
+
 class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -198,6 +212,7 @@ class Options(Model):
     usual_duration: Duration | None = Field(None, description="Assumed until runs have been seen.")
     shadow: bool = False
     pools: Annotated[tuple[Name, ...], OneOrMany] = ()
+    weight: Weights = Field({}, description="For each pool, the places that a run takes; 1 where not given.")
     owners: Annotated[tuple[Name, ...], OneOrMany] = ()
     tags: Annotated[tuple[Name, ...], OneOrMany] = ()
 

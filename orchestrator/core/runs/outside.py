@@ -110,6 +110,7 @@ def _as_run(draft: Draft, node: Node, remote: RemoteRun, basis: Basis | None = N
         origin="outside",
         address=node.target.address,
         pools=node.pools,
+        weights=node.weights,
         basis=basis or Basis(day=draft.graph.calendar.day_of(since)),
         since=since,
         timeout_at=since + node.target.timeout,

@@ -38,6 +38,7 @@ def claim(draft: Draft, key: str, verdict: Verdict, history: RemoteHistory, memo
         moved(state.active, RunStatus.STARTING),
         address=node.target.address,
         pools=node.pools,
+        weights=node.weights,
         basis=replace(verdict.basis, parameters=verdict.basis.parameters | passed_on),
         since=draft.now,
         timeout_at=draft.now + node.target.timeout,
