@@ -288,11 +288,16 @@ class PoolFull(Reason, code="pool_full"):
     pool: str
     used: int
     limit: int
+    weight: int = 1
 
     def text(self, fmt: TimeFormat) -> str:
         if not self.limit:
             return f"Pool {self.pool} has no places at this time of day."
-        return f"Waiting for a place in pool {self.pool} ({self.used} of {self.limit} in use)."
+        if self.weight > self.limit:
+            has = f"which has only {self.limit} at this time of day"
+            return f"It needs {self.weight} places in pool {self.pool}, {has}."
+        places = "a place" if self.weight == 1 else f"{self.weight} places"
+        return f"Waiting for {places} in pool {self.pool} ({self.used} of {self.limit} in use)."
 
 
 class TakingTurns(Reason, code="taking_turns"):
@@ -305,8 +310,12 @@ class TakingTurns(Reason, code="taking_turns"):
 class PlaceKept(Reason, code="place_kept"):
     pool: str
     kept_for: str
+    weight: int = 1  # Of the target that they are kept for.
 
     def text(self, fmt: TimeFormat) -> str:
+        if self.weight > 1:
+            kept_for = f"{self.kept_for}, which needs {self.weight}"
+            return f"The free places in pool {self.pool} are kept for {kept_for}."
         return f"The free place in pool {self.pool} is kept for {self.kept_for}, which has waited longer."
 
 

@@ -266,7 +266,7 @@ def _standing(cache: VerdictCache, node: Node, backfill: Backfill) -> tuple[str,
     if run or not batch.ready:
         return "waiting", "The target's ordinary refresh goes first."
     places = Places(snapshot)
-    if held := places.closed(node) or next(map(places.why_full, places.full(node)), None):
+    if held := places.closed(node) or places.why_full(node):
         return "waiting", held.text(fmt)
     other = yields_to(snapshot, node)
     return "waiting", f"{other.name} goes first." if other else "Its next batch is about to start."

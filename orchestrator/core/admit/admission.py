@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import NamedTuple
+from datetime import datetime, timedelta
 
 from orchestrator.core import reasons
 from orchestrator.core.admit.chains import Chains
-from orchestrator.core.admit.order import ordered
+from orchestrator.core.admit.keeping import Holder, Keeper, keeper_for
+from orchestrator.core.admit.order import ordered, waiting_since
 from orchestrator.core.assess.readiness import hold_of
 from orchestrator.core.assess.verdict import Snapshot
 from orchestrator.core.loads.job_runs import DURATION_ASSUMED, expected_duration, known_duration
@@ -16,11 +16,8 @@ from orchestrator.core.plan.graph import Node, PoolNode, is_exclusive
 from orchestrator.core.reasons import Reason
 from orchestrator.core.state import Run, RunStatus
 
-Pools = tuple[str, ...]
+Needs = tuple[tuple[str, int], ...]  # Each of a target's pools, with the places that it takes there.
 
-# A borrower may hold a kept place for this many times as long as it would stand idle. So each loan delays the
-# keeper by less than half the time it saves, and a string of loans at most doubles the keeper's wait.
-_LOAN = 1.5
 _OVERDUE_SECONDS = 20  # What is taken to be left of a run that should have ended.
 
 
@@ -32,15 +29,20 @@ class Admission:
     wake_at: datetime | None = None  # The result is valid until then, unless the state changes.
 
 
-class _Keeper(NamedTuple):
-    name: str
-    starts_at: datetime  # When its full pools should each have a place.
+def needs_of(node: Node) -> Needs:
+    return tuple((pool, node.weight(pool)) for pool in node.pools)
 
 
 def pools_held(snapshot: Snapshot, key: str, run: Run) -> set[str]:
     """The pools that the run started with, and any that the plan has since put its target in."""
     node = snapshot.graph.nodes.get(key)
     return {*run.pools, *(node.pools if node else ())}
+
+
+def weight_held(snapshot: Snapshot, key: str, run: Run, pool: str) -> int:
+    """The weight that the run started with, or a greater one that the plan has since given its target."""
+    node = snapshot.graph.nodes.get(key)
+    return max(run.weights.get(pool, 1), node.weight(pool) if node else 1)
 
 
 def throttled_until(snapshot: Snapshot, service: str) -> datetime | None:
@@ -55,12 +57,12 @@ class Places:
         self.snapshot = snapshot
         self.wakes: list[datetime] = []
         self._limits: dict[str, int] = {}
-        self._holders: dict[str, list[str]] = defaultdict(list)
+        self._holders: dict[str, dict[str, int]] = defaultdict(dict)  # By pool, each run's weight.
         for key, run in snapshot.state.active.items():
             if count_admitted or run.status is not RunStatus.ADMITTED:
                 for pool in pools_held(snapshot, key, run):
-                    self._holders[pool].append(key)
-        self.used = Counter({pool: len(keys) for pool, keys in self._holders.items()})
+                    self._holders[pool][key] = weight_held(snapshot, key, run, pool)
+        self.used = Counter({pool: sum(weights.values()) for pool, weights in self._holders.items()})
 
     def limit(self, node: PoolNode) -> int:
         if node.key not in self._limits:
@@ -110,40 +112,53 @@ class Places:
             self.wakes.append(held.until)
         return held
 
-    def full(self, node: Node) -> list[PoolNode]:
-        return self.full_among(node.pools)
+    def limit_for(self, pool: PoolNode, weight: int) -> int:
+        """The limit that a target of this weight meets."""
+        return self.limit(pool)
 
-    def full_among(self, keys: Pools) -> list[PoolNode]:
+    def full(self, node: Node) -> list[PoolNode]:
+        """The target's pools that have no room for it."""
+        return self.full_among(needs_of(node))
+
+    def full_among(self, needs: Needs) -> list[PoolNode]:
         pools = self.snapshot.graph.pools
-        return [pools[key] for key in keys if self.used[key] >= self.limit(pools[key])]
+        return [
+            pools[key]
+            for key, weight in needs
+            if self.used[key] + weight > self.limit_for(pools[key], weight)
+        ]
+
+    def take(self, node: Node) -> None:
+        for pool, weight in needs_of(node):
+            self.used[pool] += weight
 
     def seconds_left(self, pool: str) -> int:
-        """How much work the pool's runs are expected to have left, in all."""
+        """How much work the pool's runs are expected to have left, in all their places."""
         snapshot, total = self.snapshot, 0
-        for key in self._holders[pool]:
+        for key, weight in self._holders[pool].items():
             node = snapshot.graph.nodes.get(key)
             takes = expected_duration(snapshot.state, node) if node else DURATION_ASSUMED
             left = snapshot.state.active[key].since + takes - snapshot.now
-            total += max(int(left.total_seconds()), _OVERDUE_SECONDS)
+            total += weight * max(int(left.total_seconds()), _OVERDUE_SECONDS)
         return total
 
-    def next_free(self, pool: str) -> datetime:
-        """When the pool's first run should end. A run with no usual duration may end now."""
-        snapshot, holders = self.snapshot, self._holders[pool]
-        ends = [snapshot.now] * (self.used[pool] > len(holders))  # Admitted in this very pass.
-        for key in holders:
-            takes = (
-                known_duration(snapshot.state, snapshot.graph.nodes[key])
-                if key in snapshot.graph.nodes
-                else None
-            )
-            ends.append(snapshot.now if takes is None else snapshot.state.active[key].since + takes)
-        return min(ends, default=snapshot.now)
+    def holders(self, pool: str) -> list[Holder]:
+        snapshot, weights = self.snapshot, self._holders[pool]
+        found = [Holder(1)] * (self.used[pool] - sum(weights.values()))  # Admitted in this very pass.
+        for key, weight in weights.items():
+            run, node = snapshot.state.active[key], snapshot.graph.nodes.get(key)
+            takes = known_duration(snapshot.state, node) if node else None
+            stuck = run.status is RunStatus.LOST or run.is_overdue(snapshot.now)
+            found.append(Holder(weight, None if takes is None else run.since + takes, stuck))
+        return found
 
-    def why_full(self, pool: PoolNode) -> Reason:
+    def why_full(self, node: Node) -> Reason | None:
+        pool = next(iter(self.full(node)), None)
+        if pool is None:
+            return None
         if is_exclusive(pool.key):
             return reasons.TakingTurns(pool.name)
-        return reasons.PoolFull(pool.name, self.used[pool.key], self.limit(pool))
+        return reasons.PoolFull(pool.name, self.used[pool.key], self.limit(pool), node.weight(pool.key))
 
 
 def may_start(snapshot: Snapshot, node: Node) -> bool:
@@ -160,13 +175,16 @@ def admit(snapshot: Snapshot, ready: Collection[str], chains: Chains) -> Admissi
     places = Places(snapshot)
     queues = _open_queues(snapshot, ready, places, result.blocked)
     if contending := _contending(queues, places):
-        seconds_left = {pool: places.seconds_left(pool) for pool in set[str]().union(*contending)}
-        line = ordered(snapshot, [key for pools in contending for key in queues[pools]], seconds_left, chains)
+        keys = [key for needs in contending for key in queues[needs]]
+        heavy = [node for key in keys if (node := snapshot.graph.nodes[key]).weights]
+        impatient = {node.key for node in heavy if _has_waited_enough(snapshot, node, places)}
+        pools = {pool for needs in contending for pool, _ in needs}
+        line = ordered(snapshot, keys, {pool: places.seconds_left(pool) for pool in pools}, chains, impatient)
         _walk(snapshot, line, contending, places, result)
+        result.overtaken += _passed_by_newcomers(snapshot, heavy, result)
     settled = {node.key for node in result.admitted}
-    for pools, keys in queues.items():
-        if full := places.full_among(pools):
-            reason = places.why_full(full[0])
+    for keys in queues.values():
+        if reason := places.why_full(snapshot.graph.nodes[keys[0]]):
             result.blocked |= {key: reason for key in keys if key not in settled}
     result.wake_at = min((at for at in places.wakes if at > snapshot.now), default=None)
     return result
@@ -174,59 +192,60 @@ def admit(snapshot: Snapshot, ready: Collection[str], chains: Chains) -> Admissi
 
 def _open_queues(
     snapshot: Snapshot, ready: Collection[str], places: Places, blocked: dict[str, Reason]
-) -> dict[Pools, list[str]]:
-    """The targets that wait only for a free place, by their pools. The others go into `blocked`."""
-    alike: dict[tuple[Pools, str], list[str]] = defaultdict(list)
+) -> dict[Needs, list[str]]:
+    """The targets that wait only for free places, by what they need. The others go into `blocked`."""
+    alike: dict[tuple[object, ...], list[str]] = defaultdict(list)
     nodes = snapshot.graph.nodes
     for key in ready:
         node = nodes[key]
-        alike[node.pools, node.target.address.service].append(key)
-    queues: dict[Pools, list[str]] = defaultdict(list)
-    for (pools, _), keys in alike.items():
+        alike[needs_of(node) if node.weights else node.pools, node.target.address.service].append(key)
+    queues: dict[Needs, list[str]] = defaultdict(list)
+    for keys in alike.values():
+        pools, needs = nodes[keys[0]].pools, needs_of(nodes[keys[0]])
         # A running job may let some targets through, and without pools a twin looks like any other.
         same = pools and all(places.is_idle(job) for pool in pools for job in snapshot.graph.pools[pool].jobs)
         for group in [keys] if same else [[key] for key in keys]:
             if closed := places.closed(nodes[group[0]]):
                 blocked |= dict.fromkeys(group, closed)
             else:
-                queues[pools] += group
+                queues[needs] += group
     return queues
 
 
-def _contending(queues: Collection[Pools], places: Places) -> set[Pools]:
+def _contending(queues: Collection[Needs], places: Places) -> set[Needs]:
     """The queues that have room, and all that share a pool with those, directly or through others."""
-    found = {pools for pools in queues if not places.full_among(pools)}
-    sharing: dict[str, list[Pools]] = defaultdict(list)
-    for pools in queues if found else ():
-        for pool in pools:
-            sharing[pool].append(pools)
+    found = {needs for needs in queues if not places.full_among(needs)}
+    sharing: dict[str, list[Needs]] = defaultdict(list)
+    for needs in queues if found else ():
+        for pool, _ in needs:
+            sharing[pool].append(needs)
     todo = list(found)
     while todo:
-        new = {other for pool in todo.pop() for other in sharing.pop(pool, ())} - found
+        new = {other for pool, _ in todo.pop() for other in sharing.pop(pool, ())} - found
         found |= new
         todo += new
     return found
 
 
 def _walk(
-    snapshot: Snapshot, line: Iterable[Node], queues: set[Pools], places: Places, result: Admission
+    snapshot: Snapshot, line: Iterable[Node], queues: set[Needs], places: Places, result: Admission
 ) -> None:
-    kept: dict[str, list[_Keeper]] = {}  # For each pool, who its free places are kept for.
+    kept: dict[str, list[Keeper]] = {}  # For each pool, who its free places are kept for.
     fronted: set[str] = set()  # Full pools whose next place already has a taker.
     exposed: dict[str, list[str]] = defaultdict(list)  # For each pool, who its next start would overtake.
-    with_room = [pools for pools in queues if not places.full_among(pools)]
+    with_room = [needs for needs in queues if not places.full_among(needs)]
     for node in line:
         if full := places.full(node):
-            if len(node.pools) == 1:
+            if len(node.pools) == 1 and not node.weights:
                 fronted.add(node.pools[0])
             # Only the first in line keeps places, or a queue at a small pool would idle a large one.
-            elif any(pool.key in fronted or not places.limit(pool) for pool in full):
+            elif any(pool.key in fronted or _is_too_small(pool, node, places) for pool in full):
                 continue
             elif _is_out_of_patience(snapshot, node, places):
-                fronted.update(pool.key for pool in full)
-                keeper = _Keeper(node.name, max(places.next_free(pool.key) for pool in full))
-                for key in node.pools:
-                    kept.setdefault(key, []).append(keeper)
+                if keeper := _keeper(snapshot, node, places):
+                    fronted.update(pool.key for pool in full)
+                    for key in node.pools:
+                        kept.setdefault(key, []).append(keeper)
             elif snapshot.verdicts[node.key].state.overtaken_at is None:
                 for key in node.pools:
                     exposed[key].append(node.key)
@@ -237,35 +256,77 @@ def _walk(
         else:
             result.admitted.append(node)
             result.overtaken += [key for pool in node.pools for key in exposed.pop(pool, ())]
-            places.used.update(node.pools)
+            places.take(node)
             while with_room and places.full_among(with_room[-1]):
                 with_room.pop()
             if not with_room:
                 return
 
 
-def _is_out_of_patience(snapshot: Snapshot, node: Node, places: Places) -> bool:
+def _is_too_small(pool: PoolNode, node: Node, places: Places) -> bool:
+    """Whether the target would not fit at this time of day even if the pool were empty."""
+    return node.weight(pool.key) > places.limit_for(pool, node.weight(pool.key))
+
+
+def _passed_by_newcomers(snapshot: Snapshot, heavy: list[Node], result: Admission) -> list[str]:
+    """The heavy targets that are first overtaken, by one that is ahead in the order but came later.
+
+    Shorter runs come first in the order, so a trickle of them could keep a pool from ever having room.
+    """
+    newest: dict[str, datetime] = {}
+    for node in result.admitted if heavy else ():
+        since = waiting_since(snapshot.verdicts[node.key], snapshot.now)
+        newest |= {pool: max(since, newest.get(pool, since)) for pool in node.pools}
+    noted, found = {*result.overtaken, *(node.key for node in result.admitted)}, []
+    for node in heavy:
+        verdict = snapshot.verdicts[node.key]
+        since = waiting_since(verdict, snapshot.now)
+        passed = any(newest.get(pool, since) > since for pool in node.weights)
+        if passed and verdict.state.overtaken_at is None and node.key not in noted:
+            found.append(node.key)
+    return sorted(found)
+
+
+def _patience(snapshot: Snapshot, node: Node) -> timedelta:
+    return min(snapshot.graph.pools[key].pool.overtake for key in node.pools)
+
+
+def _has_waited_enough(snapshot: Snapshot, node: Node, places: Places) -> bool:
     """Whether the target has waited its pools' `overtake` time since it was first overtaken."""
-    patience = min(snapshot.graph.pools[key].pool.overtake for key in node.pools)
     since = snapshot.verdicts[node.key].state.overtaken_at
     if since is None:
-        return not patience
-    places.wakes.append(since + patience)
-    return since + patience <= snapshot.now
+        return False
+    places.wakes.append(until := since + _patience(snapshot, node))
+    return until <= snapshot.now
+
+
+def _is_out_of_patience(snapshot: Snapshot, node: Node, places: Places) -> bool:
+    return not _patience(snapshot, node) or _has_waited_enough(snapshot, node, places)
+
+
+def _keeper(snapshot: Snapshot, node: Node, places: Places) -> Keeper | None:
+    limits = {key: places.limit_for(snapshot.graph.pools[key], weight) for key, weight in needs_of(node)}
+    keeper = keeper_for(node, {key: places.holders(key) for key in node.pools}, limits, snapshot.now)
+    if keeper and node.weights:
+        places.wakes += [
+            *keeper.wakes,
+            *filter(None, (run.timeout_at for run in snapshot.state.active.values())),
+        ]
+    return keeper
 
 
 def _kept_from(
-    snapshot: Snapshot, node: Node, places: Places, kept: dict[str, list[_Keeper]]
+    snapshot: Snapshot, node: Node, places: Places, kept: dict[str, list[Keeper]]
 ) -> Reason | None:
-    """A kept place is lent to a target that should give it back by about when its keeper can use it.
-
-    Only known durations count. Once a run in the keeper's way is overdue nothing is lent, so the wait ends.
-    """
+    """A target may take a place that no keeper will need, or borrow one that it should give back in time."""
     for key in node.pools:
         if key not in kept:
             continue
         takes, pool = known_duration(snapshot.state, node), snapshot.graph.pools[key]
-        keepers = [one for one in kept[key] if takes is None or snapshot.now + takes / _LOAN >= one.starts_at]
-        if keepers and places.used[key] + len(keepers) >= places.limit(pool):
-            return reasons.PlaceKept(pool.name, keepers[0].name)
+        keepers = [one for one in kept[key] if not one.lends_to(takes, snapshot.now)]
+        if not keepers:
+            continue
+        staying = places.used[key] - min(one.freed.get(key, 0) for one in keepers)
+        if staying + node.weight(key) + sum(one.node.weight(key) for one in keepers) > places.limit(pool):
+            return reasons.PlaceKept(pool.name, keepers[0].node.name, keepers[0].node.weight(key))
     return None

@@ -1,7 +1,7 @@
 """The order in which ready targets are offered places."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from orchestrator.core.admit.chains import Chains
@@ -29,13 +29,18 @@ def waiting_since(verdict: Verdict, now: datetime) -> datetime:
 
 
 def ordered(
-    snapshot: Snapshot, keys: Iterable[str], seconds_left: Mapping[str, int], chains: Chains
+    snapshot: Snapshot,
+    keys: Iterable[str],
+    seconds_left: Mapping[str, int],
+    chains: Chains,
+    impatient: Container[str],
 ) -> Iterator[Node]:
     """Requests, untried before failed, priority; then deadlines at risk, long runs, short runs.
 
     Shortest first gives the least mean wait, but leaves the long runs to end the night late. So a run is
     moved up once it would otherwise go on well after its pool has drained. `keys` must hold every
-    ready target of their pools, and `seconds_left` the running work in each of those pools.
+    ready target of their pools, and `seconds_left` the running work in each of those pools. `impatient`
+    has the heavy targets that have been overtaken for long enough, which go ahead as starved ones do.
     """
     graph, state, now = snapshot.graph, snapshot.state, snapshot.now
     states = {key: snapshot.verdicts[key].state for key in keys}
@@ -49,7 +54,7 @@ def ordered(
         classes[not own.request, had_turn, own.setback is not None, node.target.priority].append(node)
         length[key] = expected_duration(state, node).total_seconds()
         for pool in node.pools:
-            work[pool] += int(length[key])
+            work[pool] += int(length[key]) * node.weight(pool)
     drains = {pool: seconds / graph.pools[pool].pool.limit for pool, seconds in work.items()}
 
     def place(node: Node) -> tuple[int, float, str]:
@@ -62,7 +67,7 @@ def ordered(
             return _URGENT, since.timestamp(), node.key
         if spare is not None and spare < drain + DEADLINE_MARGIN.total_seconds():
             return _URGENT, spare, node.key
-        if now - since > STARVED_AFTER:
+        if now - since > STARVED_AFTER or node.key in impatient:
             return _STARVED, since.timestamp(), node.key
         if own + behind >= drain + OVERHANG.total_seconds():
             return _LONG, -(own + behind), node.key
