@@ -99,6 +99,7 @@ class _Assessment:
         self.scheduled_at = self._last_scheduled()
         self.check = check = inputs.best(state)
         self.met = not check.missing
+        self.awaits_another_day = not self.met and inputs.awaits_another_day()
         self.basis = inputs.basis(check, met=self.met)
         if self.scheduled_at and self.met:
             self.basis = replace(self.basis, day=self.calendar.day_of(self.scheduled_at))
@@ -154,16 +155,13 @@ class _Assessment:
         if self.due:
             restarts = self.inputs.max_wait_restarts(self.unseen, state.request)
             due_since, owed = max([state.due_since or self.now, *restarts]), state.owed
-            if self._awaits_another_day():
+            if self.awaits_another_day:
                 due_since = None  # This wait is planned, so it does not count towards `max_wait`.
             days = self.inputs.owed_days(state)
             if days and (owed is None or days[0] > owed.day):
                 owed = Owed(day=days[0], since=self.now)
         if (due_since, owed) != (state.due_since, state.owed):
             self.state = replace(state, due_since=due_since, owed=owed)
-
-    def _awaits_another_day(self) -> bool:
-        return not (self.met or self.target.schedule) and self.inputs.awaits_another_day()
 
     def _is_served(self) -> bool:
         if not self.unspoiled or self.due or not self.inputs.landed():
@@ -362,7 +360,7 @@ class _Assessment:
 
     def _is_expected(self) -> bool:
         graph, verdicts = self.snapshot.graph, self.snapshot.verdicts
-        if self._awaits_another_day():
+        if self.awaits_another_day:
             return False
         return is_expected_on(graph, self.node, self.inputs.today, lambda key: verdicts[key].expected)
 
