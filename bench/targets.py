@@ -204,11 +204,11 @@ def _peers_medians(measure: str, results: Results) -> tuple[dict[str, float], in
 
 def _hand_over_beside_peers(results: Results) -> Finding:
     seconds, samples = _peers_medians("hand_over_seconds", results)
-    calls = {name: results["peers"][name]["powerbi_calls"] for name in TUNED}
+    calls = {name: results["peers"][name]["calls_per_refresh"] for name in TUNED}
     text = f"{seconds[OURS]:.1f} s against {_peers_text(seconds, '.1f')}"
-    text += f"; {calls[OURS]} calls against {' and '.join(str(calls[name]) for name in _RIVALS)}"
+    text += f"; {calls[OURS]:.1f} calls a refresh against {_peers_text(calls, '.1f')}"
     ahead = all(seconds[OURS] < seconds[name] and calls[OURS] <= calls[name] for name in _RIVALS)
-    # Work that was left undone would save calls.
+    # Skipping a refresh is no way to be ahead.
     return text, ahead and not results["peers"][OURS]["left_stale"], samples
 
 

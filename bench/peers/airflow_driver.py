@@ -44,8 +44,13 @@ class Airflow:
             "CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # The default asks DNS.
             "CORE__LOAD_EXAMPLES": "False",
             "CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
-            **(TUNING if self._tuned else {}),
         }
+        tasks_port = free_port()
+        if self._tuned:
+            config |= TUNING | {
+                "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{tasks_port}/execution/",
+                "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{folder / 'airflow.db'}?timeout=30",
+            }
         settings = {
             "AIRFLOW_HOME": str(folder),
             "AIRFLOW_CONN_POWERBI_DEFAULT": _connection(powerbi_url, sign_in),
@@ -58,11 +63,20 @@ class Airflow:
             httpx.Client(base_url=config["API__BASE_URL"], timeout=60, trust_env=False)
         )
         processes.run("migrate", "airflow", "db", "migrate")
-        processes.start("api-server", "airflow", "api-server")
+        if self._tuned:  # On SQLite, one server for both stalls when a job's report meets a task's write.
+            processes.start("api-server", "airflow", "api-server", "--apps", "core")
+            processes.start(
+                "tasks-api", "airflow", "api-server", "--apps", "execution", "-p", str(tasks_port)
+            )
+        else:
+            processes.start("api-server", "airflow", "api-server")
         processes.start("dag-processor", "airflow", "dag-processor")
         for name in ("scheduler", "triggerer"):  # Their log servers would listen on every interface.
             processes.start(name, "airflow", name, "--skip-serve-logs")
         processes.wait_until("Airflow's components", self._healthy)
+        if self._tuned:
+            health = f"http://127.0.0.1:{tasks_port}/execution/health"
+            processes.wait_until("the tasks' server", lambda: self._client.get(health).is_success)
         token = self._client.get("/auth/token").raise_for_status().json()["access_token"]
         self._client.headers["Authorization"] = f"Bearer {token}"
         self._call(

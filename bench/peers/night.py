@@ -57,7 +57,7 @@ def _busy_night() -> Night:
     """
     chance = random.Random(1)
     models = [Model(f"single_{n}", model_id(n), 1.0, (f"feed_{n}",), 1) for n in range(_FEEDS)]
-    ends = [1 + number * _FEED_GAP_SECONDS for number in range(_FEED_LOADS)]
+    ends = [3 + number * _FEED_GAP_SECONDS for number in range(_FEED_LOADS)]
     runs = [JobRun(f"feed_{number % _FEEDS}", end - 1, end) for number, end in enumerate(ends)]
     for number in range(_QUEUED):
         # Two models come to the front of the queue while `finance` runs again, and must hold back.
@@ -66,11 +66,11 @@ def _busy_night() -> Night:
         models.append(Model(f"queued_{number:02}", model_id(100 + number), seconds, after, priority, (POOL,)))
     landed = ends[-1] + 6
     runs += [
-        JobRun("finance", 0, 2.5),
+        JobRun("finance", 0, 0.5),
         JobRun("warehouse", 0, landed),
         JobRun("finance", landed + 4, landed + 30),
     ]
-    return Night(tuple(models), tuple(runs), {POOL: _CAP}, seconds_max=400)
+    return Night(tuple(models), tuple(runs), {POOL: _CAP}, seconds_max=300)
 
 
 BUSY_NIGHT = _busy_night()

@@ -34,7 +34,7 @@ WARM_UP = Model("warm_up_model", "33333333-3333-4333-8333-333333333333", 1, ("wa
 
 def tuned() -> dict[str, Any]:
     """All three poll every second, and play the busy night one after another."""
-    played = {name: play(BUSY_NIGHT, make(), _empty_folder(name), 5) for name, make in TUNED.items()}
+    played = {name: play(BUSY_NIGHT, make(), _empty_folder(name), 6) for name, make in TUNED.items()}
     return played | {"first_night_calls": first_night_calls(BUSY_NIGHT)}
 
 

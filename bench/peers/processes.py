@@ -22,6 +22,7 @@ HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / ".cache" / "peers"
 PYTHON = "3.11"  # The one that the pins were resolved for.
 READY_SECONDS = 300
+STOP_SECONDS = 4
 
 
 class PeerError(Exception):
@@ -104,9 +105,10 @@ class Processes:
                 for process in self._started.values():
                     with suppress(ProcessLookupError):
                         os.killpg(process.pid, ending)
+                deadline = time.monotonic() + STOP_SECONDS
                 for process in self._started.values():
                     with suppress(subprocess.TimeoutExpired):
-                        process.wait(10)
+                        process.wait(max(0, deadline - time.monotonic()))
             self._started.clear()
 
     def _check(self) -> None:

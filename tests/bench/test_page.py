@@ -35,19 +35,19 @@ def test_a_row_is_a_headline_from_twenty_samples_and_keeps_its_verdict_below_tha
     assert missed_in(ending(*[601] * 19)) == [False, True]
 
 
-def beside_peers(seconds=0.6, calls=200, samples=20, stale=()):
+def beside_peers(seconds=0.6, calls=5, samples=20, stale=()):
     def played(seconds, calls, samples=20, stale=()):
         hand_overs = {"median": seconds, "samples": [seconds] * samples}
-        return {"hand_over_seconds": hand_overs, "powerbi_calls": calls, "left_stale": stale}
+        return {"hand_over_seconds": hand_overs, "calls_per_refresh": calls, "left_stale": stale}
 
-    peers = {"airflow-tuned": played(3, 300), "dagster-tuned": played(4, 250, samples)}
+    peers = {"airflow-tuned": played(3, 7), "dagster-tuned": played(4, 6, samples)}
     results = {"peers": peers | {"refreshctl": played(seconds, calls, stale=stale)}}
     return cells("Hand-over with a 1 s tick, beside the peers", results)[-2:]
 
 
 def test_we_must_be_ahead_of_both_peers_with_no_more_calls_than_either():
-    assert beside_peers(calls=250) == ["20 hand-overs", "met"]
-    for worse in ({"seconds": 3}, {"calls": 251}, {"stale": ["sales"]}):
+    assert beside_peers(calls=6) == ["20 hand-overs", "met"]
+    for worse in ({"seconds": 3}, {"calls": 6.01}, {"stale": ["sales"]}):
         assert beside_peers(**worse)[-1] == "**missed**"
 
 

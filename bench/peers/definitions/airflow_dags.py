@@ -4,7 +4,7 @@ import json
 import os
 
 from airflow.providers.microsoft.azure.operators.powerbi import PowerBIDatasetRefreshOperator
-from airflow.sdk import DAG, Asset, AssetAll, AssetAny, Variable
+from airflow.sdk import DAG, Asset, AssetAll, AssetAny, Variable, get_parsing_context
 from airflow.sdk.exceptions import AirflowSkipException
 
 NIGHT = json.loads(os.environ["PEER_NIGHT"])
@@ -30,7 +30,11 @@ class GatedRefresh(PowerBIDatasetRefreshOperator):
         super().execute(context)
 
 
+# A task parses this file each time it starts or resumes, and needs only its own DAG.
+wanted = get_parsing_context().dag_id if NIGHT["tuned"] else None
 for model in NIGHT["models"]:
+    if wanted not in (None, model["name"]):
+        continue
     inputs = [Asset(job) for job in model["after"]]
     refresh = {
         "task_id": "refresh",
