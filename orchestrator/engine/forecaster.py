@@ -64,5 +64,8 @@ def _with_limits(graph: Graph, limits: Mapping[str, int]) -> Graph:
         if limit < 1:
             raise UserError(f"the limit of pool {name!r} must be at least 1")
         node = graph.pools[pool_named(graph, name)]
+        if heavy := next((one for one in graph.targets() if one.weight(node.key) > limit), None):
+            needs = f"{heavy.name!r} takes {heavy.weight(node.key)} places there, and would never start"
+            raise UserError(f"a limit of {limit} is too low for pool {node.name!r}: {needs}")
         pools[node.name] = node.pool.model_copy(update={"limit": limit, "limit_during": {}})
     return Graph(graph.plan.model_copy(update={"pools": pools}), graph.added, graph.lineage)

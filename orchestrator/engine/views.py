@@ -56,6 +56,7 @@ class TargetView:
     priority: int
     inputs: tuple[str, ...]
     pools: tuple[str, ...]
+    weight: dict[str, int]  # By pool, where a run takes more than one place.
     owners: tuple[str, ...]
     tags: tuple[str, ...]
     shadow: bool
@@ -133,6 +134,7 @@ class JobView:
 class PoolView:
     name: str
     limit: int  # As it stands now.
+    used: int  # The places that `running` hold, by their weights.
     running: tuple[str, ...]
     queued: int
     pause: Pause | None
@@ -307,6 +309,7 @@ def _target(cache: VerdictCache, node: Node, forecast: Forecast | None) -> Targe
         priority=node.target.priority,
         inputs=tuple(edge.name for edge in node.edges),
         pools=tuple(graph.pools[key].name for key in node.pools if not is_exclusive(key)),
+        weight={graph.pools[key].name: weight for key, weight in node.weights.items()},
         owners=node.target.owners,
         tags=node.target.tags,
         shadow=node.target.shadow,
@@ -359,6 +362,7 @@ def pools(cache: VerdictCache) -> list[PoolView]:
                 name=node.name,
                 cause=Cause("pool", key, node.name),
                 limit=places.limit(node),
+                used=places.used[key],
                 running=tuple(state.targets[other].name for other in holders),
                 queued=sum(key in cache.graph.nodes[other].pools for other in cache.ready),
                 pause=stored.pause if stored else None,

@@ -26,6 +26,10 @@ def forget_the_places_in_use(patch):
     patch.setattr("orchestrator.core.admit.admission.pools_held", lambda view, key, run: set())
 
 
+def count_a_heavy_run_as_one_place(patch):
+    patch.setattr("orchestrator.core.admit.admission.weight_held", lambda snapshot, key, run, pool: 1)
+
+
 def post_again_after_a_lost_reply(patch):
     patch.setattr(starting, "find", lambda run, look, known: None)
     patch.setattr(starting, "_find_by_order", lambda *args: None)

@@ -68,6 +68,7 @@ def test_the_command_tells_one_night_in_full():
         (sabotage.take_an_empty_blob_for_a_load, 4, "early: .* had to wait"),
         (sabotage.start_ahead_of_the_queue, 56, "early: .* waiting on the queue"),
         (sabotage.forget_the_places_in_use, 3, "over a cap"),
+        (sabotage.count_a_heavy_run_as_one_place, 42, "over a cap: .* by weight"),
         (sabotage.post_again_after_a_lost_reply, 0, "twice"),
         (sabotage.commit_without_the_etag, 20, "twice"),
         (sabotage.distrust_a_start_found_in_the_history, 0, "twice: .* nothing had changed"),

@@ -115,8 +115,8 @@ def _show_why(reply: Reply) -> None:
         ]
         table(("Table", "State", "Loaded", "Feeds"), rows)
     _say(*(f"Warning: {warning}" for warning in reply.get("warnings", ())))
-    pools = [
-        (p["name"], f"{len(p['running'])} of {p['limit']}", p["queued"], _pool_detail(p))
+    pools = [  # Nor does it send `used`.
+        (p["name"], f"{p.get('used', len(p['running']))} of {p['limit']}", p["queued"], _pool_detail(p))
         for p in reply["pools"]
     ]
     if pools:

@@ -13,7 +13,7 @@ from orchestrator.services.transport.values import PLACEHOLDER
 from orchestrator.tools.demo.night import Night
 from orchestrator.tools.demo.stage import WATCH_LAG, LoggedRun
 from orchestrator.tools.simulator.base import Outcome, SimRun
-from orchestrator.tools.simulator.faults.caps import crowds
+from orchestrator.tools.simulator.faults.caps import crowds, places_taken
 from orchestrator.tools.simulator.faults.checker import Promise, breaches
 from orchestrator.tools.simulator.faults.evidence import Document, Evidence, SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts
@@ -24,7 +24,7 @@ from orchestrator.tools.simulator.faults.from_log import NEVER, Requests, eviden
 class PoolUse:
     name: str
     limit: int
-    most_at_once: int
+    most_at_once: int  # Places, by weight.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +57,8 @@ def judge(night: Night, log: Sequence[LoggedRun], fresh: Collection[str], asked:
         did = f"started at {when}" if breach.start else "is called fresh"
         found[breach.promise].append(f"{breach.name} {did}: {breach.why}")
     most = Counter[str]()
-    for _, pool, holders in crowds(facts):
-        most[pool] = max(most[pool], len(holders) + 1)
+    for start, pool, holders in crowds(facts):
+        most[pool] = max(most[pool], places_taken(start, pool, holders))
     in_use = {pool for name in plan["targets"] for pool in facts.pools_of(plan, name)}
     return Judgement(
         early=tuple(found[Promise.EARLY]),
@@ -143,6 +143,7 @@ def _document(graph: Graph) -> Document:
         keys = node.target.model_dump(mode="json", exclude_defaults=True, exclude={"address"})
         keys["after"] = [{"any_of": list(map(member, g))} if g[1:] else member(g[0]) for g in node.groups]
         keys["pools"] = [graph.pools[graph.pool_key(name)].name for name in node.target.pools]
+        keys["weight"] = {graph.pools[pool].name: weight for pool, weight in node.weights.items()}
         return spelled(keys, "exclusive_with")
 
     return plan.model_dump(mode="json", include={"timezone", "day_starts", "holidays"}) | {

@@ -139,7 +139,7 @@ class Screen:
         text.append(self._glyphs.runs[0] * done, "green").append(self._glyphs.blank * (24 - done), "dim")
         text.append(f"  {tally(view.targets)}")
         for pool in view.pools[:6]:
-            running = f"{pool.name} {len(pool.running)}/{pool.limit}  {', '.join(pool.running)}"
+            running = f"{pool.name} {pool.used}/{pool.limit}  {', '.join(pool.running)}"
             text.append(f"\n       {running}", "not bold")
         return text
 

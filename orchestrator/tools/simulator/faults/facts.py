@@ -28,7 +28,17 @@ def strict(entry: Document) -> bool:
     return "name" in entry and "optional" not in entry and entry.get("when", "success") == "success"
 
 
-def _pools_by_target(plan: Document) -> dict[str, set[str]]:
+def highest(pool: Document) -> int:
+    """A pool's limit outside its windows, or the most that it may tune itself to."""
+    limit = pool["limit"]
+    return int(limit["max"] if isinstance(limit, dict) else limit)
+
+
+def weight_of(plan: Document, name: str, pool: str) -> int:
+    return int(plan["targets"].get(name, {}).get("weight", {}).get(pool, 1))
+
+
+def pools_by_target(plan: Document) -> dict[str, set[str]]:
     implied: dict[str, set[str]] = defaultdict(set)  # By job.
     pools: dict[str, set[str]] = defaultdict(set)
     for key, pool in plan["pools"].items():
@@ -142,7 +152,7 @@ class Facts:
 
     def pools_of(self, plan: Document, name: str) -> set[str]:
         if id(plan) not in self._pools:
-            self._pools[id(plan)] = _pools_by_target(plan)
+            self._pools[id(plan)] = pools_by_target(plan)
         return self._pools[id(plan)][name]
 
     def limit(self, plan: Document, pool: str, at: datetime) -> int:
@@ -155,7 +165,7 @@ class Facts:
             changing = times.changes_near(moment, self.zone)
             windows = spec.get("limit_during", {})
             inside = [limit for window, limit in windows.items() if self.days.opening(window, here)]
-            found += [spec["limit"], *windows.values()] if changing else inside or [spec["limit"]]
+            found += [highest(spec), *windows.values()] if changing else inside or [highest(spec)]
         return int(max(found))
 
     def known(self, job: str, step: int) -> list[tuple[SimLoad, bool]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from orchestrator.tools.simulator.faults import times
 from orchestrator.tools.simulator.faults.contents import stale_table
 from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
-from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, strict
+from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, strict, weight_of
 
 _GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
 _QUOTA_FOR_REPEATS = 6  # On shared capacity, of 8 a day.
@@ -51,7 +51,10 @@ def stuck(facts: Facts, end: ShownFresh) -> Iterator[str]:
             facts.perhaps_running(job, end.step) and standing.keys() & {job, "The queue"}
             for job in list(facts.loads)
         )
-        closed = any(facts.limit(plan, pool, end.at) == 0 for pool in facts.pools_of(plan, name))
+        closed = any(
+            facts.limit(plan, pool, end.at) < weight_of(plan, name, pool)
+            for pool in facts.pools_of(plan, name)
+        )
         if not reason or state == "running" or (state == "queued" and not (hung or closed)):
             yield f"{name} is still {state}: {reason}"
         troubled = facts.actions("release", name) or any(

@@ -28,6 +28,7 @@ from orchestrator.tools.simulator.faults.loads import MINUTE, Post
 from orchestrator.tools.simulator.faults.names import as_written, current_name, first_name
 from orchestrator.tools.simulator.faults.scenario import MAX_WAIT, STORM, Scenario, removable
 from orchestrator.tools.simulator.faults.scheduler import Scheduler
+from orchestrator.tools.simulator.faults.weights import add_weights, fitted, redrawn
 from orchestrator.tools.simulator.world import Glitch, Simulator
 
 # Long enough for a chain to run after the storm, and then for whatever waits behind it to alert.
@@ -98,6 +99,9 @@ class _Night:
             add_calendars(scenario, Random(f"calendars {seed}"))
         if seed % 32 in (7, 28, 30):
             scenario.add_aliases(Random(f"aliases {seed}"))
+        self.weights_rng = Random(f"weights {seed}")
+        if seed % 32 in (1, 8, 10, 15, 25, 28):
+            add_weights(scenario, self.weights_rng)
         self.cluster = Cluster(self.rates.rng, self.scheduler, self.sim, self.rates)
         self.sim.skew = scenario.skew()
         self.calm_at = scenario.start + STORM
@@ -149,7 +153,10 @@ class _Night:
         self.scheduler.spawn(until, partial(self.cluster.pump, EVENTS_QUEUE))
 
     def _edit(self, change: str) -> None:
-        self._apply(self.scenario.edited(self.cluster.plan, change))
+        if change == "weights":
+            self._apply(redrawn(self.cluster.plan, self.weights_rng))
+        else:
+            self._apply(fitted(self.scenario.edited(self.cluster.plan, change)))
 
     def _delete_model(self) -> None:
         """In mid-run, someone deletes a model and takes it out of the plan."""
