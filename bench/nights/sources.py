@@ -61,7 +61,7 @@ def from_folder(folder: Path, limits: Mapping[str, int]) -> Case:
         for number, node in enumerate(graph.targets())
         if node.edges and all(edge.key in loads for edge in node.edges)
     ]
-    caps = {pool.name: pool.pool.limit for pool in graph.pools.values()}
+    caps = {pool.name: pool.pool.highest_limit for pool in graph.pools.values()}
     night = Night(tuple(models), tuple(loads.values()), caps, NIGHT_SECONDS_MAX)
     return Case("recorded", night, began, tuple(recorded.history))
 

@@ -9,7 +9,7 @@ from orchestrator.core.alerting.alert import Alert, AlertEvent
 from orchestrator.core.formatting import listing
 from orchestrator.core.history import CauseType, Wait
 from orchestrator.core.loads.events import JobStatus
-from orchestrator.core.plan.types import Address, Scalar
+from orchestrator.core.plan.types import Address, LimitRange, Scalar
 from orchestrator.core.remote import Problem
 
 # For each input's key, its `serial` at some moment: all that had been reported of it by then.
@@ -418,11 +418,22 @@ class Trip:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Tuning:
+    """The limit that a pool has chosen for one day."""
+
+    day: date
+    bounds: LimitRange
+    limit: int
+    why: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class PoolState:
     pause: Pause | None = None
     code: str = ""  # The failure's signature: its code, with a hash of its message unless it is an outage.
     victims: tuple[str, ...] = ()  # Keys of the targets that failed in that way since the last success.
     trip: Trip | None = None
+    tuning: Tuning | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

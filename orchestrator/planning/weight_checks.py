@@ -29,7 +29,7 @@ class Room:
             together &= self._known[name, weight]
             if self._known[name, weight]:
                 continue
-            most = max([pool.limit, *pool.limit_during.values()])
+            most = max([pool.highest_limit, *pool.limit_during.values()])
             if weight > most:
                 return name, f'{weight} can never fit: the pool "{name}" allows at most {most}'
             return name, f'{weight} can never fit: at every hour a window holds the pool "{name}" below that'
@@ -42,7 +42,7 @@ class Room:
 
 def _minutes_with_room(pool: Pool, weight: int) -> int:
     """A window on dates or on days of the month may fall on any weekday, and may as well not."""
-    room, too_low = _ALL_WEEK if weight <= pool.limit else 0, 0
+    room, too_low = _ALL_WEEK if weight <= pool.highest_limit else 0, 0
     for hours, limit in pool.limit_during.items():
         weekdays = hours.days.weekdays
         if limit < weight:

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from orchestrator.core import reasons
 from orchestrator.core.admit.chains import Chains
 from orchestrator.core.admit.keeping import Holder, Keeper, keeper_for
+from orchestrator.core.admit.limit import daily_limit
 from orchestrator.core.admit.order import ordered, waiting_since
 from orchestrator.core.assess.readiness import hold_of
 from orchestrator.core.assess.verdict import Snapshot
@@ -71,7 +72,7 @@ class Places:
                 opens, closes = self.snapshot.graph.calendar.window(hours, now)
                 self.wakes.append(closes if opens <= now else opens)
                 limits += [limit] * (opens <= now)
-            self._limits[node.key] = min(limits, default=node.pool.limit)
+            self._limits[node.key] = min(limits, default=daily_limit(self.snapshot.state, node))
         return self._limits[node.key]
 
     def closed(self, node: Node) -> Reason | None:

@@ -90,4 +90,5 @@ def reset(draft: Draft, pool_key: str) -> None:
             attempts = max(last.attempts - refund, 0)
             setback = replace(last, excused=True, attempts=attempts, excuses=last.excuses + refund)
             draft.put("targets", key, replace(state, setback=setback))
-    draft.put("pools", pool_key, PoolState(pause=pool.pause) if pool.pause else None)
+    opened = replace(pool, code="", victims=(), trip=None)
+    draft.put("pools", pool_key, None if opened == PoolState() else opened)

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from orchestrator.core.admit.chains import Chains
+from orchestrator.core.admit.limit import daily_limit
 from orchestrator.core.assess.verdict import Snapshot, Verdict
 from orchestrator.core.loads.job_runs import expected_duration
 from orchestrator.core.plan.graph import Node
@@ -55,7 +56,7 @@ def ordered(
         length[key] = expected_duration(state, node).total_seconds()
         for pool in node.pools:
             work[pool] += int(length[key]) * node.weight(pool)
-    drains = {pool: seconds / graph.pools[pool].pool.limit for pool, seconds in work.items()}
+    drains = {pool: seconds / daily_limit(state, graph.pools[pool]) for pool, seconds in work.items()}
 
     def place(node: Node) -> tuple[int, float, str]:
         verdict = snapshot.verdicts[node.key]

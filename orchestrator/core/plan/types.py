@@ -10,7 +10,9 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -268,14 +270,51 @@ class Job(JobRules):
     watch: Address | None = Field(None, description="Read its runs from a service instead of from events.")
 
 
+class LimitRange(Model):
+    """The bounds within which a pool finds its own limit."""
+
+    min: int = Field(ge=1)
+    max: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max < self.min:
+            raise ValueError("`max` is below `min`")
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.min} to {self.max}"
+
+    def nearest(self, limit: int) -> int:
+        return max(self.min, min(limit, self.max))
+
+
+Limit = Annotated[
+    Annotated[int, Field(ge=1), Tag("fixed")] | Annotated[LimitRange, Tag("tuned")],
+    Discriminator(lambda value: "tuned" if isinstance(value, dict | LimitRange) else "fixed"),
+]
+
+
 class Pool(Model):
-    limit: int = Field(ge=1)
+    limit: Limit
     jobs: Annotated[tuple[Name, ...], OneOrMany] = ()
     limit_during: dict[Window, Annotated[int, Field(ge=0)]] = {}
     overtake: Duration = Field(timedelta(minutes=15), description="After this, places are kept for a target.")
     trip_after: int = Field(
         3, ge=0, description="Failures in a row, with one error, that pause the pool; 0 is never."
     )
+
+    @property
+    def highest_limit(self) -> int:
+        """Outside the windows of `limit_during`."""
+        return self.limit.max if isinstance(self.limit, LimitRange) else self.limit
+
+    @model_validator(mode="after")
+    def _within_max(self) -> Self:
+        highest = max(self.limit_during.values(), default=0)
+        if isinstance(self.limit, LimitRange) and highest > self.limit.max:
+            raise ValueError(f"`limit_during` has a limit of {highest}, above the `max` of {self.limit.max}")
+        return self
 
 
 class PlanSettings(Model):

@@ -25,7 +25,7 @@ class _AsWritten(GenerateJsonSchema):
 
     def model_field_schema(self, schema: Any) -> JsonSchemaValue:
         result = super().model_field_schema(schema)
-        if result.get("type") in ("integer", "number", "boolean") or "enum" in result:
+        if result.get("type") in ("integer", "number", "boolean") or result.keys() & {"enum", "oneOf"}:
             return {"anyOf": [result, _TEMPLATE]}
         return result
 
