@@ -10,7 +10,14 @@ from orchestrator.core.remote import Fault
 from orchestrator.errors import NotFoundError, UserError
 from orchestrator.planning.problems import did_you_mean
 from orchestrator.services.base import ServiceError
-from orchestrator.services.powerbi.catalog import Catalog, DataSource, PowerBIItem, RefreshSchedule, Workspace
+from orchestrator.services.powerbi.catalog import (
+    Capacity,
+    Catalog,
+    DataSource,
+    PowerBIItem,
+    RefreshSchedule,
+    Workspace,
+)
 
 T = TypeVar("T")
 _THREADS = 4
@@ -30,6 +37,7 @@ class Survey:
     workspaces: tuple[Workspace, ...]
     found: tuple[Found, ...]
     notes: tuple[str, ...]
+    capacities: tuple[Capacity, ...] | None = ()  # Those that the identity has rights on. None if unread.
 
 
 def survey(catalog: Catalog, only: Sequence[str] = ()) -> Survey:
@@ -37,10 +45,14 @@ def survey(catalog: Catalog, only: Sequence[str] = ()) -> Survey:
     workspaces = _chosen(catalog.workspaces(), only)
     with ThreadPoolExecutor(_THREADS) as threads:
         parts = list(threads.map(lambda workspace: _Visit(catalog, workspace).run(), workspaces))
+    notes = [note for _, its in parts for note in its]
+    capacities: tuple[Capacity, ...] | None = None
+    try:
+        capacities = tuple(catalog.capacities()) if any(one.dedicated for one in workspaces) else ()
+    except ServiceError as error:  # It is the last call, so even throttling leaves the rest whole.
+        notes.append(f"Could not read the capacities: {error}")
     return Survey(
-        tuple(workspaces),
-        tuple(one for found, _ in parts for one in found),
-        tuple(note for _, notes in parts for note in notes),
+        tuple(workspaces), tuple(one for found, _ in parts for one in found), tuple(notes), capacities
     )
 
 

@@ -49,7 +49,7 @@ def test_the_starter_plan_is_valid_and_follows_lineage_and_sources(world):
         "Orders (Board)": (["Orders (dataflow)"], False, (gateway, "sql1/dwh")),
         "Orders (dataflow)": (["Raw"], False, ()),
         "Raw": ([], True, (gateway, "sql1/dwh")),
-        "Orders (Sales)": (["Orders (dataflow)"], False, ()),
+        "Orders (Sales)": (["Orders (dataflow)"], False, ("capacity Sales",)),
     }
     assert all(target.shadow for target in targets.values()) and loaded.warnings == ()
     assert made.notes[0].startswith('"Live": Power BI does not list it as refreshable.')
@@ -81,4 +81,56 @@ def test_discover_prints_a_plan_that_passes_check(world):
         found = CliRunner().invoke(main, ["discover", "--timezone", "Asia/Tokyo"], env=world.env(server.url))
     assert "Sales (dedicated capacity, 3 items)\n  dataflow        Orders\n" in found.stderr
     checked = CliRunner().invoke(main, ["plan", "check", "--strict", "-"], input=found.stdout)
-    assert checked.output == "The plan is valid: 6 targets, 0 jobs, 2 pools.\n"
+    assert checked.output == "The plan is valid: 6 targets, 0 jobs, 3 pools.\n"
+
+
+def on_capacities(*skus, name="Main"):
+    world = Simulator()
+    for number, sku in enumerate(skus):
+        capacity = world.powerbi.add_capacity(name, sku=sku)
+        world.powerbi.add_model(f"M{number}", world.powerbi.add_workspace(f"W{number}", capacity=capacity))
+    return world
+
+
+def limits(made):
+    return [pool.limit for pool in load_plan(made.text, env={}).plan.pools.values()]
+
+
+def test_each_capacity_gets_a_pool_from_its_sku_whatever_it_is_called():
+    known = {"F2": 1, "f8": 5, "F64": 40, "F2048": 1280, "P1": 40, "P5": 640, "A1": 5, "A4": 40, "EM3": 20}
+    for skus in (known, {"PP3": 40, "FT1": 40, "FTL64": 40, "FTL4": 2}):
+        made = starter(on_capacities(*skus, name="${X}: #\n{{a}}"))
+        assert (limits(made), made.notes) == (list(skus.values()), ())
+    assert "40 to 160" in made.text and "a trial is taken to be an F4" in made.text
+
+
+def test_workspaces_on_one_capacity_share_its_pool_and_shared_capacity_has_none():
+    world = on_capacities("F16")
+    power_bi = world.powerbi
+    power_bi.add_model("Beside", power_bi.add_workspace("Other", capacity=power_bi.capacities[0]))
+    power_bi.add_model("Pro", power_bi.add_workspace("Pro"))
+    targets = load_plan(starter(world).text, env={}).plan.targets
+    pools = {name: target.pools for name, target in targets.items()}
+    assert pools == {"M0": ("capacity Main",), "Beside": ("capacity Main",), "Pro": ()}
+    world.calls.clear()
+    assert starter(world, "Pro").notes == ()
+    assert not any("capacities" in call.path for call in world.calls)
+
+
+def test_discover_says_what_it_does_not_know_of_a_capacity():
+    world = on_capacities("F4", "F64", "Z9")
+    world.powerbi.capacities[1].has_rights = False
+    made = starter(world)
+    assert limits(made) == [2]
+    assert '"W1" gets no pool' in made.notes[0] and "no rights on the capacity" in made.notes[0]
+    assert '"W2" gets no pool: the limit of its SKU, "Z9", is not known' in made.notes[1]
+    assert made.text.count("# WARNING: The capacity of") == 2
+
+
+@pytest.mark.parametrize("glitch", ["error_before", "throttled"])
+def test_a_refused_list_of_capacities_costs_only_their_pools(glitch):
+    world = on_capacities("F4")
+    world.inject(glitch, path="/capacities", times=99)
+    made = starter(world)
+    assert limits(made) == [] and "M0" in made.text
+    assert made.notes[0].startswith("Could not read the capacities") and "could not be read" in made.notes[1]

@@ -13,6 +13,7 @@ from orchestrator.planning.discovery import Found, Survey
 from orchestrator.planning.writing import comment, entry_lines, section_lines, spell, spell_key
 from orchestrator.services.kinds import DEFAULT_KIND
 from orchestrator.services.powerbi.catalog import UNFLAGGED, UNFLAGGED_ADVICE, DataSource
+from orchestrator.tools.plan_files.capacity_pools import capacity_pools
 
 POOL_LIMIT = 4
 _HOST = re.compile(r"\w+://(?:[^/?#]*@)?([^/?#]*)")
@@ -30,11 +31,18 @@ def starter_plan(
     """`reads` is by the model's id."""
     names = target_names(survey.found)
     pools = _pools(survey.found)
+    pool_lines = [f"{spell_key(pool)}: {{limit: {POOL_LIMIT}}}" for pool in pools]
+    proposed, unknown = capacity_pools(survey)
+    for one in proposed:
+        pool = f"capacity {_usable(one.capacity.name) or one.capacity.id}"
+        pool += f" ({one.capacity.id})" if key_of(pool) in map(key_of, pools) else ""
+        pools[pool] = list(one.members)
+        pool_lines += [comment(f"{one.why}."), f"{spell_key(pool)}: {{limit: {one.limit}}}"]
     pools_of = defaultdict(list)
     for pool, members in pools.items():
         for member in members:
             pools_of[member].append(pool)
-    notes, targets = list(survey.notes), []
+    notes, targets = [*survey.notes, *unknown], []
     for found in survey.found:
         item, name = found.item, names[found.item.id]
         values: dict[str, Any] = {} if item.kind == DEFAULT_KIND else {"kind": item.kind}
@@ -57,7 +65,8 @@ def starter_plan(
         ),
         f"timezone: {spell(timezone)}",
         "shadow: true",
-        *section_lines("pools", (f"{spell_key(pool)}: {{limit: {POOL_LIMIT}}}" for pool in pools)),
+        *(comment(f"WARNING: {note}") for note in unknown),
+        *section_lines("pools", pool_lines),
         *section_lines("targets", targets),
     ]
     return SamplePlan("\n".join(lines) + "\n", tuple(notes))

@@ -41,6 +41,7 @@ class Capacity:
     sku: str
     parallel: int | None
     paused: bool = False
+    has_rights: bool = True  # A role in a workspace gives the caller none on its capacity.
     active: list[SimRefresh] = field(default_factory=list)
     _frozen: list[tuple[SimRefresh, timedelta, str]] = field(default_factory=list)
 

@@ -247,6 +247,7 @@ class PowerBI(Service):
                 "capacityUserAccessRight": "Assign",
             }
             for capacity in self.capacities
+            if capacity.has_rights
         )
 
     def _datasets(self, request: Request, workspace: str) -> Response:
