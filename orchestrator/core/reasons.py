@@ -289,10 +289,14 @@ class PoolFull(Reason, code="pool_full"):
     used: int
     limit: int
     weight: int = 1
+    alone: bool = False  # The target outweighs a tuned limit, and starts when the pool is empty.
 
     def text(self, fmt: TimeFormat) -> str:
         if not self.limit:
             return f"Pool {self.pool} has no places at this time of day."
+        if self.alone:
+            needs = f"it needs {self.weight} places, and today's limit is {self.limit}"
+            return f"Waiting to run alone in pool {self.pool}: {needs}."
         if self.weight > self.limit:
             has = f"which has only {self.limit} at this time of day"
             return f"It needs {self.weight} places in pool {self.pool}, {has}."

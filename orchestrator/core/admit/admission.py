@@ -58,6 +58,7 @@ class Places:
         self.snapshot = snapshot
         self.wakes: list[datetime] = []
         self._limits: dict[str, int] = {}
+        self._highest: dict[str, int] = {}  # The most that a tuned limit could be at this time of day.
         self._holders: dict[str, dict[str, int]] = defaultdict(dict)  # By pool, each run's weight.
         for key, run in snapshot.state.active.items():
             if count_admitted or run.status is not RunStatus.ADMITTED:
@@ -73,6 +74,7 @@ class Places:
                 self.wakes.append(closes if opens <= now else opens)
                 limits += [limit] * (opens <= now)
             self._limits[node.key] = min(limits, default=daily_limit(self.snapshot.state, node))
+            self._highest[node.key] = min(limits, default=node.pool.highest_limit)
         return self._limits[node.key]
 
     def closed(self, node: Node) -> Reason | None:
@@ -114,8 +116,9 @@ class Places:
         return held
 
     def limit_for(self, pool: PoolNode, weight: int) -> int:
-        """The limit that a target of this weight meets."""
-        return self.limit(pool)
+        """A tuned limit stretches, up to its `max`, for a target that outweighs it. That one runs alone."""
+        limit = self.limit(pool)
+        return weight if limit < weight <= self._highest[pool.key] else limit
 
     def full(self, node: Node) -> list[PoolNode]:
         """The target's pools that have no room for it."""
@@ -128,6 +131,11 @@ class Places:
             for key, weight in needs
             if self.used[key] + weight > self.limit_for(pools[key], weight)
         ]
+
+    def is_shut_out(self, node: Node) -> bool:
+        """Whether the target would not fit at this time of day even if its pools were empty."""
+        pools = self.snapshot.graph.pools
+        return any(weight > self.limit_for(pools[key], weight) for key, weight in needs_of(node))
 
     def take(self, node: Node) -> None:
         for pool, weight in needs_of(node):
@@ -159,7 +167,9 @@ class Places:
             return None
         if is_exclusive(pool.key):
             return reasons.TakingTurns(pool.name)
-        return reasons.PoolFull(pool.name, self.used[pool.key], self.limit(pool), node.weight(pool.key))
+        limit, weight = self.limit(pool), node.weight(pool.key)
+        alone = self.limit_for(pool, weight) > limit
+        return reasons.PoolFull(pool.name, self.used[pool.key], limit, weight, alone)
 
 
 def may_start(snapshot: Snapshot, node: Node) -> bool:
@@ -240,7 +250,7 @@ def _walk(
             if len(node.pools) == 1 and not node.weights:
                 fronted.add(node.pools[0])
             # Only the first in line keeps places, or a queue at a small pool would idle a large one.
-            elif any(pool.key in fronted or _is_too_small(pool, node, places) for pool in full):
+            elif any(pool.key in fronted for pool in full) or places.is_shut_out(node):
                 continue
             elif _is_out_of_patience(snapshot, node, places):
                 if keeper := _keeper(snapshot, node, places):
@@ -262,11 +272,6 @@ def _walk(
                 with_room.pop()
             if not with_room:
                 return
-
-
-def _is_too_small(pool: PoolNode, node: Node, places: Places) -> bool:
-    """Whether the target would not fit at this time of day even if the pool were empty."""
-    return node.weight(pool.key) > places.limit_for(pool, node.weight(pool.key))
 
 
 def _passed_by_newcomers(snapshot: Snapshot, heavy: list[Node], result: Admission) -> list[str]:

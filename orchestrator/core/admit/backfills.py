@@ -11,7 +11,7 @@ from orchestrator.core.state import RunStatus
 
 def yields_to(snapshot: Snapshot, node: Node) -> Node | None:
     """A target that this one's next batch would delay or spoil."""
-    graph, active = snapshot.graph, snapshot.state.active
+    graph, active, places = snapshot.graph, snapshot.state.active, Places(snapshot)
     behind = {one.key for one in graph.downstream(node.key)}
     pools = {*node.pools, *(key for key, pool in graph.pools.items() if node.key in pool.jobs)}
     for other in graph.targets():
@@ -19,7 +19,9 @@ def yields_to(snapshot: Snapshot, node: Node) -> Node | None:
         waiting = snapshot.verdicts[other.key].ready and (run is None or run.status is RunStatus.ADMITTED)
         if other.key in behind and (run or waiting):
             return other
-        if waiting and other.key != node.key and pools.intersection(other.pools):
+        competes = waiting and other.key != node.key and pools.intersection(other.pools)
+        # A heavy target that waits for a higher limit cannot use the places that are free meanwhile.
+        if competes and not (other.weights and places.is_shut_out(other)):
             return other
     return None
 

@@ -60,7 +60,8 @@ def _by_pool(value: object) -> object:
         if key_of(str(name)) in seen:
             raise ValueError(f"names the pool {name!r} twice; case and outer spaces do not count")
         seen.add(key_of(str(name)))
-    return value
+    # As text, since `true` would otherwise pass for 1.
+    return {name: str(one) if isinstance(one, bool | float) else one for name, one in value.items()}
 
 
 Weights = Annotated[dict[Name, Annotated[int, Field(ge=1)]], BeforeValidator(_by_pool)]

@@ -16,7 +16,7 @@ from orchestrator.tools.simulator.base import Outcome, SimRun
 from orchestrator.tools.simulator.faults.caps import crowds, places_taken
 from orchestrator.tools.simulator.faults.checker import Promise, breaches
 from orchestrator.tools.simulator.faults.evidence import Document, Evidence, SimLoad
-from orchestrator.tools.simulator.faults.facts import Facts
+from orchestrator.tools.simulator.faults.facts import Facts, highest
 from orchestrator.tools.simulator.faults.from_log import NEVER, Requests, evidence_from_log
 
 
@@ -66,7 +66,7 @@ def judge(night: Night, log: Sequence[LoggedRun], fresh: Collection[str], asked:
         repeated=tuple(found[Promise.TWICE]),
         falsely_fresh=tuple(found[Promise.FALSELY_FRESH]),
         pools=tuple(
-            PoolUse(name, pool["limit"], most[name]) for name, pool in plan["pools"].items() if name in in_use
+            PoolUse(name, highest(pool), most[name]) for name, pool in plan["pools"].items() if name in in_use
         ),
         runs={name: len(facts.runs[name]) for name in plan["targets"]},
     )

@@ -23,6 +23,10 @@ def add_weights(scenario: Scenario, rng: Random) -> None:
     if rng.random() < 0.15 and not (scenario.fast_by or "limit_during" in plan["pools"][shared]):
         opens = (scenario.start + STORM * rng.random()).astimezone(ZoneInfo(plan["timezone"]))
         plan["pools"][shared]["limit_during"] = {f"{opens:%H:%M}-{opens + timedelta(hours=20):%H:%M}": 1}
+    for pool in plan["pools"].values():
+        if rng.random() < 0.3:
+            most = max([pool["limit"], *pool.get("limit_during", {}).values()])
+            pool["limit"] = {"min": rng.randint(1, most), "max": most}
     _draw(plan, rng)
     scenario.surprises += [
         (scenario.start + STORM * rng.random(), "weights") for _ in range(rng.randint(0, 2))
