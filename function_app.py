@@ -75,8 +75,7 @@ def start_refresh(message: func.QueueMessage) -> None:
 @app.timer_trigger("timer", "%ORCHESTRATOR_TIMER_SCHEDULE%", use_monitor=False)
 @telemetry.invocation
 def poll_refreshes(timer: func.TimerRequest) -> None:
-    with _engine().starts.handing_over():
-        _engine().timer.tick()
+    _engine().fallback.tick()
 
 
 @app.queue_trigger("message", EVENTS_QUEUE + POISON_SUFFIX, STORAGE)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from orchestrator.engine.sign_outs import SignOuts
     from orchestrator.engine.status_links import StatusLinks
     from orchestrator.engine.views import Views
+    from orchestrator.engine.workers.fallback import Fallback
     from orchestrator.engine.workers.pump import Pump
     from orchestrator.engine.workers.timer import Timer
 
@@ -81,6 +82,14 @@ class App:
         from orchestrator.engine.workers.timer import Timer
 
         return Timer(self.ledger, self.services, self.events, self.forecaster, self.settings, self.backlogs)
+
+    @cached_property
+    def fallback(self) -> "Fallback":
+        from orchestrator.engine.workers.fallback import HIDE_FOR, Fallback
+        from orchestrator.engine.workers.pump import Pump
+
+        pump = Pump(self.storage, self.handlers, HIDE_FOR)
+        return Fallback(self.ledger, self.timer, self.starts, pump, self.settings)
 
     @cached_property
     def pump(self) -> "Pump":

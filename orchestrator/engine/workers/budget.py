@@ -17,8 +17,13 @@ _STARTS_SHARE = 0.6
 _CALLS_PER_START = 3  # The request, and a read of the history by each of two workers.
 
 
-def has_room_to_start(snapshot: Snapshot, service: str) -> bool:
+def starts_a_minute(service: str) -> int | None:
     limit = calls_a_minute(service)
+    return None if limit is None else round(limit * _STARTS_SHARE) // _CALLS_PER_START
+
+
+def has_room_to_start(snapshot: Snapshot, service: str) -> bool:
+    limit = starts_a_minute(service)
     if limit is None:
         return True
     recent = 0
@@ -27,7 +32,7 @@ def has_room_to_start(snapshot: Snapshot, service: str) -> bool:
         at = run.since if run and run.status is RunStatus.STARTING else state.started_at
         if at and abs(snapshot.now - at) < MINUTE and node and not node.is_twin:
             recent += node.target.address.service == service
-    return recent < round(limit * _STARTS_SHARE) // _CALLS_PER_START
+    return recent < limit
 
 
 class PollBudget:

@@ -128,6 +128,8 @@ class Starter:
         same = now.node.target == admitted.node.target and saw_the_same(now.verdict, admitted.verdict)
         if not same or draft.now - admitted.at > _LOOK_KEEPS:
             return _Claim.PREPARE_AGAIN
+        if not has_room_to_start(cache.snapshot, now.node.target.address.service):
+            return _Claim.NOTHING_TO_SEND  # Others took the last room while this start was being prepared.
         if history:
             outside.observe(draft, cache, key, history)
         verdict = cache.verdict_at(key, draft.now)

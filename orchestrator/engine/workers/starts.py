@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+from collections import Counter
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from functools import partial
 
 from orchestrator.engine.store import rows
 from orchestrator.engine.store.ledger import Ledger
+from orchestrator.engine.workers.budget import starts_a_minute
 from orchestrator.engine.workers.lanes import Lanes
 from orchestrator.engine.workers.starter import Starter
 from orchestrator.errors import UserError
@@ -23,7 +25,7 @@ log = logging.getLogger("orchestrator")
 CLAIM_WITHIN = timedelta(
     seconds=5
 )  # An invocation leaves a run to the queue if it has not claimed it by then.
-HAND_OVERS_MAX = 16  # For each invocation. The queue spreads the rest over instances.
+HAND_OVERS_MAX = 100  # For each invocation. The next tick takes as many again, and the queue the rest.
 _SEND_SECONDS = 2.0  # After the last claim, the invocation stays this long for the start to leave.
 _WIDTH = 8
 # How many of the queue's workers may wait for their start. Functions has 24 of them, and `serve` has 8.
@@ -33,9 +35,15 @@ _WAITERS_IN_FUNCTIONS, _WAITERS_IN_SERVE = 16, 4
 @dataclass
 class _HandOver:
     handled: Collection[str]
-    runs: list[tuple[str, str]] = field(default_factory=list)
+    may_claim_late: bool
+    runs: dict[str, str] = field(default_factory=dict)  # Each run's target, by the run's id.
+    by_service: Counter[str] = field(default_factory=Counter)
     futures: list[Future[None]] = field(default_factory=list)
-    claim_by: datetime | None = None
+    stays_until: datetime | None = None
+
+    @property
+    def claim_by(self) -> datetime | None:
+        return None if self.may_claim_late else self.stays_until
 
 
 _hand_over: ContextVar[_HandOver | None] = ContextVar("hand_over", default=None)
@@ -75,39 +83,51 @@ class Starts:
             waiters.release()
 
     @contextmanager
-    def handing_over(self, handled: Collection[str] = ()) -> Iterator[None]:
+    def handing_over(self, handled: Collection[str] = (), *, may_claim_late: bool = False) -> Iterator[None]:
         """Also try to start the runs that the block admits, since the queue's function may be asleep.
 
         Their requests are queued all the same. `handled` has the ids of the event messages that the block
-        records.
+        records. With `may_claim_late`, for a process that soon runs again, slow starts outlast the block.
         """
-        mine = _HandOver(handled)
+        mine = _HandOver(handled, may_claim_late)
         token = _hand_over.set(mine)
         try:
             yield
         finally:
             _hand_over.reset(token)
         if self._lanes is None:
-            for key, run_id in mine.runs:
+            for run_id, key in mine.runs.items():
                 self._try(key, run_id, handled, mine.claim_by)
-        elif mine.claim_by:
-            left = min(mine.claim_by - self._ledger.clock(), CLAIM_WITHIN).total_seconds()
+        elif mine.stays_until:
+            left = min(mine.stays_until - self._ledger.clock(), CLAIM_WITHIN).total_seconds()
             wait(mine.futures, max(left + _SEND_SECONDS, 0))
 
-    def _note(self, key: str, run_id: str) -> None:
+    def take_over(self, key: str, run_id: str) -> None:
+        """Inside `handing_over`, also try to start a run that another invocation has left unclaimed."""
         mine = _hand_over.get()
-        if mine is None or len(mine.runs) >= HAND_OVERS_MAX:
+        if mine and run_id not in mine.runs:
+            self._note(key, run_id)
+
+    def _note(self, key: str, run_id: str) -> None:
+        """A run may come twice: when it is admitted, and when its wait for queued events ends."""
+        mine, node = _hand_over.get(), self._ledger.cache.graph.nodes.get(key)
+        if mine is None or node is None:
             return
-        mine.runs.append((key, run_id))
-        mine.claim_by = self._ledger.clock() + CLAIM_WITHIN
-        node = self._ledger.cache.graph.nodes.get(key)
-        if self._lanes and node:
+        if run_id not in mine.runs:
+            service = node.target.address.service
+            # The starts of a limited service read its history side by side, before any has used up the room.
+            if len(mine.runs) >= HAND_OVERS_MAX or mine.by_service[service] == starts_a_minute(service):
+                return
+            mine.runs[run_id] = key
+            mine.by_service[service] += 1
+        mine.stays_until = self._ledger.clock() + CLAIM_WITHIN
+        if self._lanes:
             work = partial(self._try, key, run_id, mine.handled, mine.claim_by)
             mine.futures.append(self._lanes.submit(node.target.address, (run_id, "hand-over"), work))
 
     def _try(self, key: str, run_id: str, handled: Collection[str], claim_by: datetime | None) -> None:
         """The invocation's own work is stored, so no failure here may fail it."""
-        token = _hand_over.set(None)  # What this start admits in turn goes by the queue.
+        token = _hand_over.set(None)  # What this start admits in turn is left to the next tick, or the queue.
         try:
             self._starter.start(key, run_id, handled, claim_by)
         except Exception as error:

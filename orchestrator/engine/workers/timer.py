@@ -75,6 +75,10 @@ class Timer:
         self._swept = False  # Whether the last tick swept.
         self._nudged_at: dict[str, datetime] = {}
 
+    @property
+    def patience(self) -> timedelta:
+        return min(PATIENCE, self._settings.tick / 2)
+
     def tick(self) -> None:
         ledger, began = self._ledger, self._ledger.clock()
         ledger.transact(self._notices)
@@ -132,7 +136,7 @@ class Timer:
             self._threads.submit(one.address, object(), partial(self._ask, one)): one for one in questions
         }
         self._open |= asked
-        until = time.monotonic() + min(PATIENCE, self._settings.tick / 2).total_seconds()
+        until = time.monotonic() + self.patience.total_seconds()
         while (pending := asked.keys() & self._open.keys()) and (left := until - time.monotonic()) > 0:
             wait(pending, min(left, _COMMIT_SECONDS))
             self._take_arrived()

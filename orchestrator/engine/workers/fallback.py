@@ -1,0 +1,62 @@
+"""In Azure only the timer never sleeps, so a tick also does what a start would wait for a wake-up to do."""
+
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from datetime import timedelta
+
+from orchestrator.core.runs.starting import SEND_WITHIN
+from orchestrator.core.state import RunStatus
+from orchestrator.engine.store.ledger import Ledger
+from orchestrator.engine.workers.pump import Pump
+from orchestrator.engine.workers.starts import CLAIM_WITHIN, Starts
+from orchestrator.engine.workers.timer import Timer
+from orchestrator.settings import Settings
+
+log = logging.getLogger("orchestrator")
+
+HIDE_FOR = timedelta(seconds=30)  # The pause after a failed try, as in host.json.
+
+
+class Fallback:
+    def __init__(self, ledger: Ledger, timer: Timer, starts: Starts, pump: Pump, settings: Settings) -> None:
+        self._ledger = ledger
+        self._timer = timer
+        self._starts = starts
+        self._pump = pump
+        # A process that is frozen after a claim must be thawed by the next tick in time to send the start.
+        self._may_claim_late = settings.tick <= SEND_WITHIN / 2
+        self._thread = ThreadPoolExecutor(1, "events") if settings.poll_threads else None
+        self._recording: Future[None] | None = None
+
+    def tick(self) -> None:
+        """Tick, record the queued events that a run waits for, and start the runs that others have left."""
+        with self._starts.handing_over(may_claim_late=self._may_claim_late):
+            self._timer.tick()
+            with self._ledger.reading(catch_up=False) as cache:
+                state, left_by = cache.state, cache.snapshot.now - CLAIM_WITHIN
+                awaits_events = bool(state.queue_waits)
+                unclaimed = [
+                    (key, run.id)
+                    for key, run in state.active.items()
+                    if run.status is RunStatus.ADMITTED and run.since <= left_by
+                    if key not in state.queue_waits
+                ]
+            for key, run_id in unclaimed:
+                self._starts.take_over(key, run_id)
+            if awaits_events:
+                self._record_events()
+
+    def _record_events(self) -> None:
+        """On a thread, since an event may need a slow call for its tables."""
+        if self._thread is None:
+            self._record_a_batch()
+        elif self._recording is None or self._recording.done():
+            self._recording = self._thread.submit(copy_context().run, self._record_a_batch)
+            wait([self._recording], self._timer.patience.total_seconds())
+
+    def _record_a_batch(self) -> None:
+        try:
+            self._pump.job_events()
+        except Exception as error:
+            log.warning("queued events were left to their own function: %s", type(error).__name__)
