@@ -159,7 +159,7 @@ class Facts:
         """The most that could be in force around this time."""
         if pool not in plan["pools"]:
             return 1
-        spec, found = plan["pools"][pool], []
+        spec, found = plan["pools"][pool], list[int]()
         for moment in (at - self.slack, at + self.slack):
             here = moment.astimezone(self.zone)
             changing = times.changes_near(moment, self.zone)
