@@ -164,6 +164,16 @@ def test_the_age_goes_by_the_oldest_input_that_loads_through_the_day(world):
     assert world.alerts == [("outdated", "Stock")]
 
 
+def test_an_input_that_is_a_day_ahead_does_not_lift_stale_after_before_that_day(world):
+    world.job("Asia", timezone="Asia/Singapore").job("Close", days="mon")
+    world.model("Live", after=["Asia", "Close"], stale_after="90m", blackout="2026-03-03")
+    world.model("Behind", after="Live", stale_after="90m")
+    world.at("16:00").succeeded("Close").succeeded("Asia")
+    assert (world.at("17:00").state("Live"), world.state("Behind")) == ("fresh", "fresh")
+    assert (world.at("18:00").state("Live"), world.state("Behind")) == ("outdated", "outdated")
+    assert world.why("Behind").startswith("Its data is as of 16:00")
+
+
 def test_a_report_that_cannot_take_its_loads_in_is_its_own_cause(world):
     model = world.model("Live", after="Hourly", stale_after="30m", cooldown="4h")
     world.succeeded("Hourly").at("00:20")

@@ -70,8 +70,9 @@ class Inputs:
         for calendar in {snapshot.graph.calendar_of(edge.key) for edge in node.edges} or {self.calendar}:
             days.append(calendar.day_of(snapshot.now))
             self.wakes.append(calendar.end(days[-1]))
+        self.clock_day = min(days)
         # A job with its own `day_starts`, or a stated business date, can be a day ahead of the plan.
-        self.today = max([min(days), *(one.outcome.day for one in self.all if one.outcome)])
+        self.today = max([self.clock_day, *(one.outcome.day for one in self.all if one.outcome)])
         self.wakes += [
             one.outcome.ended_at + one.edge.rule.max_age
             for one in self.all

@@ -291,7 +291,8 @@ class _Assessment:
         target, run = self.target, self.state.active
         served = self._is_served()
         expected = self._is_expected()
-        aged = self._aged() if expected else None
+        can_age = expected or self._is_expected_by_the_clock()
+        aged = self._aged() if can_age else None
         fresh = served and not (self.unseen or self.inputs.stale() or aged)
         wanted = self.due or self.request is not None
         obstacle = self._obstacle() if wanted else None
@@ -346,6 +347,7 @@ class _Assessment:
             landed_at=self._landed_at(),
             due=self.due,
             expected=expected,
+            can_age=can_age,
             ready=ready and not (target.deactivated or passes),
             new_load=self.new_load,
             fresh=fresh,
@@ -363,6 +365,13 @@ class _Assessment:
         if self.awaits_another_day:
             return False
         return is_expected_on(graph, self.node, self.inputs.today, lambda key: verdicts[key].expected)
+
+    def _is_expected_by_the_clock(self) -> bool:
+        """An input that has loaded for tomorrow does not end the day on which people read the report."""
+        graph, verdicts = self.snapshot.graph, self.snapshot.verdicts
+        if self.awaits_another_day:
+            return False
+        return is_expected_on(graph, self.node, self.inputs.clock_day, lambda key: verdicts[key].can_age)
 
     def _aged(self) -> reasons.TooOld | None:
         """Whether the data of its last refresh is past `stale_after` now."""

@@ -64,6 +64,7 @@ class Verdict:
     landed_at: datetime | None  # When its inputs were done, if they all are.
     due: bool
     expected: bool  # Today is a day on which it should refresh.
+    can_age: bool  # `stale_after` applies: it is expected today, or on the day that the clock still shows.
     ready: bool  # Only pools and throttling can still delay the target.
     new_load: bool  # A load, or a scheduled time, has come since the target's last failure.
     fresh: bool
