@@ -105,6 +105,7 @@ class Build:
     serial: int
     changed: int  # The serial of the last load that changed them; 0 if none has.
     changed_by: str = ""  # The `JobRun.id` of the last run whose report of a change was counted.
+    doubted_at: datetime | None = None  # When a run began that never ended, and so may have broken them.
     day: date
     recorded_at: datetime
     owed: bool = False  # As in `Outcome`.

@@ -252,10 +252,9 @@ def overtaken(*reports):
         ((SALES, same(SALES)), []),
         ((SALES, SALES, same(SALES)), []),
         ((None, SALES, same(SALES)), []),
-        ((same(SALES), same(SALES)), [["Orders"]]),
-        ((None, same(SALES)), [["Orders"]]),
+        ((same(SALES),), [["Orders"]]),
     ],
-    ids=["its own report", "both", "a later run's change", "it had said unchanged", "it had not said"],
+    ids=["its own report", "both", "a later run's change", "it had said unchanged"],
 )
 def test_a_late_end_costs_a_refresh_only_for_a_change_that_was_not_counted(reports, more):
     world, ended_at = overtaken(*reports)
@@ -264,6 +263,42 @@ def test_a_late_end_costs_a_refresh_only_for_a_change_that_was_not_counted(repor
     world.app.events.enqueue([JobEvent(id="late", received_at=ended_at, **end)])
     world.at("06:00")
     assert (refreshed(world), world.state("Sales")) == (before + more, "fresh")
+
+
+@pytest.mark.parametrize("one_at_a_time", [True, False])
+def test_a_run_whose_end_was_lost_may_have_broken_a_table_that_it_had_reported(one_at_a_time):
+    world = reader(after=by_table(SALES, early=True), reads={"Orders": SALES})
+    night(world.job("dbt", one_at_a_time=one_at_a_time, timeout="3h"), "mon", SALES).on("tue", "00:10")
+    world.started("dbt", run_id="1").started("dbt", run_id="1", tables=[SALES]).at("01:00")
+    world.started("dbt", run_id="2").at("01:10").succeeded("dbt", run_id="2", tables=[same(SALES)]).at(
+        "08:00"
+    )
+    assert refreshed(night(world, "wed", same(SALES))) == [None, ["Orders"], ["Orders"]]
+
+
+@pytest.mark.parametrize("after", ["dbt", by_table(SALES, CUSTOMER)], ids=str)
+@pytest.mark.parametrize("start_heard", [True, False])
+@pytest.mark.parametrize(
+    ("tables", "loaded"), [([failed(SALES), same(CUSTOMER)], ["Orders"]), (None, ["Orders", "Customer"])]
+)
+def test_a_failure_that_arrives_after_its_mend_makes_the_mend_a_change(after, start_heard, tables, loaded):
+    world = night(reader(after=after), "mon", SALES, CUSTOMER).on("tue", "00:10")
+    if start_heard:
+        world.started("dbt", run_id="1")
+    times = {"started_at": world.clock(), "ended_at": world.at("00:20").clock()}
+    world.at("00:30").started("dbt", run_id="2").at("00:40")
+    world.succeeded("dbt", run_id="2", tables=[same(SALES), same(CUSTOMER)]).at("01:00")
+    world.failed("dbt", run_id="1", tables=tables, **times).at("02:00")
+    assert ([sorted(one) for one in refreshed(world)[1:]], world.state("Sales")) == (
+        [sorted(loaded)],
+        "fresh",
+    )
+
+
+def test_a_refresh_that_was_not_needed_has_not_read_an_input_that_is_added_later():
+    world = night(reader(), "mon", SALES, CUSTOMER).on("tue", "00:30").succeeded("crm")
+    night(world, "tue", same(SALES), same(CUSTOMER)).plan["targets"]["Sales"]["after"] = ["dbt", "crm"]
+    assert refreshed(world.apply().at("03:00")) == [None, None]
 
 
 def test_on_pro_a_refresh_is_whole_or_not_needed():

@@ -56,6 +56,8 @@ def _serials_of_new_inputs(snapshot: Snapshot, node: Node, good: LastRefresh) ->
     """Inputs that the plan has added since, and whose last load was in before the refresh began."""
     if node.target.parameters or node.target.address.reads_loads:
         return {}  # This target's work depends on what each load says, and it has not read these.
+    if good.basis.tables is not None:
+        return {}  # The refresh left tables out, or was not needed, so it did not read these either.
     return {
         edge.key: source.serial
         for edge in node.edges

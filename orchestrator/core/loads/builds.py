@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from datetime import datetime
 
 from orchestrator.core.loads.events import JobEvent, TableStatus
 from orchestrator.core.plan.tables import TableIndex, table_key
@@ -48,7 +49,7 @@ def with_tables(job: JobState, event: JobEvent, new: Build, failures: tuple[Fail
     index, failed = TableIndex(known), TableIndex(name for one in failures for name in one.tables)
     crashed = any(one.unnamed and not one.resumable for one in failures)
     replaced: set[str] = set()
-    by_change: dict[tuple[int, str, int], list[str]] = defaultdict(list)
+    by_change: dict[tuple[int, str, datetime | None, int], list[str]] = defaultdict(list)
     own = new.run if event.part is None else ""  # Each copy of a task makes changes of its own.
     covering = {own, *(run.id for run in job.recent if run.began_at > event.received_at)} - {""}
     for name, is_changed in changed.items():
@@ -57,12 +58,15 @@ def with_tables(job: JobState, event: JobEvent, new: Build, failures: tuple[Fail
         old = known[forms[0]] if len(forms) == 1 else None
         # A run that failed may have changed the table before its rerun found nothing to do.
         rebuilt = bool(failed.matches(name)) or (crashed and not (old and old.run == new.run))
+        doubt = old.doubted_at if old else None
+        if doubt and new.began_at > doubt:
+            rebuilt, doubt = True, None
         if old and not rebuilt and not _is_news(old, new, covering, changed=is_changed):
             continue
         replaced.update(forms if old else ())
         kept = (old.changed, old.changed_by) if old else (0, "")
         change, by = (new.serial, own) if is_changed or rebuilt else kept
-        by_change[change, by, builds.index(old) if old and old.at > new.at else -1].append(name)
+        by_change[change, by, doubt, builds.index(old) if old and old.at > new.at else -1].append(name)
     added = [
         # A report that arrives after a later one adds only that the table has changed.
         replace(
@@ -71,8 +75,9 @@ def with_tables(job: JobState, event: JobEvent, new: Build, failures: tuple[Fail
             serial=new.serial,
             changed=change,
             changed_by=by,
+            doubted_at=doubt,
         )
-        for (change, by, later), names in by_change.items()
+        for (change, by, doubt, later), names in by_change.items()
     ]
     return replace(job, builds=(*_without(builds, replaced, correction=new.correction), *added))
 
@@ -115,18 +120,47 @@ def with_end(job: JobState, run: JobRun, ending: Build) -> JobState:
     if run.ended_at and not run.superseded:
         # They were stamped by our clock, and the end perhaps by the sender's. None can follow that end.
         dated = (replace(one, at=min(one.at, run.ended_at)) if one.run == run.id else one for one in dated)
+        dated = (
+            replace(one, doubted_at=None) if one.run == run.id and one.doubted_at == one.began_at else one
+            for one in dated
+        )
     return replace(job, builds=tuple(dated))
 
 
 def with_lost_runs(job: JobState, lost: Iterable[JobRun]) -> JobState:
-    """A run that never reported its end may have changed any table that it had not reported."""
+    """A run that never reported its end may have changed any table that it had not reported.
+
+    It may also have broken any table, so the next build of each is a change, whatever its sender says.
+    """
     builds = job.builds
     for run in lost:
-        builds = tuple(
-            one if one.run == run.id else replace(one, changed=max(one.changed, run.start_serial))
-            for one in builds
-        )
+        builds = tuple(_after_lost_run(one, run) for one in builds)
     return replace(job, builds=builds)
+
+
+def _after_lost_run(build: Build, run: JobRun) -> Build:
+    if build.run != run.id and build.began_at > run.began_at:
+        return replace(build, changed=max(build.serial, run.start_serial))
+    changed = build.changed if build.run == run.id else max(build.changed, run.start_serial)
+    return replace(build, changed=changed, doubted_at=max(run.began_at, build.doubted_at or run.began_at))
+
+
+def with_late_failure(job: JobState, run: JobRun, event: JobEvent) -> JobState:
+    """A later run that has reported a table as unchanged did change it, if this run had broken it."""
+    named = [table_key(one.name) for one in event.tables or () if one.status is TableStatus.FAILED]
+    failed, builds, success = TableIndex(named), list[Build](), job.success
+    for build in job.builds:
+        believed = build.run != run.id and build.began_at > run.began_at and build.changed < build.serial
+        mended = tuple(name for name in build.tables if believed and (not named or failed.matches(name)))
+        builds += _without([build], set(mended), correction=build.correction)
+        if mended:
+            # Unless this run held the readers back, they have passed over that report and must see it again.
+            was_held = 0 < run.start_serial < build.serial
+            serial = build.serial if was_held else job.serial
+            builds.append(replace(build, tables=mended, serial=serial, changed=serial))
+            if success and success.serial >= build.serial and not was_held:
+                success = replace(success, serial=serial)
+    return replace(job, builds=tuple(builds), success=success)
 
 
 def with_parameters(job: JobState, run: JobRun, event: JobEvent) -> JobState:

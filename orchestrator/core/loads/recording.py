@@ -166,6 +166,8 @@ def _with_builds(
     job = builds.with_parameters(builds.with_tables(job, event, build, failures.failures_of(job)), run, event)
     if run.ended_at is None:
         return job
+    if event.status in (JobStatus.FAILED, JobStatus.CANCELLED):
+        job = builds.with_late_failure(job, run, event)
     usual = failures.is_whole(run) or (
         not (run.partial or run.retry) and job.selection in (None, run.selection)
     )
