@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.tools.simulator.faults import times
 from orchestrator.tools.simulator.faults.contents import stale_table
-from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh
+from orchestrator.tools.simulator.faults.evidence import Document, ShownFresh, SimLoad
 from orchestrator.tools.simulator.faults.facts import Facts, ancestors, inputs, strict, weight_of
 
 _GIVES_UP = {"refresh_failed", "spoiled", "quota", "refresh_lost", "pool_tripped"}
@@ -129,12 +129,26 @@ def _is_between_loads(facts: Facts, end: ShownFresh, name: str, rule: Document) 
     asked = (first + number * times.DAY for number in range((today - first).days))
     last = max((day for day in asked if facts.is_expected(job, day)), default=None)
     outcome = facts.outcome(job, end.step)
-    if outcome is None:
-        return last is None and not facts.known(job, end.step)
-    load, status = outcome
-    if status != "succeeded" or (last and facts.day(load.ended_at + facts.slack, job) < last):
+    if (outcome and outcome[1] != "succeeded") or _has_open_run(facts, job, end.step):
         return False
-    return "max_age" in rule and end.at - load.ended_at >= times.duration(rule["max_age"])
+    loads = [
+        load
+        for load, status in facts.tables(job, end.step).outcomes
+        if status == "succeeded" and not facts.is_correction(load, end.step)
+    ]
+    if last and not any((one.for_day or facts.day(one.ended_at + facts.slack, job)) >= last for one in loads):
+        return False
+    if "max_age" in rule:
+        return all(end.at - load.ended_at >= times.duration(rule["max_age"]) for load in loads)
+    return not any(facts.recent_enough(end.plan, rule, load, today, end.at) for load in loads)
+
+
+def _has_open_run(facts: Facts, job: str, step: int) -> bool:
+    """With no run id and no start of its own, a later skip passes for the end that was lost."""
+    known = facts.known(job, step)
+    if known and known[-1][1] and not (known[-1][0].run_id or known[-1][0].start_known):
+        return facts.perhaps_running(job, step) and any(load.run_id for load, ended in known if not ended)
+    return facts.perhaps_running(job, step)
 
 
 def _missed_its_time(facts: Facts, name: str, schedule: str | Document) -> bool:
@@ -152,6 +166,12 @@ def _is_held(facts: Facts, end: ShownFresh, name: str) -> bool:
     return bool(clock and facts.time_on(day, clock, name) > end.at) or facts.is_blacked_out(target, day)
 
 
+def _ends_at_the_days_turn(facts: Facts, load: SimLoad) -> bool:
+    """Whether a sender's clock may have put the load in either day."""
+    ended_at = load.run_ended_at or load.ended_at
+    return facts.day(ended_at - facts.slack, load.job) != facts.day(ended_at + facts.slack, load.job)
+
+
 def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
     """Whether it reads only jobs, each of which has succeeded today, and no job is left running."""
     if any(facts.perhaps_running(job, end.step) for job in list(facts.loads)) or "not_before" in target:
@@ -160,6 +180,13 @@ def _could_run(facts: Facts, end: ShownFresh, target: Document) -> bool:
         facts.has_tables(end.plan, one, end.step, facts.day(end.at, one["name"]), end.at)
         for one in inputs(target)
     ):
+        return False
+    built = (
+        facts.tables(one["name"], end.step).built_by[name]
+        for one in inputs(target)
+        for name in one.get("tables", ())
+    )
+    if any(_ends_at_the_days_turn(facts, load) for load in built):
         return False
     found = [facts.outcome(entry["name"], end.step) if strict(entry) else None for entry in target["after"]]
     return all(
