@@ -1,5 +1,6 @@
 """The forecast: run the real `decide` forward, with projected runs that take their usual durations."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -17,6 +18,8 @@ from orchestrator.core.plan.calendar import DAY, is_expected
 from orchestrator.core.plan.graph import Graph, JobNode
 from orchestrator.core.runs.starting import accept
 from orchestrator.core.state import InputState, JobRun, JobState, RunStatus, State
+from orchestrator.core.tuning.contention import Contention
+from orchestrator.core.tuning.pace import Pace
 
 HAND_OVER = timedelta(seconds=6)  # From a run's end to the next start, at the default tick.
 OVERRUN = timedelta(minutes=1)  # What is left, we assume, of a run that is past its usual time.
@@ -39,8 +42,14 @@ class Forecast:
     jobs: dict[str, datetime]  # When each unfinished job is expected to end.
 
 
-def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
-    """Takes over `state`: pass a copy. Assumes that every run succeeds, and that jobs end as usual."""
+def forecast(
+    graph: Graph, state: State, now: datetime, learned: Mapping[str, Contention] | None = None
+) -> Forecast:
+    """Takes over `state`: pass a copy. Assumes that every run succeeds, and that jobs end as usual.
+
+    Runs in the pools of `learned` slow each other, as those pools' histories show.
+    """
+    pace = Pace(graph, learned or {}, OVERRUN)
     cache = VerdictCache(graph, state, for_forecast=True)
     cache.update(now)
     pending = {key for key, verdict in cache.verdicts.items() if verdict.status is not Status.FRESH}
@@ -51,6 +60,7 @@ def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
         {graph.jobs[event.id[1:]].key: event.received_at for event in events if event.id[0] == "e"}
     )
     _assume_running(Draft(graph, state, now))
+    pace.keep(Draft(graph, state, now))
     at: datetime | None = now
     horizon = max(graph.calendar.end(graph.calendar.day_of(now)), now + DAY / 2)
     while at is not None and at <= horizon and pending:
@@ -59,6 +69,7 @@ def forecast(graph: Graph, state: State, now: datetime) -> Forecast:
             event = events.pop(0)
             record_event(draft, event.model_copy(update={"id": digest(event.id, now)}))
         decide(draft, cache, projected_hand_over=HAND_OVER)
+        pace.keep(draft)
         cache.update(at)
         for section, key in draft.before:
             good = state.targets[key].good if section == "targets" and key in pending else None

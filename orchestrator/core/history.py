@@ -1,4 +1,4 @@
-"""What is kept for people to read: runs, and what was done or alerted. The rules never read it."""
+"""What is kept for people to read: runs, and what was done or alerted. `decide` never reads it."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta

@@ -1,12 +1,16 @@
 """Forecasts on a copy of the state, kept until something changes."""
 
 import threading
-from collections.abc import Mapping
-from datetime import timedelta
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 
 from orchestrator.core.controls import pool_named
 from orchestrator.core.forecast import Forecast, forecast
 from orchestrator.core.plan.graph import Graph
+from orchestrator.core.tuning.contention import Contention, learn
+from orchestrator.core.tuning.nights import nights_of, since_last_change
+from orchestrator.engine.history import History
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
 
@@ -16,23 +20,54 @@ _SMALL_PLAN = 200  # Targets. A forecast of this many is quick enough to make fo
 _REST_PER_TARGET = timedelta(milliseconds=30)
 
 
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    before: Forecast
+    after: Forecast
+    learned: dict[str, Contention]  # By pool key.
+
+
 class Forecaster:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._last: tuple[int, Forecast] | None = None
+        self._learned: tuple[tuple[Graph, date], dict[str, Contention]] | None = None
         self._working = threading.Lock()
 
     def current(self, limits: Mapping[str, int] | None = None) -> Forecast:
         """With `limits`, by pool name, as if those were the pools' limits all day."""
+        if limits:
+            return self.compare(limits).after
         with self._ledger.reading() as cache:
             graph, now, sequence = cache.graph, cache.snapshot.now, self._ledger.sequence
-            if not limits and (kept := self._kept()):
+            if kept := self._kept():
                 return kept
             state = cache.state.copy()
-        if limits:
-            return forecast(_with_limits(graph, limits), state, now)
-        self._last = sequence, forecast(graph, state, now)
+        self._last = sequence, forecast(graph, state, now, self._of_tuned_pools(graph, now))
         return self._last[1]
+
+    def compare(self, limits: Mapping[str, int]) -> Comparison:
+        """Both sides assume the same of each source, so that only the limits differ."""
+        with self._ledger.reading() as cache:
+            graph, now, state = cache.graph, cache.snapshot.now, cache.state.copy()
+        changed = _with_limits(graph, limits)
+        learned = self._learn(graph, {*graph.limit_ranges, *map(graph.pool_key, limits)}, now)
+        before, after = (forecast(one, state.copy(), now, learned) for one in (graph, changed))
+        return Comparison(before, after, learned)
+
+    def _of_tuned_pools(self, graph: Graph, now: datetime) -> dict[str, Contention]:
+        """Learned once a day. Under a fixed limit, the usual durations already include the slowing."""
+        if not graph.limit_ranges:
+            return {}
+        today, kept = graph.calendar.day_of(now), self._learned
+        if kept is None or kept[0] != (graph, today):
+            learned = self._learn(graph, graph.limit_ranges, graph.calendar.start(today))
+            kept = self._learned = (graph, today), learned
+        return kept[1]
+
+    def _learn(self, graph: Graph, pools: Collection[str], until: datetime) -> dict[str, Contention]:
+        nights = nights_of(graph, History(self._ledger).recent_runs(until), pools, until)
+        return {pool: learn(since_last_change(own)) for pool, own in nights.items()}
 
     def _kept(self) -> Forecast | None:
         if self._last is None or self._last[0] != self._ledger.sequence:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Generic, TypeVar
 
 from orchestrator.core.history import Activity, RunRecord, countdown
@@ -17,6 +18,8 @@ from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
 
 PAGE_MAX = 1000
+RECENT = timedelta(days=30)
+RECENT_RUNS_MAX = 50_000
 T = TypeVar("T", RunRecord, Activity)
 
 
@@ -71,6 +74,10 @@ class History:
         while page.next:
             page = self.runs(name, limit=page_size, cursor=page.next, since=since)
             yield from page.items
+
+    def recent_runs(self, now: datetime) -> Iterator[RunRecord]:
+        """What hygiene and pools learn from: the runs that began in the month up to then, newest first."""
+        return islice(self.all_runs(since=now - RECENT, until=now), RECENT_RUNS_MAX)
 
     def shadow_report(self, days: int) -> list[Gain]:
         """Today and the days before it, each from its start, or a later refresh would pass for its first."""

@@ -13,6 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from orchestrator.core import reasons
 from orchestrator.core.admit.admission import Places, pools_held
+from orchestrator.core.admit.limit import why_limit
 from orchestrator.core.alerting.alert import AlertEvent
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Cause, Status, Verdict
@@ -134,6 +135,7 @@ class JobView:
 class PoolView:
     name: str
     limit: int  # As it stands now.
+    why: str | None  # For a pool that finds its own limit: today's, and the reason for it.
     used: int  # The places that `running` hold, by their weights.
     running: tuple[str, ...]
     queued: int
@@ -362,6 +364,7 @@ def pools(cache: VerdictCache) -> list[PoolView]:
                 name=node.name,
                 cause=Cause("pool", key, node.name),
                 limit=places.limit(node),
+                why=why_limit(state, node),
                 used=places.used[key],
                 running=tuple(state.targets[other].name for other in holders),
                 queued=sum(key in cache.graph.nodes[other].pools for other in cache.ready),

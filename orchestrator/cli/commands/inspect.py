@@ -122,6 +122,7 @@ def _show_why(reply: Reply) -> None:
     if pools:
         _say("")
         table(("Pool", "In use", "Queued", "Detail"), pools)
+        _say(*(f"{pool['name']}: {pool['why']}" for pool in reply["pools"] if pool.get("why")))
 
 
 def _pool_detail(pool: Reply) -> str:
@@ -202,7 +203,7 @@ def _show_forecast(reply: Reply) -> None:
     elif not reply["unknown"]:
         _say("Every target is done.")
     if rows and reply["limits"]:
-        _say(_bought(reply, time))
+        _say(_bought(reply, time), *reply.get("assumptions", ()))
     if unknown := reply["unknown"]:
         _say(f"No time can be given for {listing(unknown, 5)}; `refreshctl why` says what each waits for.")
 
@@ -230,7 +231,7 @@ def _bought(reply: Reply, time: Callable[[str | None], str]) -> str:
     shift = _shift((before - after).total_seconds())
     last = f"{shift} than {time(reply['ends_at_without_limits'])}" if shift else "at the same time"
     moves = " and ".join(f"{counted(count, noun)} {way}" for way, count in sorted(counts.items()))
-    return f"With {limits}: {moves}, and the last {last}. This assumes that refreshes take no longer."
+    return f"With {limits}: {moves}, and the last {last}."
 
 
 @click.command()

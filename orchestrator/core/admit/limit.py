@@ -18,3 +18,12 @@ def daily_limit(state: State, node: PoolNode) -> int:
         return limit
     tuning = tuning_of(state, node)
     return limit.nearest(tuning.limit) if tuning else limit.min
+
+
+def why_limit(state: State, node: PoolNode) -> str | None:
+    """None for a fixed limit."""
+    bounds, tuning = node.pool.limit, tuning_of(state, node)
+    if not isinstance(bounds, LimitRange):
+        return None
+    why = tuning.why if tuning and tuning.bounds == bounds else "It has yet to look at its history."
+    return f"Today's limit is {daily_limit(state, node)}, from a range of {bounds}. {why}"

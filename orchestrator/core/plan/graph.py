@@ -13,7 +13,7 @@ from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.plan.names import key_of
 from orchestrator.core.plan.passing import names_used
 from orchestrator.core.plan.tables import table_key
-from orchestrator.core.plan.types import ALWAYS, Input, Job, Plan, Pool, Target
+from orchestrator.core.plan.types import ALWAYS, Input, Job, LimitRange, Plan, Pool, Target
 
 # A target in shadow mode is two nodes: the real one, which is only watched, and a twin whose shadow
 # runs use twin pools. No name holds a control character, so these keys cannot meet a user's.
@@ -260,6 +260,12 @@ class Graph:
     def targets(self) -> list[Node]:
         """The plan's own targets, without twins."""
         return [node for node in self.nodes.values() if not node.is_twin]
+
+    @cached_property
+    def limit_ranges(self) -> dict[str, LimitRange]:
+        """By key, the pools that find their own limit."""
+        limits = ((self.pool_key(name), pool.limit) for name, pool in self.plan.pools.items())
+        return {key: limit for key, limit in limits if isinstance(limit, LimitRange)}
 
     @cached_property
     def parameters_used(self) -> dict[str, frozenset[str]]:

@@ -13,6 +13,7 @@ from orchestrator.core.state import Run, RunStatus
 TICKS_APART_MAX = 12
 PUT_OFF_MAX = timedelta(minutes=10)  # The longest `Retry-After` that is kept to for one run.
 _TICKS_APART_SOON = 3
+_TICKS_APART_TUNED = 2
 # As shares of the usual duration: when its end is near, and when it has clearly overrun.
 _NEAR, _OVERRUN = 0.85, 2.0
 
@@ -56,7 +57,9 @@ def ticks_apart(cache: VerdictCache, key: str, run: Run, tick: timedelta, pools:
     if usual is None:
         return max(1, min(elapsed // tick // 4, TICKS_APART_MAX))
     if elapsed < usual * _NEAR and run.basis.tables is None:  # A refresh of a few tables may end at any time.
-        return TICKS_APART_MAX
+        # Under a tuned limit, the usual duration may come from nights with more runs beside it.
+        tuned = awaited and not cache.graph.limit_ranges.keys().isdisjoint(node.pools)
+        return _TICKS_APART_TUNED if tuned else TICKS_APART_MAX
     if elapsed < usual * _OVERRUN + TICKS_APART_MAX * tick:
         return 1 if awaited else _TICKS_APART_SOON
     return _TICKS_APART_SOON if awaited else TICKS_APART_MAX

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import islice
 
 from orchestrator.app import App
 from orchestrator.core.controls import target_named
@@ -19,6 +18,7 @@ from orchestrator.diagnostics.hygiene import from_history
 from orchestrator.diagnostics.hygiene.drift import Drift, DriftReader, can_drift
 from orchestrator.diagnostics.hygiene.findings import AuditCheck, AuditFinding
 from orchestrator.diagnostics.hygiene.from_service import Inspector
+from orchestrator.diagnostics.hygiene.limits import better_limits
 from orchestrator.engine.store import rows
 from orchestrator.errors import ConflictError, UserError
 from orchestrator.services.base import ServiceError
@@ -26,7 +26,6 @@ from orchestrator.storage.base import Write, WriteConflictError
 
 TARGETS_AT_A_TIME = 50
 SECONDS_AT_A_TIME = 15
-RECORDS_MAX = 50_000
 _THREADS = 4
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
@@ -76,7 +75,7 @@ class Auditor:
             graph, state, now = cache.graph, cache.state.copy(), cache.snapshot.now
         fmt, stored, nodes = TimeFormat(graph.plan.zone, now), self._answers(), _askable(graph)
         answers = {node.name: stored[key] for node in nodes if (key := _row(node)) in stored}
-        records = islice(self._app.history.all_runs(since=now - from_history.LOOKS_BACK), RECORDS_MAX)
+        records = list(self._app.history.recent_runs(now))
         comparable = [node for node in nodes if can_drift(node.target)]
         drifts = {
             node.name: answer.drift
@@ -88,6 +87,7 @@ class Auditor:
             *from_history.dead_inputs(graph, state, fmt),
             *from_history.doubtful_tables(graph, state),
             *from_history.from_runs(graph, records, fmt),
+            *better_limits(graph, records, now),
             *(finding for answer in answers.values() for finding in answer.findings),
         ]
         times = [answer.at for answer in answers.values() if answer.at != _NEVER]

@@ -17,6 +17,7 @@ class AuditCheck(StrEnum):
     DIRECT_LAKE = "direct_lake"
     RAN_DURING_LOAD = "ran_during_load"
     SLOWER = "slower"
+    LIMIT = "limit"
     UNREAD = "unread"
 
 
@@ -30,6 +31,7 @@ TITLES = {
     AuditCheck.DIRECT_LAKE: "Direct Lake models that update themselves",
     AuditCheck.RAN_DURING_LOAD: "Refreshes that ran during a load",
     AuditCheck.SLOWER: "Durations that have doubled",
+    AuditCheck.LIMIT: "Pools that another limit would serve better",
     AuditCheck.UNREAD: "Targets that could not be checked",
 }
 ASKED_OF_THE_SERVICE = frozenset(
@@ -43,5 +45,5 @@ class AuditFinding:
     subject: str
     message: str
     advice: str = ""
-    type: Literal["job", "target"] = "target"
+    type: Literal["job", "target", "pool"] = "target"
     switchable: bool = False  # A schedule that we can turn off, as far as we can tell.

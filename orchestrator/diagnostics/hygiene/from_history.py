@@ -15,7 +15,6 @@ from orchestrator.core.plan.names import key_of, near_miss
 from orchestrator.core.state import JobState, State
 from orchestrator.diagnostics.hygiene.findings import AuditCheck, AuditFinding
 
-LOOKS_BACK = timedelta(days=30)
 DEAD_AFTER = timedelta(days=7)
 DEAD_MISSED = 2  # Expected days, so that a weekly job is not dead after one miss.
 FAILING_FOR = timedelta(days=2)

@@ -27,6 +27,7 @@ from orchestrator.engine.workers.lanes import Lanes
 from orchestrator.engine.workers.outbox import Outbox
 from orchestrator.engine.workers.poller import Poller
 from orchestrator.engine.workers.questions import Answer, PollRun, Question, ask, is_failed_read, take
+from orchestrator.engine.workers.tuner import pools_to_tune, tune
 from orchestrator.settings import Settings
 from orchestrator.storage.base import Write
 
@@ -91,6 +92,7 @@ class Timer:
             free = (item for item in cache.state.active.items() if item[0] not in cache.state.queue_waits)
             admitted = [(key, run) for key, run in free if run.status is RunStatus.ADMITTED]
             forecasting = self._is_due("forecast", FORECAST_EVERY, now) and notices.near_deadlines(cache)
+            tuning = pools_to_tune(cache.graph, cache.state, now)
         self._nudged_at = {run.id: self._nudged_at.get(run.id, run.since) for _, run in admitted}
         patience = max(self._settings.tick * NUDGE_TICKS, timedelta(seconds=1))
         unclaimed = [(key, run.id) for key, run in admitted if abs(now - self._nudged_at[run.id]) >= patience]
@@ -101,6 +103,8 @@ class Timer:
             self._errand(f"alert channel {channel}", partial(self._outbox.send, channel))
         if self._is_due("expiry", unplanned.EVERY, now):
             self._errand("expiry", partial(unplanned.forget_silent_jobs, ledger))
+        if tuning:
+            self._errand("tuning", partial(tune, ledger))
         if forecasting:
             self._errand("forecast", self._warn_of_deadlines)
         # A tick sweeps or writes the heartbeat, never both, so an idle one makes at most 3 storage calls.

@@ -61,7 +61,7 @@ class Refusal(Exception):
 
 @dataclass(slots=True, eq=False)
 class SimRun:
-    """One line of the log, in true time. Its end is fixed when it starts; a cancel or a pause moves it."""
+    """One line of the log, in true time. A cancel, a pause or a slowing source moves its end."""
 
     service: str
     thing: str  # The id of the model, job or pipeline.

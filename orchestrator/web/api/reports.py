@@ -15,6 +15,7 @@ from orchestrator.core.history import Activity, RunRecord
 from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.plan.wording import noun_for_names
 from orchestrator.core.state import Pause
+from orchestrator.core.tuning.wording import assumption
 from orchestrator.engine.history import PAGE_MAX
 from orchestrator.engine.shadow import Gain
 from orchestrator.engine.table_views import TableView
@@ -140,6 +141,8 @@ class ForecastReply:
     now: datetime
     timezone: str
     noun: str  # "report" if each of `targets` is one, or else "target".
+    assumptions: list[str]  # For each of `limits`, what the pool's history shows of its source.
+    beyond_history: list[str]  # The pools whose limit in `limits` is outside the loads that were seen.
 
 
 @dataclass(frozen=True)
@@ -234,8 +237,10 @@ def forecast(query: ForecastQuery) -> ForecastReply:
     app = engine()
     seen = app.views.overview()
     limits = {seen.graph.pools[pool_named(seen.graph, name)].name: n for name, n in map(_limit, query.limit)}
-    plain = app.forecaster.current()
-    made = app.forecaster.current(limits) if limits else plain
+    compared = app.forecaster.compare(limits) if limits else None
+    made = compared.after if compared else app.forecaster.current()
+    plain = compared.before if compared else made
+    learned = {name: compared.learned[seen.graph.pool_key(name)] for name in limits if compared}
     expected, unknown = [], []
     for view in seen.targets:
         if new := made.targets.get(seen.graph.key(view.name)):
@@ -250,8 +255,11 @@ def forecast(query: ForecastQuery) -> ForecastReply:
     expected.sort(key=lambda one: (one.ends_at, one.name))
     last, last_before = (max((t.ends_at for t in f.targets.values()), default=None) for f in (made, plain))
     noun = noun_for_names(seen.graph, (one.name for one in expected))
+    assumptions = [assumption(name, one, limits[name]) for name, one in learned.items()]
+    beyond = [name for name, one in learned.items() if one.is_beyond(limits[name])]
+    zone = seen.graph.plan.timezone
     return ForecastReply(
-        expected, unknown, last, limits, last_before, seen.now, seen.graph.plan.timezone, noun
+        expected, unknown, last, limits, last_before, seen.now, zone, noun, assumptions, beyond
     )
 
 

@@ -28,7 +28,7 @@ class Field:
     key: str
     label: str
     hint: str = ""
-    shape: Literal["text", "number", "lines", "choice", "flag", "yaml"] = "text"
+    shape: Literal["text", "number", "limit", "lines", "choice", "flag", "yaml"] = "text"
     choices: tuple[str, ...] = ()
     offers: Literal["inputs", "jobs", "pools", ""] = ""  # Known names to pick from.
     heading: str = ""  # It opens a part of the form.
@@ -67,7 +67,13 @@ FIELDS: dict[Section, tuple[Field, ...]] = {
         _other("attempts: 5"),
     ),
     "pools": (
-        Field("limit", "Limit", "How many targets may run at once.", "number", heading="Places"),
+        Field(
+            "limit",
+            "Limit",
+            "How many targets may run at once. With {min: 2, max: 8} it finds its own.",
+            "limit",
+            heading="Places",
+        ),
         Field("jobs", "Jobs", "A target that waits for one of these is in the pool.", "lines", offers="jobs"),
         _other("overtake: 30m"),
     ),
@@ -216,7 +222,7 @@ def _value(field: Field, text: str) -> Any:
         return [
             one for line in text.split("\n") for one in (_read(f"[{line}]") if _is_yaml(line) else [line])
         ]
-    if field.shape in ("number", "flag"):
+    if field.shape in ("number", "flag") or (field.shape == "limit" and not _is_yaml(text)):
         return typed_scalar(text)
     is_list = field.key == "days" and text.startswith("[")
     return _read(text) if is_list else _scalar(text)

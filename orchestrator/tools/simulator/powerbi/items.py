@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.tools.simulator.base import API, Refusal, Scriptable, Scripted, SimRun
 from orchestrator.tools.simulator.powerbi import errors
+from orchestrator.tools.simulator.source import Source
 
 if TYPE_CHECKING:
     from orchestrator.tools.simulator.powerbi.service import PowerBI
@@ -161,6 +162,7 @@ class Model(Refreshable):
     answer: Scripted[Any] = None  # The result of any DAX query; by default, the rows last loaded.
     definition: Mapping[str, bytes] | None = None  # Its files, by path. None if we may not read them.
     parameters: Mapping[str, str] | None = None  # Those of type Text. None if the API refuses to give them.
+    source: Source | None = None  # It slows the refreshes that read it at once.
     _loads: list[tuple[datetime, int]] = field(default_factory=list)
 
     def load(self, rows: int, lag: timedelta = timedelta()) -> None:
@@ -211,6 +213,8 @@ class Model(Refreshable):
             run.whole = str(options.get("type")).lower() == "full" and not options.get("objects")
         if capacity:
             capacity.active.append(run)
+        if self.source:
+            self.source.add(run)
         return run
 
     def _check(self, by: str, body: Mapping[str, Any], enhanced: bool) -> None:

@@ -170,9 +170,12 @@ class PowerBI(Service):
         return Response(202 if run.running(request.at) else 200, replies.details(model, run, request.at))
 
     def _cancel(self, request: Request, workspace: str, model_id: str, refresh_id: str) -> Response:
-        run = self._enhanced(self._model(workspace, model_id), refresh_id, request.at)
+        model = self._model(workspace, model_id)
+        run = self._enhanced(model, refresh_id, request.at)
         if not run.running(request.at):
             raise errors.refusal(409, "Conflict", "The refresh has already ended")
+        if model.source:
+            model.source.drop(run, request.at)
         run.cancel(request.at + self.cancel_delay)
         return Response(200)
 

@@ -1,0 +1,35 @@
+"""The evidence on a pool's source, in words."""
+
+from datetime import date
+
+from orchestrator.core.formatting import counted
+from orchestrator.core.tuning.contention import FLAT, Contention
+
+
+def on_day(day: date, word: str = "on") -> str:
+    return f"{word} {day.day} {day:%B}"
+
+
+def slowing(seen: Contention, load: int) -> str:
+    """What the history says of runs at this load, beside those at the lowest that it holds."""
+    if not seen.runs:
+        return "No run has been seen yet."
+    evidence = f"{counted(seen.runs, 'run')} in {counted(seen.nights, 'night')}"
+    if not seen.known:
+        return f"Its {evidence} met much the same load, so they cannot show whether the source slows."
+    if seen.curve == FLAT:
+        return f"Its {evidence} were no slower with up to {seen.highest} at once."
+    low = seen.lowest if seen.lowest < load else 1
+    times = seen.curve.stretch(load) / seen.curve.stretch(low)
+    return f"By its {evidence}, a run takes {times:.1f} times as long at {load} at once as at {low}."
+
+
+def assumption(pool: str, seen: Contention, limit: int) -> str:
+    """What a forecast with this limit rests on."""
+    words = [f"Pool {pool}:", slowing(seen, limit if limit > seen.lowest else seen.highest)]
+    if seen.runs and seen.is_beyond(limit):
+        loads = f"{seen.lowest} to {seen.highest}" if seen.lowest < seen.highest else seen.highest
+        words.append(f"A limit of {limit} is beyond what was seen, which was {loads} at once.")
+    if seen.curve == FLAT:
+        words.append("This forecast assumes that refreshes take as long as usual.")
+    return " ".join(words)
