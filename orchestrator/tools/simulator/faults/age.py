@@ -38,11 +38,15 @@ def _data_time(facts: Facts, shown: ShownFresh, name: str) -> datetime | None:
     if name in facts.evidence.may_pass or shown.plan["targets"][name].get("deactivated"):
         return None
     newest, intraday = [], []
+    rules = inputs(shown.plan["targets"][name])
+    branches = {one["name"] for one in rules if one.get("when") in ("failure", "skip")}
     for other in _needed(shown.plan["targets"][name]):
         if other in shown.plan["targets"]:
             newest.append(_data_time(facts, shown, other) or shown.at)
             continue
         loads = [load for load, ended in facts.known(other, shown.step) if ended]
+        if other in branches and all(load.status == "succeeded" for load in loads):
+            continue  # The branch was not taken, so a run on request took no data time from this job.
         ends = sorted(load.run_ended_at or load.ended_at for load in loads)
         newest += ends[-1:]
         plain = all(load.status == "succeeded" and not (load.marked or load.for_day) for load in loads)
