@@ -16,6 +16,7 @@ import click
 import httpx
 
 from bench import by_table, chart, cold_start, scale, served, service_levels, tables
+from bench.contention import measure as contention
 from bench.nights import measure as nights
 from bench.peers import play as peers
 from bench.peers.processes import PeerError
@@ -31,6 +32,8 @@ LOCAL: dict[str, Callable[[], dict[str, Any]]] = {
     "nights": nights.generated,
     "more-nights": partial(nights.generated, nights.MORE_SEEDS),
     "forecast": nights.forecast_speed,
+    "fixed-limits": contention.fixed,
+    "tuned-limit": contention.tuned,
     "scale": scale.measure,
     "large-event": by_table.large_event,
     "cold-start": cold_start.measure,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
+from bench.contention.figures import comparison
 from bench.rows import Results, Row
 from bench.targets import DEFAULTS, DESIGN_NIGHTS, OURS, TUNED, night_rows, rows, saving_rows
 
@@ -41,6 +42,10 @@ def targets(results: Results) -> str:
 
 def small_samples(results: Results) -> str:
     return _verdicts((row for row in rows() if row.has_few_samples(results)), results)
+
+
+def limits(results: Results) -> str:
+    return _table(*comparison(results))
 
 
 def by_table(results: Results) -> str:
@@ -149,6 +154,7 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
         small_samples,
         nights,
         design_nights,
+        limits,
         by_table,
         forecast,
         peers,

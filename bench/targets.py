@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from bench import chains
+from bench.contention import figures as contention
 from bench.night import Night
 from bench.peers.night import SMALL_NIGHT
 from bench.rows import Finding, NoSampleError, Results, Row
@@ -21,6 +22,7 @@ _RIVALS = [name for name in TUNED if name != OURS]
 def rows() -> Iterator[Row]:
     """Every target. The page puts those with few samples in a table of their own."""
     yield from night_rows("more-nights")
+    yield from contention.rows()
     yield from chains.rows()
     ahead = "ahead of both, with no more calls"
     yield Row("Hand-over with a 1 s tick, beside the peers", ahead, _hand_over_beside_peers, "hand-over")
