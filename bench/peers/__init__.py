@@ -1,1 +1,1 @@
-"""One small night in real time, played to real orchestrators against the simulated Power BI."""
+"""A night in real time, played to real orchestrators against the simulated Power BI."""

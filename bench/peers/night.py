@@ -46,7 +46,7 @@ SMALL_NIGHT = Night(
 
 
 _FEEDS, _FEED_LOADS, _FEED_GAP_SECONDS = 10, 20, 3.1
-_QUEUED, _CAP = 26, 4
+_QUEUED, _CAP = 27, 4
 
 
 def _busy_night() -> Night:
