@@ -6,7 +6,7 @@ from functools import partial
 from bench.rows import Finding, Results, Row
 
 PART = "wake-ups"
-HEADINGS = ["", "After an event", "In a hand-over", "Waited for queued events", "Mean wait, min"]
+HEADINGS = ["", "Wake-ups after an event", "In a hand-over", "Starts behind queued events", "Mean wait, min"]
 _LABELS = {
     "awake": "Always awake",
     "queue": "Events on the queue",
@@ -48,4 +48,4 @@ def lines(results: Results) -> Iterator[list[str]]:
 
 def _starts(by_wake_ups: list[int]) -> str:
     found = [(wake_ups, starts) for wake_ups, starts in enumerate(by_wake_ups) if starts]
-    return "; ".join(f"{wake_ups or 'none'} for {starts:,}" for wake_ups, starts in reversed(found))
+    return "; ".join(f"{wake_ups or 'none'} for {starts:,} starts" for wake_ups, starts in reversed(found))

@@ -1,14 +1,13 @@
 """Follow each run from its cause to its start, and count the wake-ups that it waited for."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
-from bench.wake_ups.host import Instance
+from bench.wake_ups.host import TIMER, Instance
 from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.draft import Draft
 from orchestrator.core.state import RunStatus
-from orchestrator.tools.simulator.world import Simulator
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Sent:
 @dataclass
 class Path:
     after_event: bool  # An event admitted the run. Otherwise it is a hand-over: of a place, a step or a try.
-    since: datetime
+    since: datetime  # When the event was sent, or the tick that finds the hand-over due.
     through: set[Instance] = field(default_factory=set)
     awaited_events: bool = False
     claimed_at: datetime | None = None  # The POST follows at once.
@@ -35,9 +34,8 @@ class Path:
 class Paths:
     """A run waits for an instance that admits it, claims it, or commits while it waits for queued events."""
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self) -> None:
         self.sent: dict[str, Sent] = {}  # By job.
-        self._simulator = simulator
         self._by_run: dict[str, Path] = {}
         self._awaiting: list[Path] = []
 
@@ -56,7 +54,7 @@ class Paths:
             if section != "targets" or (run := active.get(key)) is None:
                 continue
             if run.id not in self._by_run:
-                self._by_run[run.id] = self._begun(draft, key)
+                self._by_run[run.id] = self._begun(instance, draft, key)
                 self._by_run[run.id].through.add(instance)
             path = self._by_run[run.id]
             path.awaited_events |= key in draft.state.queue_waits
@@ -65,14 +63,13 @@ class Paths:
                 path.claimed_at = draft.now
         self._awaiting = [self._by_run[active[key].id] for key in draft.state.queue_waits]
 
-    def _begun(self, draft: Draft, key: str) -> Path:
-        node, nodes = draft.graph.nodes[key], draft.graph.nodes
+    def _begun(self, instance: Instance, draft: Draft, key: str) -> Path:
+        node = draft.graph.nodes[key]
         jobs = ((edge.name, draft.state.jobs[edge.key].success) for edge in node.edges if not edge.is_target)
         if loads := [self.sent[name] for name, load in jobs if load and load.recorded_at == draft.now]:
             last = max(loads, key=lambda sent: sent.at)
             return Path(True, last.at, {last.answered_by} if last.answered_by else set())
-        # It follows its own last try, an input, or a run in one of its pools.
-        before = {node.name, *(edge.name for edge in node.edges)}
-        before |= {other.name for other in nodes.values() if set(other.pools) & set(node.pools)}
-        ends = (run.ended_at for run in self._simulator.log if run.name in before)
-        return Path(False, max(end for end in ends if end <= draft.now))
+        # Only a tick notices that a hand-over is due. An instance that admits one between ticks is early.
+        tick = instance.app.settings.tick.total_seconds()
+        early = 0 if instance.group == TIMER else -draft.now.timestamp() % tick
+        return Path(False, draft.now + timedelta(seconds=early))

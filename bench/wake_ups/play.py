@@ -85,7 +85,7 @@ def slow(seed: int) -> Scene:
 def play(scene: Scene, *, sleeps: bool = True, over_http: bool = False) -> Played:
     case, night = scene.case, scene.case.night
     stage = Stage(night, case.began)
-    storage, scheduler, paths = MemoryStorage(stage.clock), Scheduler(stage.clock), Paths(stage.simulator)
+    storage, scheduler, paths = MemoryStorage(stage.clock), Scheduler(stage.clock), Paths()
     app = rig.engine(storage, stage.simulator)
     rig.apply(app, night.plan())
     app.history.load(case.history)
