@@ -21,6 +21,7 @@ from bench.nights import measure as nights
 from bench.peers import play as peers
 from bench.peers.processes import PeerError
 from bench.rig import ROOT
+from bench.wake_ups import measure as wake_ups
 from orchestrator.errors import UserError
 from orchestrator.tools.table_import.importing import parse_limits
 
@@ -34,6 +35,7 @@ LOCAL: dict[str, Callable[[], dict[str, Any]]] = {
     "forecast": nights.forecast_speed,
     "fixed-limits": contention.fixed,
     "tuned-limit": contention.tuned,
+    "wake-ups": wake_ups.measure,
     "scale": scale.measure,
     "large-event": by_table.large_event,
     "cold-start": cold_start.measure,

@@ -6,6 +6,7 @@ from statistics import fmean
 from bench.contention.figures import comparison
 from bench.rows import Results, Row
 from bench.targets import DEFAULTS, DESIGN_NIGHTS, OURS, TUNED, night_rows, rows, saving_rows
+from bench.wake_ups import figures
 
 PLAYERS = {"loop": "The loop", "ours": OURS, "limit": "The limit"}
 _COSTS = {
@@ -80,6 +81,10 @@ def forecast(results: Results) -> str:
         for speed in results.get("forecast", {}).get("sizes", ())
     ]
     return _table(["Forecast", "Measured"], body)
+
+
+def wake_ups(results: Results) -> str:
+    return _table(figures.HEADINGS, figures.lines(results))
 
 
 def cold_start(results: Results) -> str:
@@ -157,6 +162,7 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
         limits,
         by_table,
         forecast,
+        wake_ups,
         peers,
         default_peers,
         scale,

@@ -10,6 +10,7 @@ from bench.contention import figures as contention
 from bench.night import Night
 from bench.peers.night import SMALL_NIGHT
 from bench.rows import Finding, NoSampleError, Results, Row
+from bench.wake_ups import figures as wake_ups
 
 NIGHTS = {"more-nights": "further nights", "nights": "design nights", "recorded": "recorded night"}
 DESIGN_NIGHTS = ("nights", "recorded")  # The order was designed on these, so they are no headline.
@@ -24,6 +25,7 @@ def rows() -> Iterator[Row]:
     yield from night_rows("more-nights")
     yield from contention.rows()
     yield from chains.rows()
+    yield from wake_ups.rows()
     ahead = "ahead of both, with no more calls"
     yield Row("Hand-over with a 1 s tick, beside the peers", ahead, _hand_over_beside_peers, "hand-over")
     tenth = "a tenth of the best tuned peer's"
