@@ -41,8 +41,17 @@ def test_the_checker_knows_what_a_report_of_tables_mends(seed):
 
 @pytest.mark.parametrize(
     "seed",
-    [102903, 103821, 104254, 104340],
-    ids=["a stall before the commit", "a job's first day", "an input a day ahead", "unanswered starts"],
+    [102903, 103821, 104254, 104340, 106385, 108035, 108982, 109039],
+    ids=[
+        "a stall before the commit",
+        "a job's first day",
+        "an input a day ahead",
+        "unanswered starts",
+        "an old load before its first day",
+        "a skip before it",
+        "a backfill before it",
+        "a load as the day turns",
+    ],
 )
 def test_the_checker_excuses_what_the_rules_allow(seed):
     assert play(seed).broken == []
