@@ -9,7 +9,7 @@ from orchestrator.core.controls import pool_named
 from orchestrator.core.forecast import Forecast, forecast
 from orchestrator.core.plan.graph import Graph
 from orchestrator.core.tuning.contention import Contention, learn
-from orchestrator.core.tuning.nights import nights_of, since_last_change
+from orchestrator.core.tuning.nights import Change, Night, last_change, nights_of, since_last_change
 from orchestrator.engine.history import History
 from orchestrator.engine.store.ledger import Ledger
 from orchestrator.errors import UserError
@@ -25,6 +25,7 @@ class Comparison:
     before: Forecast
     after: Forecast
     learned: dict[str, Contention]  # By pool key.
+    changes: dict[str, Change | None]  # By pool key, the slow night after which `learned` begins.
 
 
 class Forecaster:
@@ -51,9 +52,10 @@ class Forecaster:
         with self._ledger.reading() as cache:
             graph, now, state = cache.graph, cache.snapshot.now, cache.state.copy()
         changed = _with_limits(graph, limits)
-        learned = self._learn(graph, {*graph.limit_ranges, *map(graph.pool_key, limits)}, now)
+        nights = self._nights(graph, {*graph.limit_ranges, *map(graph.pool_key, limits)}, now)
+        learned = _learn(nights)
         before, after = (forecast(one, state.copy(), now, learned) for one in (graph, changed))
-        return Comparison(before, after, learned)
+        return Comparison(before, after, learned, {pool: last_change(own) for pool, own in nights.items()})
 
     def _of_tuned_pools(self, graph: Graph, now: datetime) -> dict[str, Contention]:
         """Learned once a day. Under a fixed limit, the usual durations already include the slowing."""
@@ -61,13 +63,12 @@ class Forecaster:
             return {}
         today, kept = graph.calendar.day_of(now), self._learned
         if kept is None or kept[0] != (graph, today):
-            learned = self._learn(graph, graph.limit_ranges, graph.calendar.start(today))
+            learned = _learn(self._nights(graph, graph.limit_ranges, graph.calendar.start(today)))
             kept = self._learned = (graph, today), learned
         return kept[1]
 
-    def _learn(self, graph: Graph, pools: Collection[str], until: datetime) -> dict[str, Contention]:
-        nights = nights_of(graph, History(self._ledger).recent_runs(until), pools, until)
-        return {pool: learn(since_last_change(own)) for pool, own in nights.items()}
+    def _nights(self, graph: Graph, pools: Collection[str], until: datetime) -> dict[str, list[Night]]:
+        return nights_of(graph, History(self._ledger).recent_runs(until), pools, until)
 
     def _kept(self) -> Forecast | None:
         if self._last is None or self._last[0] != self._ledger.sequence:
@@ -91,6 +92,10 @@ class Forecaster:
             self.current()
         finally:
             self._working.release()
+
+
+def _learn(nights: Mapping[str, list[Night]]) -> dict[str, Contention]:
+    return {pool: learn(since_last_change(own)) for pool, own in nights.items()}
 
 
 def _with_limits(graph: Graph, limits: Mapping[str, int]) -> Graph:

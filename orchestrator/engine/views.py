@@ -364,7 +364,7 @@ def pools(cache: VerdictCache) -> list[PoolView]:
                 name=node.name,
                 cause=Cause("pool", key, node.name),
                 limit=places.limit(node),
-                why=why_limit(state, node),
+                why=why_limit(state, node, places.limit(node)),
                 used=places.used[key],
                 running=tuple(state.targets[other].name for other in holders),
                 queued=sum(key in cache.graph.nodes[other].pools for other in cache.ready),

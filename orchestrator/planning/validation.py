@@ -1,5 +1,6 @@
 """Validates part of a plan with a pydantic model, and puts each error on its line in plain words."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -12,6 +13,7 @@ from orchestrator.planning.problems import Findings, KeyPath, did_you_mean
 M = TypeVar("M", bound=BaseModel)
 
 _MAY_BE_BLANK = ("description", "tags", "owners", "holidays")  # A blank elsewhere may be a lost rule.
+_RANGE = re.compile(r"\d(\.\.|[^\d.]{1,12})\d|auto")  # As in 2-8, 2..8, 2 to 8 or [2, 8].
 _WORDS = {
     "missing": "is missing",
     "string_type": "takes text; put a value that starts with [ or { in quotes",
@@ -78,6 +80,8 @@ def _written_path(node: Node, location: KeyPath, *, missing: bool) -> KeyPath:
 def _in_words(detail: Any, model: type[BaseModel], also: Iterable[str]) -> str:
     kind, value = detail["type"], detail["input"]
     if kind == "extra_forbidden":
+        if value is None and ":" in str(detail["loc"][-1]):
+            return "unknown key; put a space after the colon"
         if len(detail["loc"]) > 1:
             return "unknown key" + did_you_mean(str(detail["loc"][-1]), (name for name, _ in _fields(model)))
         return "unknown key" + did_you_mean(detail["loc"][0], [*model.model_fields, *also])
@@ -90,7 +94,10 @@ def _in_words(detail: Any, model: type[BaseModel], also: Iterable[str]) -> str:
     words = _WORDS.get(kind) or str(detail["msg"]).removeprefix("Input ").removeprefix("String ")
     # Only these show the value: a key that wants a setting's name may have been given the secret itself.
     shown = kind.endswith("_parsing") or kind == "literal_error"
-    return f"{words}, not {str(value)[:80]!r}" if shown else words
+    words = f"{words}, not {str(value)[:80]!r}" if shown else words
+    if detail["loc"][-2:] == ("limit", "fixed") and _RANGE.search(str(value)):
+        return f"{words}; write a range as {{min: 2, max: 8}}, with no quotes"
+    return words
 
 
 @cache

@@ -31,6 +31,14 @@ def test_a_forecast_with_another_limit_allows_for_the_slowing(company):
     assert seen["ends_at"] > seen["ends_at_without_limits"]  # More at once ends the night later.
     assert (seen["beyond_history"], beyond["beyond_history"]) == ([], ["dwh"])
     assert "A limit of 12 is beyond what was seen, which was 2 to 8 at once." in beyond["assumptions"][0]
+    assert "times as long at 8 at once" in beyond["assumptions"][0]  # The evidence is only what was seen.
+
+
+def test_a_forecast_says_why_it_leaves_out_the_nights_before_a_slow_one(company):
+    world = company(8).nights_at(8)
+    world.night(slower=2)
+    (said,) = forecast(world, 4)["assumptions"]
+    assert "as long as usual on 3 March, so only later nights count. There has been none yet." in said
 
 
 def test_a_forecast_says_so_when_the_history_cannot_tell(company):

@@ -43,6 +43,20 @@ def test_it_keeps_below_the_load_at_which_the_source_failed(company):
     )
 
 
+def test_it_says_so_when_its_minimum_keeps_it_from_stepping_back(company):
+    world = company({"min": 4, "max": 8})
+    for model in list(world.models.values())[::4]:
+        model.outcome = ["failed", "succeeded"]
+    assert world.nights(2) == [4, 4]
+    assert world.dwh.why.endswith("until 9 March. But it may not go below its minimum.")
+
+
+def test_it_says_so_while_a_window_overrides_it(company):
+    world = company(RANGE).pool("dwh", RANGE, jobs="Load", limit_during={"02:00-06:00": 1})
+    assert world.at("02:30").dwh.why.startswith("A window sets the limit to 1 for now. Today's limit is 2,")
+    assert world.at("06:30").dwh.why.startswith("Today's limit is 2,")
+
+
 def test_the_limit_outlives_a_restart_a_resume_and_a_rename(company):
     world = company(RANGE)
     world.nights(2)
@@ -82,6 +96,9 @@ def test_the_board_shows_the_limit_and_why_and_its_form_takes_a_range(company):
     ("keys", "message"),
     [
         ("limit: {min: 4, max: 2}", "pools.dwh.limit: `max` is below `min`"),
+        ("limit: 2-8", "pools.dwh.limit: takes a whole number, not '2-8'; write a range as"),
+        ("limit: [2, 8]", "pools.dwh.limit: takes a whole number; write a range as"),
+        ("limit: {min:2, max: 8}", "unknown key; put a space after the colon"),
         ("limit: {min: 2}", "pools.dwh.limit.max: is missing"),
         ("limit: {min: 0, max: 2}", "pools.dwh.limit.min: should be greater"),
         ("limit: {min: 1, max: 2}, limit_during: {08:00-18:00: 3}", "a limit of 3, above the `max` of 2"),

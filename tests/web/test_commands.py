@@ -197,3 +197,11 @@ def test_a_pipe_in_a_windows_code_page_gets_what_it_can_show(refreshctl):
 
 def test_a_name_from_a_script_in_another_encoding_is_refused(refreshctl):
     assert "save the script as UTF-8" in refreshctl("why", "Log\udcedstica", fails=True)
+
+
+def test_status_shows_the_limit_of_each_tuned_pool_and_why(world, refreshctl):
+    world.pool("found", {"min": 2, "max": 8}).pool("given", 3).model("Tuned", after="dwh", pools="found")
+    world.tick()
+    said = " ".join(refreshctl("status").split())
+    assert "Pool found: Today's limit is 2, from a range of 2 to 8. It starts from its minimum" in said
+    assert "Pool given" not in said

@@ -62,6 +62,7 @@ def _show_status(reply: Reply, *, filtered: bool) -> None:
     table(("Target", "State", "Expected", "Reason"), rows)
     counts = ", ".join(f"{n} {state}" for state, n in Counter(map(_state, targets)).items())
     _say("", f"{counted(len(targets), 'target')}: {counts}. Times are in {reply['timezone']}.")
+    _say(*(f"Pool {pool['name']}: {pool['why']}" for pool in reply.get("tuned_pools", ())))
     if pause := reply["pause"]:
         _say(f"Everything is paused, by {pause['by']} since {time(pause['at'])}. {pause['note']}".strip())
 

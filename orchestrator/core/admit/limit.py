@@ -20,10 +20,12 @@ def daily_limit(state: State, node: PoolNode) -> int:
     return limit.nearest(tuning.limit) if tuning else limit.min
 
 
-def why_limit(state: State, node: PoolNode) -> str | None:
-    """None for a fixed limit."""
+def why_limit(state: State, node: PoolNode, in_force: int) -> str | None:
+    """None for a fixed limit. `in_force` is the limit at this time of day."""
     bounds, tuning = node.pool.limit, tuning_of(state, node)
     if not isinstance(bounds, LimitRange):
         return None
     why = tuning.why if tuning and tuning.bounds == bounds else "It has yet to look at its history."
-    return f"Today's limit is {daily_limit(state, node)}, from a range of {bounds}. {why}"
+    daily = daily_limit(state, node)
+    window = f"A window sets the limit to {in_force} for now. " if in_force != daily else ""
+    return f"{window}Today's limit is {daily}, from a range of {bounds}. {why}"

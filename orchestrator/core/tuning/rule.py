@@ -23,7 +23,8 @@ def choose(bounds: LimitRange, nights: Sequence[Night], today: date) -> Choice:
     """`nights` are those before today, oldest first."""
     choices = filter(None, [_by_speed(bounds, nights), failure_ceiling(nights, today)])
     choice = min(choices, key=lambda one: one.limit)
-    return Choice(bounds.nearest(choice.limit), choice.why)
+    held = " But it may not go below its minimum." if choice.limit < bounds.min else ""
+    return Choice(bounds.nearest(choice.limit), choice.why + held)
 
 
 def step_up(limit: int) -> int:

@@ -4,6 +4,7 @@ from datetime import date
 
 from orchestrator.core.formatting import counted
 from orchestrator.core.tuning.contention import FLAT, Contention
+from orchestrator.core.tuning.nights import Change
 
 
 def on_day(day: date, word: str = "on") -> str:
@@ -24,12 +25,20 @@ def slowing(seen: Contention, load: int) -> str:
     return f"By its {evidence}, a run takes {times:.1f} times as long at {load} at once as at {low}."
 
 
-def assumption(pool: str, seen: Contention, limit: int) -> str:
-    """What a forecast with this limit rests on."""
-    words = [f"Pool {pool}:", slowing(seen, limit if limit > seen.lowest else seen.highest)]
+def assumption(pool: str, seen: Contention, limit: int, change: Change | None) -> str:
+    """What a forecast with this limit rests on. `seen` holds only the nights since `change`."""
+    words = [f"Pool {pool}:"]
+    if change:
+        slower = f"Runs took {change.times:.1f} times as long as usual {on_day(change.night.day)}"
+        words.append(f"{slower}, so only later nights count.")
+    words.append(slowing(seen, limit if seen.lowest < limit < seen.highest else seen.highest))
+    if change and not seen.runs:
+        words[-1] = "There has been none yet."
     if seen.runs and seen.is_beyond(limit):
         loads = f"{seen.lowest} to {seen.highest}" if seen.lowest < seen.highest else seen.highest
         words.append(f"A limit of {limit} is beyond what was seen, which was {loads} at once.")
     if seen.curve == FLAT:
         words.append("This forecast assumes that refreshes take as long as usual.")
+    elif limit > seen.highest:
+        words.append("This forecast assumes that the slowing keeps to the same curve.")
     return " ".join(words)

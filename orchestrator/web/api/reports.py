@@ -81,6 +81,7 @@ class Targets:
     now: datetime
     timezone: str
     simulated: bool  # The server runs under `serve --simulate`.
+    tuned_pools: list[PoolView]  # The pools that choose their own limit.
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ def targets(query: TargetsQuery) -> Targets:
     found = [view for view in seen.targets if not query.state or view.state in query.state]
     found = [view for view in found if not query.tag or key_of(query.tag) in map(key_of, view.tags)]
     simulated = isinstance(engine().context, SimulatedContext)
-    return Targets(found, seen.pause, seen.day, seen.now, seen.graph.plan.timezone, simulated)
+    tuned = [pool for pool in seen.pools if pool.why]
+    return Targets(found, seen.pause, seen.day, seen.now, seen.graph.plan.timezone, simulated, tuned)
 
 
 @route("GET", "/api/jobs", Right.VIEW)
@@ -255,7 +257,8 @@ def forecast(query: ForecastQuery) -> ForecastReply:
     expected.sort(key=lambda one: (one.ends_at, one.name))
     last, last_before = (max((t.ends_at for t in f.targets.values()), default=None) for f in (made, plain))
     noun = noun_for_names(seen.graph, (one.name for one in expected))
-    assumptions = [assumption(name, one, limits[name]) for name, one in learned.items()]
+    changes = {name: compared.changes[seen.graph.pool_key(name)] for name in limits if compared}
+    assumptions = [assumption(name, one, limits[name], changes[name]) for name, one in learned.items()]
     beyond = [name for name, one in learned.items() if one.is_beyond(limits[name])]
     zone = seen.graph.plan.timezone
     return ForecastReply(
