@@ -73,6 +73,12 @@ def test_hygiene_advises_a_better_limit_with_the_evidence_and_the_minutes(
     assert "Pools that another limit would serve better" in Visitor(world).open("/hygiene").text
 
 
+def test_hygiene_goes_one_step_below_the_loads_that_were_seen_and_calls_it_an_estimate(company):
+    (said,) = advice(company(8, saturates_at=2).nights_at(8, 8, 8, 8))
+    assert "a limit of 4 in place of 8" in said
+    assert "seldom run fewer than 6 at once, so that is an estimate" in said
+
+
 def test_hygiene_leaves_a_good_limit_alone(company):
     assert advice(company(2, saturates_at=4).nights_at(2, 8, 4)) == []
 

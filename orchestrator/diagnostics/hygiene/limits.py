@@ -7,7 +7,7 @@ from orchestrator.core.formatting import length
 from orchestrator.core.history import RunRecord
 from orchestrator.core.plan.graph import Graph, PoolNode
 from orchestrator.core.plan.types import LimitRange
-from orchestrator.core.tuning.contention import learn
+from orchestrator.core.tuning.contention import FLAT, learn
 from orchestrator.core.tuning.nights import Night, nights_of, since_last_change
 from orchestrator.core.tuning.replay import Replay
 from orchestrator.core.tuning.rule import failure_ceiling, step_down, step_up
@@ -31,7 +31,9 @@ def _advice(pool: PoolNode, nights: Sequence[Night], *, failing: bool) -> tuple[
     given, seen = pool.pool.limit, learn(nights)
     replay, heaviest = Replay(nights, seen.curve), max(run.weight for night in nights for run in night.runs)
     reach = seen.highest if failing else step_up(seen.highest)
-    best = replay.best(heaviest, max(reach, heaviest))
+    # A curve that is followed far below the loads that were seen promises too much.
+    floor = max(heaviest, 1 if seen.curve == FLAT else step_down(seen.lowest))
+    best = replay.best(floor, max(reach, floor))
     limit = given.nearest(best) if isinstance(given, LimitRange) else given
     if pool.pool.limit_during and replay.night.peak != limit:
         return None  # A window's limit held, and not this one.
@@ -53,6 +55,8 @@ def _advice(pool: PoolNode, nights: Sequence[Night], *, failing: bool) -> tuple[
     )
     if seen.known and best > seen.highest:
         message += f" It has never run more than {seen.highest} at once, so that is an estimate."
+    if seen.curve != FLAT and best < seen.lowest:
+        message += f" It has seldom run fewer than {seen.lowest} at once, so that is an estimate."
     allowed = ", if its source and its capacity allow it" if best > limit else ""
     if isinstance(given, LimitRange):
         return message, f"Set its `{'max' if best > limit else 'min'}` to {best}{allowed}."
