@@ -87,6 +87,7 @@ def test_the_board_shows_the_limit_and_why_and_its_form_takes_a_range(company):
     ana.press(ana.open("/manage/edit", section="pools", name="dwh"), "Save", limit="{min: 2, max: 8}")
     world.tick()
     assert "Today's limit is 2, from a range of 2 to 8. It starts from its minimum" in ana.open("/").text
+    assert "Today's limit" in ana.open("/").find("td", colspan="4").text  # In one column it crowds the name.
     assert "Limit 2." in ana.open("/activity").text
     ana.press(ana.open("/manage/edit", section="pools", name="dwh"), "Save", limit="3")
     assert (world.dwh.limit, world.dwh.why) == (3, None)
