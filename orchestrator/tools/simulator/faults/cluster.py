@@ -12,6 +12,7 @@ from orchestrator.core.assess.cache import VerdictCache
 from orchestrator.core.assess.verdict import Status
 from orchestrator.core.draft import Draft
 from orchestrator.engine.store import rows
+from orchestrator.engine.workers.fallback import HIDE_FOR
 from orchestrator.engine.workers.handlers import Delivery
 from orchestrator.errors import UserError
 from orchestrator.storage import base
@@ -88,6 +89,16 @@ class Cluster:
         finally:
             instance.busy = False
         return True
+
+    def tick(self, prefer: int) -> None:
+        if not self.one_by_one:
+            self.run(lambda app: app.timer.tick(), prefer)
+            return
+        self.run(lambda app: app.fallback.tick(), prefer)
+        if self.storage.queue(EVENTS_QUEUE).backlog():
+            # The tick may have died holding events, which the host takes once they show again.
+            at = max(self.reads_from, self.clock() + HIDE_FOR + timedelta(seconds=1))
+            self.scheduler.spawn(at, partial(self.pump, EVENTS_QUEUE))
 
     def set_clocks(self, fast_by: timedelta) -> None:
         for instance in self.instances:

@@ -316,7 +316,7 @@ class _Night:
     def _tick(self, number: int) -> None:
         cluster = self.cluster
         active, to_mark = set(cluster.active), len(self.will_mark)
-        cluster.run(lambda app: app.timer.tick(), prefer=number)
+        cluster.tick(number)
         for url, body in self.sim.webhook.take_callbacks():
             if not self.rates.strikes("lost_reply"):
                 self.scheduler.spawn(self.clock(), partial(self._call_back, url, body))
