@@ -93,6 +93,7 @@ class _Night:
             scenario.add_platforms(self.sim, Random(f"platforms {seed}"))
         if seed % 8 == 7:
             scenario.add_export(self.sim, Random(f"export {seed}"))
+        self.poison_answered = 0  # Alerts.
         self.backfill_rng = Random(f"backfills {seed}")
         self.archives = self._add_archives() if seed % 10 == 7 and seed > 30 else []
         if seed % 16 in (7, 12, 14):
@@ -323,6 +324,7 @@ class _Night:
         if self.scenario.calm:
             self._release_lost()
             self._mark_hung()
+            self._replay_poison()
         if set(cluster.active) != active or len(self.will_mark) != to_mark:
             self.stirred_at = self.clock()
 
@@ -364,6 +366,17 @@ class _Night:
 
             cluster.run(mark)
             cluster.marking.clear()
+
+    def _replay_poison(self) -> None:
+        """A person answers the alert about messages that failed every try, and replays them."""
+
+        def replay(app: App) -> None:
+            for message in app.poison.list():
+                app.handlers.replay(message.id, by="ana")
+
+        told = sum(alert["event"] == "poison" for alert in self.cluster.evidence.alerts)
+        if told > self.poison_answered and self.cluster.run(replay):
+            self.poison_answered, self.stirred_at = told, self.clock()
 
     def _wind_up(self) -> None:
         cluster, evidence = self.cluster, self.cluster.evidence
