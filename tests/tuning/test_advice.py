@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from orchestrator.core.forecast import forecast as core_forecast
 from orchestrator.diagnostics.hygiene.auditor import Auditor
 from tests.support.board import Visitor
 
@@ -51,10 +52,15 @@ def test_a_forecast_says_so_when_the_history_cannot_tell(company):
 def test_the_plain_forecast_follows_a_tuned_limit(company):
     world = company({"min": 2, "max": 10}, saturates_at=3)
     world.nights(3)
-    expected = world.loaded().app.forecaster.current().targets
+    learned, cache = world.loaded().app.forecaster.current(), world.app.ledger.cache
+    by_usual_durations = core_forecast(cache.graph, cache.state.copy(), world.clock())
     world.at("05:00")
-    errors = [abs(run.ended_at - expected[run.name.lower()].ends_at) for run in world.sim.log[-12:]]
-    assert max(errors) < timedelta(minutes=1)
+
+    def mean_error(made):
+        errors = (run.ended_at - made.targets[run.name.lower()].ends_at for run in world.sim.log[-12:])
+        return sum(map(abs, errors), timedelta()) / 12
+
+    assert mean_error(learned) < min(timedelta(minutes=1), mean_error(by_usual_durations) / 2)
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,8 @@ def test_nights_at_one_limit_show_nothing_and_a_steady_source_shows_no_slowing()
 def test_the_lower_of_two_limits_that_do_about_as_well_is_chosen():
     replay = Replay([night(0, 4, Curve(0.5, 0.0005), targets=120)], Curve(0.5, 0.0005))
     best = replay.best(2, 20)
-    assert best < 14
-    assert replay.under(20).cost < replay.under(best).cost < 1.03 * replay.under(20).cost
+    assert best < 16
+    assert replay.under(20).cost < replay.under(best).cost < 1.02 * replay.under(20).cost
 
 
 def test_a_replay_at_the_nights_own_limit_takes_as_long_as_the_night_did():
@@ -110,3 +110,19 @@ def test_the_limit_keeps_within_its_bounds_and_rises_by_one_step_at_most():
         ]
         peak = max(one.peak for one in nights)
         assert low <= chosen(nights, low, high) <= max(low, min(high, peak + max(2, peak // 2)))
+
+
+def test_a_heavy_run_alone_does_not_count_as_the_pool_having_tried_that_limit():
+    first = night(0, 2)
+    alone = PoolRun("heavy", 12, 0, 5000, 5300, "succeeded")
+    assert chosen([Night(first.day, [*first.runs, alone])], high=20) == 4
+
+
+def test_a_step_up_makes_room_for_one_more_of_equally_heavy_runs():
+    assert chosen([night(0, 5, weight=5)], high=20) == 10
+
+
+def test_an_imported_night_does_not_hide_the_queue_of_a_later_one():
+    past = night(0, 4, slower=1.1)
+    imported = Night(past.day, [run._replace(ready=run.began) for run in past.runs])
+    assert chosen([imported, night(1, 4)]) == 6

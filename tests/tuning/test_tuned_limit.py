@@ -57,6 +57,12 @@ def test_it_says_so_while_a_window_overrides_it(company):
     assert world.at("06:30").dwh.why.startswith("Today's limit is 2,")
 
 
+def test_it_keeps_below_the_load_at_which_the_capacity_refused(company):
+    world = company(RANGE, saturates_at=1000)
+    world.workspace.capacity.parallel = 5
+    assert world.nights(4) == [2, 4, 6, 4]
+
+
 def test_the_limit_outlives_a_restart_a_resume_and_a_rename(company):
     world = company(RANGE)
     world.nights(2)

@@ -48,7 +48,9 @@ class Night:
 
     @cached_property
     def peak(self) -> int:
-        return max(self._loads.values())
+        """The highest load that the limit allowed. A heavy run alone may have been above the limit."""
+        loads = self._loads
+        return max((loads[run.began] for run in self.runs if loads[run.began] > run.weight), default=1)
 
     @cached_property
     def good(self) -> list[PoolRun]:
@@ -77,7 +79,9 @@ def nights_of(
     for record in records:
         node = graph.nodes.get(record.key or key_of(record.name))
         began, ended = record.started_at, now if record.status == "running" else record.ended_at
-        if not (node and began and ended and began < ended) or record.type != "target":
+        if not (node and began and ended) or record.type != "target":
+            continue
+        if ended < began or (ended == began and record.status != "failed"):  # A refusal takes no time.
             continue
         if record.origin == "shadow" or record.status == "skipped":
             continue

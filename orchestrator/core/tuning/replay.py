@@ -8,7 +8,7 @@ from math import inf
 from orchestrator.core.tuning.contention import Curve
 from orchestrator.core.tuning.nights import RECENT_NIGHTS, Night
 
-ABOUT_AS_WELL = 1.03
+ABOUT_AS_WELL = 1.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,10 @@ class Replay:
 
     def __init__(self, nights: Sequence[Night], curve: Curve) -> None:
         self._curve = curve
-        work = [(night, night.integrals(night.runs, curve.speed)) for night in nights[-RECENT_NIGHTS:]]
+        recent = nights[-RECENT_NIGHTS:]
+        # An imported night does not show when its runs were ready, and so shows no queue.
+        recent = [one for one in recent if any(run.ready < run.began for run in one.runs)] or recent
+        work = [(night, night.integrals(night.runs, curve.speed)) for night in recent]
         self.night, self._work = max(work, key=lambda pair: sum(pair[1]))
 
     def under(self, limit: int) -> Outlook:

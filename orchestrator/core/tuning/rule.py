@@ -47,7 +47,9 @@ def _by_speed(bounds: LimitRange, nights: Sequence[Night]) -> Choice:
     seen = learn(nights)
     recent = max(night.peak for night in nights[-RECENT_NIGHTS:])
     replay, top = Replay(nights, seen.curve), bounds.nearest(min(seen.highest, step_up(recent)))
-    higher, lower = bounds.nearest(step_up(top)), bounds.nearest(step_down(top))
+    lightest = min(run.weight for run in replay.night.runs)  # A step must make room for one more run.
+    higher = bounds.nearest(max(step_up(top), max(top, lightest) + lightest))
+    lower = bounds.nearest(step_down(top))
     best = replay.best(bounds.min, top)
     if top == bounds.nearest(recent) and (best > step_down(top) or top == bounds.min):
         if Replay(nights, FLAT).gains(top, higher):
