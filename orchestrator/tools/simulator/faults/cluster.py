@@ -212,7 +212,7 @@ class Cluster:
         if run:
             self.active[name] = run
             if run["status"] == "starting" and old.get("status") == "admitted":
-                self.evidence.claims.append(name)
+                self.evidence.claims.setdefault(name, []).append(self.step)
                 self._claims[instance, name] = self.step, self.clock(), self.plan, self._outsiders()
 
     def _outsiders(self) -> list[SimRun]:

@@ -98,9 +98,8 @@ class Evidence:
     unrecorded: list[str] = field(default_factory=list)  # Events that were queued and never stored.
     end_states: dict[str, tuple[str, str]] = field(default_factory=dict)  # State and reason.
     lost: list[str] = field(default_factory=list)  # Targets whose lost run still holds its places at the end.
-    claims: list[str] = field(
-        default_factory=list
-    )  # A target for each claim, whether or not a run came of it.
+    # By target, the step of each claim, whether or not a run came of it.
+    claims: dict[str, list[int]] = field(default_factory=dict)
     mailed: list[str] | None = None  # The id of the export in each mail, where mails were watched.
     backfills: list[tuple[str, str, int]] = field(default_factory=list)  # Target, state and batches done.
     errors: list[str] = field(default_factory=list)

@@ -258,7 +258,7 @@ class Facts:
 
     def went_unanswered(self, name: str) -> bool:
         """Whether so many of its starts never reached the service that it may have given up."""
-        return self.evidence.claims.count(name) - len(self.starts[name]) >= _UNANSWERED_MAX
+        return len(self.evidence.claims.get(name, ())) - len(self.starts[name]) >= _UNANSWERED_MAX
 
     def lacks_todays_load(self, plan: Document, name: str, step: int, at: datetime) -> bool:
         """Whether a job that the target needs, itself or through another target, has not succeeded today."""

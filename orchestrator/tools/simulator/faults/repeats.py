@@ -88,6 +88,8 @@ def _upstream_news(facts: Facts, rule: Document, first: Start, second: Start) ->
     passes = upstream.get("deactivated") or name in facts.evidence.may_pass
     if rule.get("when", "success") != "success":  # It may have been skipped, or failed before it was sent.
         is_branch = any(not strict(entry) for entry in upstream["after"])
+        tried = any(first.step < step < second.step for step in facts.evidence.claims.get(name, ()))
+        passes = passes or (tried and facts.went_unanswered(name))
         passes = passes or is_branch or name in facts.evidence.may_fail_unsent
     return bool(
         passes or any(facts.actions(verb, name, first.step, second.step) for verb in ("cancel", "release"))
