@@ -126,6 +126,7 @@ class Plans:
                 follows, graph = self._ledger.revision, graph_after(cache.snapshot, plan)
             _check_base(follows, base)
             plan_name, text_name = self._save(graph), chunks.save(self._ledger.storage.side, text)
+            del graph  # The ledger is about to build its own, from what was stored.
             template_name = (
                 chunks.save(self._ledger.storage.side, template.model_dump_json()) if template else ""
             )
