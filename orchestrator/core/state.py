@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from orchestrator.core.alerting.alert import Alert, AlertEvent
+from orchestrator.core.empty import EMPTY
 from orchestrator.core.formatting import listing
 from orchestrator.core.history import CauseType, Wait
 from orchestrator.core.loads.events import JobStatus
@@ -47,7 +48,7 @@ class JobRun:
     selection: str | None = None
     retry: bool = False
     listed: bool = False  # Its end named its tables.
-    parts: dict[str, Part] = field(default_factory=dict)
+    parts: dict[str, Part] = EMPTY
     parts_expected: int = 0  # Until all have ended once.
 
     @property
@@ -69,7 +70,7 @@ class Outcome:
     recorded_at: datetime
     owed: bool = False  # The run was reported within its day; for a target, as in `Basis`.
     message: str = ""
-    parameters: dict[str, Scalar] = field(default_factory=dict)
+    parameters: dict[str, Scalar] = EMPTY
     traceparent: str | None = None
     repeats: int = 0  # A run succeeded but left the job failed: the serial of that failure.
     late: bool = False  # Of a correction: it is the first load of its day, and came after a later day's.
@@ -172,7 +173,7 @@ class Request:
     by: str
     at: datetime
     force: bool = False
-    parameters: dict[str, Scalar] = field(default_factory=dict)
+    parameters: dict[str, Scalar] = EMPTY
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -190,7 +191,7 @@ class Basis:
     reads: str = ""  # A digest of the target's `reads`.
     paced_by: tuple[str, datetime] | None = None  # For `stale_after`: an input's key, and its data's time.
     unsound: str | None = None  # A forced refresh: the input that was running or had failed.
-    parameters: dict[str, Scalar] = field(default_factory=dict)
+    parameters: dict[str, Scalar] = EMPTY
     traceparent: str | None = None
 
 
@@ -356,7 +357,7 @@ class Backfill:
     status: Literal["open", "done", "failed", "cancelled"] = "open"
     message: str = ""
     force: bool = False
-    parameters: dict[str, Scalar] = field(default_factory=dict)
+    parameters: dict[str, Scalar] = EMPTY
     setback: LastFailure | None = None  # These two are of the next batch.
     deferral: Deferral | None = None
     told_stuck: bool = False

@@ -8,6 +8,7 @@ from itertools import islice
 from orchestrator.core.assess import table_waits
 from orchestrator.core.assess.age import pacing_input
 from orchestrator.core.assess.verdict import Cause, Snapshot, Verdict
+from orchestrator.core.empty import EMPTY
 from orchestrator.core.loads.by_table import TableState, tables_of
 from orchestrator.core.loads.events import JobStatus
 from orchestrator.core.loads.failures import broken_tables
@@ -371,7 +372,7 @@ class Inputs:
                 if not run.ended_at and self._is_done(one, run)
             ),
             paced_by=self.pacing() if self._is_paced() else None,
-            parameters=parameters,
+            parameters=parameters or EMPTY,
             traceparent=outcomes[-1].traceparent if outcomes else None,
         )
 

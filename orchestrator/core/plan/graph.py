@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, time
-from functools import cached_property
+from functools import cache, cached_property
 from graphlib import TopologicalSorter
 from zoneinfo import ZoneInfo
 
+from orchestrator.core.empty import EMPTY
 from orchestrator.core.plan.calendar import Calendar
 from orchestrator.core.plan.inheritance import Inheritance, Timing
 from orchestrator.core.plan.names import key_of
@@ -110,7 +111,7 @@ class Graph:
         self.jobs: dict[str, JobNode] = {}
         self.pools: dict[str, PoolNode] = {}
         self.dependants: dict[str, list[str]] = defaultdict(list)
-        self._keys = lineage.job_keys | {key_of(name): key_of(name) for name in plan.targets} | lineage.keys
+        self._keys = lineage.job_keys | {key: key for key in map(key_of, plan.targets)} | lineage.keys
         self._renamed_jobs = set(lineage.job_keys.values())
         self._names = {self._keys[key_of(name)]: name for name in plan.targets}
         self._removed = {key_of(one.name): key for key, one in lineage.removed.items()}
@@ -213,15 +214,16 @@ class Graph:
                 self.pools[key] = PoolNode(key, self._names[other], Pool(limit=1, trip_after=0), ())
                 exclusive[other].append(key)
                 exclusive[self.key(name)].append(key)
+        group_of = cache(lambda rule: tuple(map(self._edge, rule.members)))  # Many targets share an input.
         for name, target in self.plan.targets.items():
             key = self.key(name)
-            groups = tuple(tuple(map(self._edge, rule.members)) for rule in target.after)
+            groups = tuple(map(group_of, target.after))
             edges = tuple(edge for group in groups for edge in group)
             pools = [*map(self.pool_key, target.pools), *exclusive.get(key, ())]
             pools += [pool for edge in edges for pool in implied.get(edge.key, ())]
             added_at, timing = self.added.get(key, _EVER), self.lineage.timings.get(key, _UNEDITED)
             given = {self.pool_key(pool): weight for pool, weight in target.weight.items()}
-            weights = {pool: given[pool] for pool in pools if given.get(pool, 1) > 1}
+            weights = {pool: given[pool] for pool in pools if given.get(pool, 1) > 1} or EMPTY
             self.nodes[key] = Node(
                 key, name, target, groups, edges, tuple(dict.fromkeys(pools)), added_at, timing, weights
             )

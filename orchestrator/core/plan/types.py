@@ -2,11 +2,13 @@
 
 import re
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Annotated, Any, Final, Literal, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -18,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from orchestrator.core.empty import EMPTY
 from orchestrator.core.plan.days import EVERY_DAY, NO_DAYS
 from orchestrator.core.plan.names import Name, key_of
 from orchestrator.core.plan.notation import (
@@ -108,6 +111,12 @@ class Input(Model):
     @property
     def members(self) -> tuple["Input", ...]:
         return self.any_of or (self,)
+
+
+@lru_cache(maxsize=1024)
+def _shared(rule: Input) -> Input:
+    """One object for equal inputs, since many targets wait for the same job."""
+    return rule
 
 
 class Schedule(Model):
@@ -215,7 +224,9 @@ class Options(Model):
     usual_duration: Duration | None = Field(None, description="Assumed until runs have been seen.")
     shadow: bool = False
     pools: Annotated[tuple[Name, ...], OneOrMany] = ()
-    weight: Weights = Field({}, description="For each pool, the places that a run takes; 1 where not given.")
+    weight: Weights = Field(
+        EMPTY, description="For each pool, the places that a run takes; 1 where not given."
+    )
     owners: Annotated[tuple[Name, ...], OneOrMany] = ()
     tags: Annotated[tuple[Name, ...], OneOrMany] = ()
 
@@ -223,14 +234,14 @@ class Options(Model):
 class Rules(Options):
     """The keys that every kind of target has."""
 
-    after: Annotated[tuple[Input, ...], OneOrMany] = ()
+    after: Annotated[tuple[Annotated[Input, AfterValidator(_shared)], ...], OneOrMany] = ()
     schedule: Schedule | None = None
     manual: bool = Field(False, description="Starts only on request.")
     deactivated: Literal["succeeded", "skipped"] | None = None
     exclusive_with: Annotated[tuple[Name, ...], OneOrMany] = ()
-    parameters: dict[str, Scalar] = Field({}, description="`{{name}}` takes a value passed from an input.")
+    parameters: dict[str, Scalar] = Field(EMPTY, description="`{{name}}` takes a value passed from an input.")
     reads: dict[Name, Sources] = Field(
-        {}, description="For each table of the model, the warehouse tables that feed it, or `always`."
+        EMPTY, description="For each table of the model, the warehouse tables that feed it, or `always`."
     )
     description: str = Field("", max_length=1000)
 

@@ -78,7 +78,7 @@ def published(
         owed=basis.owed,
         late_day=basis.late_day,
         message=message,
-        parameters=basis.parameters | (result or {}),
+        parameters=basis.parameters | result if result else basis.parameters,
         traceparent=basis.traceparent,
     )
     state = replace(state, serial=outcome.serial, latest=outcome)

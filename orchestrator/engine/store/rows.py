@@ -1,7 +1,7 @@
 """The storage format: each row's key and value."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from orchestrator.core.history import RunRecord, digest
 from orchestrator.core.plan.names import key_of
-from orchestrator.core.state import SECTIONS, Section
+from orchestrator.core.state import SECTIONS, InputState, Section
 from orchestrator.storage.base import StorageError
 
 FORMAT = 1
@@ -150,7 +150,10 @@ def state_line(section: Section, key: str, value: object) -> str:
 def read_state_line(line: str) -> tuple[Section, str, Any]:
     name, key, body = line.split("\t")
     section = next(known for known in SECTIONS if known == name)
-    return section, json.loads(key), _adapter(SECTIONS[section]).validate_json(body) if body else None
+    value = _adapter(SECTIONS[section]).validate_json(body) if body else None
+    if isinstance(value, InputState) and value.success and value.success == value.latest:
+        value = replace(value, success=value.latest)  # One outcome, which JSON holds twice.
+    return section, json.loads(key), value
 
 
 def encode_change(head: Head, lines: list[str]) -> str:
