@@ -15,6 +15,8 @@ from orchestrator.services.base import Context
 from orchestrator.services.export.blob import Container
 from orchestrator.services.mail.mailer import Mailer
 from orchestrator.services.mail.message import File
+from orchestrator.services.transport import http
+from orchestrator.tools.simulator.base import Response
 from tests.support.world import World
 
 MAIL = {"sender": "bi@example.com", "to": "board@example.com"}
@@ -88,6 +90,20 @@ def test_a_file_too_large_is_refused():
     world = morning(size=3_000_001)
     assert three_loads(world) == []
     assert "over 3 MB" in world.why("Pack")
+
+
+def test_a_file_too_large_to_download_is_refused(monkeypatch):
+    monkeypatch.setattr(http, "REPLY_BYTES_MAX", 100_000)
+    world = morning(size=100_001)
+    assert three_loads(world) == []
+    assert "so it was not delivered" in world.why("Pack")
+
+
+@pytest.mark.parametrize("key", ["code", "message"])
+def test_a_services_own_words_cannot_make_a_file_too_large(key):
+    world = morning()
+    world.sim.inject(Response(503, {"error": {key: "ReplyTooLarge"}}), path="/file")
+    assert (len(three_loads(world)), world.alerts) == (1, [])
 
 
 def test_a_value_stays_text():

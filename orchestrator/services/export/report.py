@@ -135,10 +135,8 @@ class Export(Kind[ExportSpec]):
         )
         try:
             reply = self._api.request("GET", f"{self._path(spec, handle)}/file", timeout=TRANSFER_SECONDS)
-        except ServiceError as error:
-            if ReplyTooLarge.__name__ in error.problem.message:
-                raise too_large from None
-            raise
+        except ReplyTooLarge:
+            raise too_large from None
         if len(reply.content) > _SIZES_MAX[route] * 10**6:
             raise too_large
         if not reply.content:

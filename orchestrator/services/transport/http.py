@@ -197,7 +197,7 @@ class Api:
             request = httpx.Request(method, _parsed(url), headers=headers, content=body, extensions=limits)
             transport = self.context.transport or _network(request.url.scheme, request.url.host)
             response = transport.handle_request(request)
-            return Reply(response.status_code, response.headers, _read(response))
+            content = _read(response)
         except _UNSENDABLE as error:
             message = f"The URL or a header for {self.service} is not valid ({type(error).__name__})."
             raise ServiceError.permanent(message, "BadRequest") from None
@@ -207,6 +207,10 @@ class Api:
         except (httpx.HTTPError, OSError) as error:
             message = f"No whole reply came from {self.service} ({type(error).__name__})."
             raise _broken(message, "NoReply", start) from None
+        if content is None:
+            message = f"No whole reply came from {self.service} (ReplyTooLarge)."
+            raise ReplyTooLarge(_broken(message, "NoReply", start).problem)
+        return Reply(response.status_code, response.headers, content)
 
 
 def _broken(message: str, code: str, start: bool) -> ServiceError:
@@ -217,17 +221,18 @@ def _token_expired(reply: Reply) -> bool:
     return reply.status in (401, 403) and reply.error()[0].lower() == "tokenexpired"
 
 
-class ReplyTooLarge(httpx.ReadError):
-    """The reply passed the size limit. Users see this class's name in the message."""
+class ReplyTooLarge(ServiceError):
+    """The reply passed the size limit. It has a type because a service can send any code or message."""
 
 
-def _read(response: httpx.Response) -> bytes:
+def _read(response: httpx.Response) -> bytes | None:
+    """The body, or None if it passes the size limit."""
     content = bytearray()
     try:
         for chunk in response.iter_bytes():
             content += chunk
             if len(content) > REPLY_BYTES_MAX:
-                raise ReplyTooLarge("")
+                return None
             if not seconds_left():
                 raise httpx.ReadTimeout("")
     finally:
