@@ -38,6 +38,11 @@ def test_the_plan_does_what_the_tables_did(tables):
     assert (loaded.plan.timezone, loaded.warnings, sales.shadow) == ("Europe/Madrid", (), False)
 
 
+def test_the_report_says_when_nothing_caps_the_refreshes(tables):
+    assert any("no pool" in note and "--limit" in note for note in import_tables(tables).notes)
+    assert not any("no pool" in note for note in import_tables(tables, limits={"[DWH] Load": 2}).notes)
+
+
 def test_history_is_in_utc_and_holds_each_run_once(tables):
     history = import_tables(tables, timezone="Europe/Madrid").history
     assert len(history) == 14

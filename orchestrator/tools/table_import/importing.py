@@ -56,6 +56,8 @@ def import_tables(
     notes = list(tables.notes)
     if not timezone:
         notes.append("Times were read as UTC. Pass --timezone, such as Europe/Madrid, if they are local.")
+    if not limits:
+        notes.append('The plan has no pool, so nothing caps the refreshes. Pass --limit "JOB=N" to add one.')
     inputs = {key: name for dataset in reversed(tables.datasets) for key, name in dataset.after.items()}
     models = {key_of(dataset.name) for dataset in tables.datasets}
     jobs = sorted(name for key, name in inputs.items() if key not in models and key in habits.runs)
