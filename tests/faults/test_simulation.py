@@ -62,6 +62,14 @@ def test_a_seed_replays_exactly():
     assert story(play(7).evidence) == story(play(7).evidence)
 
 
+def test_the_story_says_which_events_never_arrived():
+    evidence = play(7).evidence
+    load = evidence.loads[0]
+    load.start_queued, load.start_known, load.end_known = 0, None, None
+    told = "\n".join(story(evidence))
+    assert "its start was queued after step 0 and never stored; its end was never stored" in told
+
+
 def test_the_command_tells_one_night_in_full():
     result = CliRunner().invoke(main, ["simulate", "--seed", "0"])
     assert result.exit_code == 0

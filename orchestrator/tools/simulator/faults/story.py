@@ -19,6 +19,14 @@ def _did(load: SimLoad) -> str:
     return ", ".join(["marked" if load.marked else load.status, *details])
 
 
+def _heard(load: SimLoad) -> str:
+    def stored(step: int | None) -> str:
+        return "never stored" if step is None else f"stored at step {step}"
+
+    queued = "" if load.start_queued is None else f"queued after step {load.start_queued} and "
+    return f"its start was {queued}{stored(load.start_known)}; its end was {stored(load.end_known)}"
+
+
 def story(evidence: Evidence) -> list[str]:
     lines = []
     shown: dict[str, object] = {}
@@ -38,12 +46,7 @@ def story(evidence: Evidence) -> list[str]:
     ]
     claims = {start.run: start.step for start in evidence.starts}
     events = [
-        (
-            load.started_at,
-            f"to {load.ended_at:%H:%M:%S} {load.job} {_did(load)}; its start was queued after "
-            f"step {load.start_queued} and stored at step "
-            f"{load.start_known}, its end at step {load.end_known}",
-        )
+        (load.started_at, f"to {load.ended_at:%H:%M:%S} {load.job} {_did(load)}; {_heard(load)}")
         for load in evidence.loads
     ]
     for run in evidence.log:
