@@ -14,7 +14,7 @@ def on_day(day: date, word: str = "on") -> str:
 def slowing(seen: Contention, load: int) -> str:
     """What the history says of runs at this load, beside those at the lowest that it holds."""
     if not seen.runs:
-        return "No run has been seen yet."
+        return "It has had no run lately to learn from."
     evidence = f"{counted(seen.runs, 'run')} in {counted(seen.nights, 'night')}"
     if not seen.known:
         return f"Its {evidence} met much the same load, so they cannot show whether the source slows."
