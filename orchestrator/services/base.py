@@ -78,6 +78,7 @@ class Work:
     # By `reads`: the model's tables that need a refresh, and those that need none. Empty for a whole one.
     changed: tuple[str, ...] = ()
     unchanged: tuple[str, ...] = ()
+    listed: tuple[str, ...] = ()  # Every table that `reads` lists.
 
 
 @dataclass(frozen=True, slots=True)

@@ -143,6 +143,16 @@ def test_after_a_lost_request_someone_elses_partial_refresh_is_not_taken_for_our
     assert (len(premium.at("01:00").starts), premium.state("Sales")) == (1, "fresh")
 
 
+@pytest.mark.parametrize("lost", [Glitch.LOST_REQUEST, Glitch.LOST_REPLY])
+def test_on_a_first_refresh_reads_tells_our_run_from_someone_elses_partial_one(premium, lost):
+    sales = premium.model("Sales", minutes=1, after="dwh", reads={"Orders": "fct", "Date": "always"})
+    sales.tables = {"Orders": ["Orders"], "Date": ["Date"]}
+    premium.sim.inject(lost, method="POST")
+    premium.succeeded("dwh").after(seconds=5)
+    sales.refresh("enhanced", {"type": "full", "objects": [{"table": "Date"}]})
+    assert (len(premium.at("01:00").starts), premium.state("Sales")) == (1, "fresh")
+
+
 def test_a_dead_gateway_pauses_the_pool_probes_with_one_model_and_alerts_once(world):
     world.pool("gateway", 2, jobs="dwh")
     models = [world.model(f"M{number}", minutes=1, after="dwh", outcome="gateway") for number in range(8)]

@@ -170,6 +170,7 @@ class Starter:
                 loads=loads,
                 since=state.good.as_of if state.good else None,
                 manual=state.wanted is not None,
+                listed=tuple(target.reads),
                 changed=changed or (),
                 unchanged=()
                 if changed is None

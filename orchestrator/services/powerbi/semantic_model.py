@@ -66,6 +66,8 @@ class SemanticModel(Kind[ModelSpec]):
         if chosen.objects:
             memo["objects"] = _digest(chosen.objects)
             memo["tables"] = _digest([(table, None) for table, _ in chosen.objects])
+        elif work.listed:
+            memo["listed"] = len(work.listed)
         if part:
             memo["part"] = True
         elif spec.check:
@@ -165,14 +167,17 @@ class SemanticModel(Kind[ModelSpec]):
         """Whether a run that we only found may have done the tables that we asked for.
 
         Details list what was touched even for a whole refresh, and no call lists a model's tables. So a
-        whole one is ours unless it names a bare table, or lacks one that our last refresh had.
+        whole one is ours unless it names a bare table, or lacks one that our last refresh had. With no
+        such refresh, it must have as many tables as `reads` lists.
         """
         tables = _tables(details)
         if "tables" in handle.memo:
             fits = _digest([(table, None) for table in tables]) == handle.memo["tables"]
         else:
             by_partition = all(word(entry, "partition") for entry in entries(details, "objects"))
-            fits = by_partition and self._tables_of(model, handle.earlier) <= tables
+            earlier = self._tables_of(model, handle.earlier)
+            too_few = not earlier and 0 < len(tables) < int(handle.memo.get("listed", 0))
+            fits = by_partition and earlier <= tables and not too_few
         # When two of our starts in a row are followed by the same tables, it is the model that has changed.
         return fits or bool(tables and tables == self._tables_of(model, handle.disowned))
 
