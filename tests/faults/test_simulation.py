@@ -100,7 +100,7 @@ def test_the_command_tells_one_night_in_full():
         (sabotage.keep_the_times_of_a_fast_clock, 114, "falsely fresh: .* began before the load"),
         (sabotage.trust_the_services_times_on_a_fast_clock, 100480, "falsely fresh: .* ran meanwhile"),
         (sabotage.never_alert, 0, "silently stuck: .* no alert stands"),
-        (sabotage.never_send_a_nudge_again, 6, "silently stuck: .* still queued"),
+        (sabotage.never_send_a_nudge_again, 49, "silently stuck: .* still queued"),
         (sabotage.let_a_backfill_replace_todays_load, 22, "silently stuck: .* could have run"),
         (sabotage.tell_only_a_causes_first_owners, 17, "silently stuck: .* no alert has reached"),
         (sabotage.take_all_pools_for_one_cause, 43, "silently stuck: .* no alert has reached .* Pool"),

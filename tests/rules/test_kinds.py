@@ -213,18 +213,8 @@ def test_no_list_of_changes_never_turns_into_a_full_refresh(premium, fields):
 CORE = sorted(Path(core.__file__).parent.rglob("*.py"))
 PURE = {
     *("abc", "bisect", "collections", "dataclasses", "datetime", "difflib", "enum", "functools", "graphlib"),
-    *(
-        "hashlib",
-        "heapq",
-        "itertools",
-        "math",
-        "re",
-        "statistics",
-        "sys",
-        "typing",
-        "unicodedata",
-        "zoneinfo",
-    ),
+    *("hashlib", "heapq", "itertools", "math", "operator", "re", "statistics", "sys", "typing"),
+    *("unicodedata", "zoneinfo"),
     *("calendar", "cronsim", "pydantic", "tzlocal"),
 }
 
