@@ -301,7 +301,10 @@ class PoolFull(Reason, code="pool_full"):
             has = f"which has only {self.limit} at this time of day"
             return f"It needs {self.weight} places in pool {self.pool}, {has}."
         places = "a place" if self.weight == 1 else f"{self.weight} places"
-        return f"Waiting for {places} in pool {self.pool} ({self.used} of {self.limit} in use)."
+        use = f"{self.used} of {self.limit} in use"
+        if self.used > self.limit:  # A heavy target runs alone, or the limit has just been lowered.
+            use = f"{self.used} in use, and its limit is now {self.limit}"
+        return f"Waiting for {places} in pool {self.pool} ({use})."
 
 
 class TakingTurns(Reason, code="taking_turns"):

@@ -259,6 +259,13 @@ def test_whatever_a_failure_blocks_says_so_down_the_chain(world):
     assert world.why("C") == "Waiting for B (held up by A, which failed at 01:25)."
 
 
+def test_a_failure_branch_promises_no_retry_of_a_target_that_gave_up_yesterday(world):
+    world.model("Load", after="dwh", outcome="failed", attempts=1)
+    world.model("Repair", after={"name": "Load", "when": "failure"})
+    world.succeeded("dwh").at("01:00").after(days=1)
+    assert world.why("Repair") == "Waiting for Load (not refreshed yet)."
+
+
 def test_a_request_that_fails_is_not_hidden_behind_the_refresh_before_it(world):
     world.model("Export", manual=True, outcome=["succeeded", "failed"], attempts=1)
     world.do("refresh", "Export")

@@ -19,7 +19,7 @@ from orchestrator.core.plan.calendar import BOUNDARY_GRACE, last_expected
 from orchestrator.core.plan.expected import Load, Standing, awaits_another_day, load_serves
 from orchestrator.core.plan.graph import Edge, Node
 from orchestrator.core.plan.types import Condition, Scalar
-from orchestrator.core.reasons import Missing, Unmet
+from orchestrator.core.reasons import GaveUp, Missing, Unmet
 from orchestrator.core.state import Basis, InputState, JobRun, Outcome, Request, Serials, TargetState
 
 _MEETS: dict[Condition, tuple[JobStatus, ...]] = {
@@ -202,7 +202,8 @@ class Inputs:
     @staticmethod
     def _pending(one: _Input) -> Missing:
         root, failed_at = one.cause, one.upstream.root_failed_at if one.upstream else None
-        if root.key == one.edge.key and failed_at:
+        gave_up = one.upstream and isinstance(one.upstream.reason, GaveUp) and not one.upstream.moving
+        if root.key == one.edge.key and failed_at and not gave_up:
             return Missing(one.edge.name, Unmet.RETRYING, failed_at)
         behind = root.name if root.type in ("job", "target", "pool") and root.key != one.edge.key else None
         return Missing(one.edge.name, Unmet.PENDING, failed_at if behind else None, behind=behind)
