@@ -38,6 +38,7 @@ class JobRun:
     superseded: bool = False  # The run never ended; `ended_at` is when a later run began.
     # The rest is for a job's runs only.
     marked: bool = False  # A person ended the run, so its own end event still counts.
+    end_guessed: bool = False  # An end with no id was taken for this run's, so its own still counts too.
     start_serial: int = 0  # The job's serial when its start was recorded; 0 if it never was.
     heard_at: datetime | None = None  # When its start was received.
     misdated: bool = False  # Its start was stamped by a clock that has since been set back.

@@ -45,6 +45,35 @@ def test_the_job_runs_while_any_of_its_runs_does(sales):
     assert sales.at("02:00").succeeded("dwh", run_id="long").times("Sales") == ["02:00"]
 
 
+def test_an_end_with_no_id_ends_a_run_that_began_with_one(sales):
+    sales.at("01:00").started("dwh", run_id="a").at("01:10").succeeded("dwh").at("01:30")
+    sales.succeeded("dwh", run_id="a", ended_at="2026-03-02T01:10:00Z")  # Late news of the same end.
+    assert (sales.at("02:00").times("Sales"), sales.state("Sales")) == (["01:10"], "fresh")
+
+
+@pytest.mark.parametrize("ended_by", ["an end with no id", "a mark"])
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize(
+    ("status", "starts", "fresh"), [("succeeded", ["01:10", "01:12"], True), ("failed", ["01:10"], False)]
+)
+def test_a_runs_own_end_spoils_a_refresh_that_began_while_it_seemed_over(
+    world, ended_by, timed, status, starts, fresh
+):
+    world.model("Sales", after="dwh", minutes=1, cadence="daily")
+    world.at("01:00").started("dwh", run_id="long").at("01:10")
+    world.do("mark", "dwh") if ended_by == "a mark" else world.succeeded("dwh")
+    assert world.at("01:12").state("Sales") == "fresh"
+    for _ in range(2):
+        world.report("dwh", status, run_id="long", **({"ended_at": "2026-03-02T01:12:00Z"} if timed else {}))
+    assert (world.at("02:00").times("Sales"), world.state("Sales") == "fresh") == (starts, fresh)
+
+
+def test_an_end_with_no_id_and_a_later_start_of_its_own_leaves_an_open_run_open(sales):
+    sales.at("01:00").started("dwh", run_id="long").at("01:10")
+    sales.succeeded("dwh", started_at="2026-03-02T01:08:00Z")
+    assert sales.at("02:00").succeeded("dwh", run_id="long").times("Sales") == ["02:00"]
+
+
 def test_no_open_run_is_lost_among_many(sales):
     for number in range(40):
         sales.at(MONDAY + timedelta(seconds=number)).started("dwh", run_id=str(number))

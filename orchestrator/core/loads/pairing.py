@@ -123,6 +123,8 @@ def end(
     guessed = bool(begun and started_at is None and not same_id(begun, event))
     if begun and started_at is None:
         started_at = min(begun.began_at, at)
+    elif started_at is None and (early := _ended_too_soon(job, event, at)):
+        started_at = early.began_at
     run = begun or JobRun(id=record_id(started_at or at, event.id), serial=0, status=event.status)
     return replace(
         run,
@@ -134,7 +136,16 @@ def end(
         start_stated=not guessed,
         superseded=False,
         marked=marked,
+        end_guessed=bool(run.run_id) and not (event.run_id or marked),
     )
+
+
+def _ended_too_soon(job: JobState, event: JobEvent, at: datetime) -> JobRun | None:
+    """This event's run, if a mark or another's success ended it. It has been loading all along."""
+    run = next((run for run in likeliest_first(job, event) if same_id(run, event)), None)
+    if not (run and (run.marked or run.end_guessed) and run.status is JobStatus.SUCCEEDED):
+        return None
+    return run if run.began_at < at and _is_repeat_time(run, event) else None
 
 
 def _is_end_of(
@@ -150,6 +161,8 @@ def _is_end_of(
         return not run.superseded
     if run.superseded:
         return started_at == run.started_at
+    if run.run_id and started_at > run.began_at + SAME_MOMENT:
+        return False  # Another run, with no id, began after we had heard of this one.
     return not run.start_stated or abs(started_at - run.began_at) <= SAME_MOMENT
 
 
@@ -158,7 +171,7 @@ def _repeats(run: JobRun, event: JobEvent, started_at: datetime | None, stated: 
         return False
     if event.changes is not None or event.tables:
         return False  # A true repeat has the same event id; this one names changes that must not be lost.
-    if run.marked:
+    if run.marked or (run.end_guessed and same_id(run, event)):
         return bool(stated and stated <= run.ended_at and same_id(run, event))
     if not same_id(run, event):
         return stated == run.ended_at and ids_agree(run, event)
