@@ -46,6 +46,22 @@ def test_any_other_empty_file_is_a_marker(name):
     assert one(file_event(name, 0)).status == "succeeded"
 
 
+@pytest.mark.parametrize(
+    "name", ["_started_4711", "_temporary/0/part-0.parquet", "_temporary", "a.csv.TMP", "a.xlsx.filepart"]
+)
+@pytest.mark.parametrize("length", [0, 900])
+def test_a_file_of_a_write_that_is_under_way_is_no_load(name, length):
+    reading = read(file_event(name, length), job="Files")
+    assert not reading.events and "still under way" in reading.ignored[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["_committed_4711", "staff_temporary/a.csv", "_started_1.csv", "sensor.temp"]
+)
+def test_a_file_that_is_only_named_like_one_counts(name):
+    assert one(file_event(name, 900)).status == "succeeded"
+
+
 @pytest.mark.parametrize("job_type", ["Publish", "RunNotebookInteractive", "TableMaintenance", "LivySession"])
 def test_a_fabric_job_that_loads_nothing_neither_starts_nor_fails_nor_succeeds(job_type):
     steps = [("ItemJobCreated", "NotStarted"), ("ItemJobFailed", "Failed"), ("ItemJobSucceeded", "Completed")]

@@ -19,6 +19,9 @@ _MARKER_WORD = re.compile(
     r"(?<![a-z])(done|ready|success|ok|go|end|eof|complete|finish|loaded|trigger|refresh|flag|marker|signal)"
     r"(d|ed|ful)?(?![a-z])"
 )
+# Spark's output before its commit, and the marker with which Databricks begins a write.
+_WRITE_UNDER_WAY = re.compile(r"(^|/)(_temporary(/|$)|_started_[0-9]+$)")
+_UPLOAD_SUFFIXES = ("tmp", "temp", "part", "partial", "filepart")
 # Job types that are reported under an item's name, but leave its data as it was.
 _FABRIC_NO_LOADS = (
     "publish",
@@ -101,6 +104,8 @@ def read_event_grid(payload: Fields) -> Found:
         if not (match := _BLOB_SUBJECT.fullmatch(subject)):
             raise UserError(f"`subject`: {quoted(subject)} does not name a container and a blob")
         container, path = match[1], f"{match[1]}/{match[2]}"
+    if _is_unfinished(path):
+        return Ignored(f"{quoted(path)} belongs to a write that is still under way")
     if str(data.get("contentLength")).strip() == "0" and _is_named_like_data(path):
         return Ignored(f"the data file {quoted(path)} is empty; it counts once it is filled")
     return Report(
@@ -112,6 +117,13 @@ def read_event_grid(payload: Fields) -> Found:
         message=f"{path} arrived",
         changes=Changes(files=(ChangedFile(path=path),)),
     )
+
+
+def _is_unfinished(path: str) -> bool:
+    """An uploader writes `sales.csv.tmp`, and then renames it."""
+    final, _, suffix = path.rpartition(".")
+    uploading = suffix.lower() in _UPLOAD_SUFFIXES and _is_named_like_data(final)
+    return uploading or bool(_WRITE_UNDER_WAY.search(path))
 
 
 def _is_named_like_data(path: str) -> bool:
