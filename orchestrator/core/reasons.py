@@ -303,7 +303,7 @@ class PoolFull(Reason, code="pool_full"):
         places = "a place" if self.weight == 1 else f"{self.weight} places"
         use = f"{self.used} of {self.limit} in use"
         if self.used > self.limit:  # A heavy target runs alone, or the limit has just been lowered.
-            use = f"{self.used} in use, and its limit is now {self.limit}"
+            use = f"{self.used} in use, and its limit is {self.limit}"
         return f"Waiting for {places} in pool {self.pool} ({use})."
 
 

@@ -147,7 +147,7 @@ def test_one_that_outweighs_todays_tuned_limit_runs_alone(world):
     assert pool(world).limit == 2
     assert world.why("Big") == "Waiting to run alone in pool p: it needs 8 places, and today's limit is 2."
     load(world, "Last").at("01:12")
-    assert world.why("Last") == "Waiting for a place in pool p (8 in use, and its limit is now 2)."
+    assert world.why("Last") == "Waiting for a place in pool p (8 in use, and its limit is 2)."
     assert world.at("02:00").starts == [("01:00", "First"), ("01:10", "Big"), ("01:20", "Last")]
 
 
