@@ -55,6 +55,7 @@ class RunRecord:
     pools: tuple[str, ...] = ()
     spoiled_by: str | None = None  # The input that ran meanwhile.
     advice: str = ""
+    unrelated_to_load: bool = False  # It failed, and fewer runs beside it would not have helped.
     by: str | None = None
     traceparent: str | None = None
     key: str | None = None  # What it is filed under, where a rename has made that differ from its name.

@@ -36,6 +36,12 @@ class Problem:
     advice: str = ""  # What a person should do about it.
     retry_after: timedelta | None = None
     scope: Scope = Scope.UNKNOWN
+    in_the_data: bool = False  # The source answered, but its rows were wrong or too many.
+
+    @property
+    def is_unrelated_to_load(self) -> bool:
+        """Whether it would also have happened with nothing else running."""
+        return self.in_the_data or self.fault is Fault.PERMANENT
 
 
 class RemoteStatus(StrEnum):

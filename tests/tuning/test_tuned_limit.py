@@ -43,6 +43,18 @@ def test_it_keeps_below_the_load_at_which_the_source_failed(company):
     )
 
 
+@pytest.mark.parametrize(
+    ("error", "limits"),
+    [("no_credentials", [6, 8]), ("duplicate", [6, 8]), ("memory", [6, 4]), ("timeout", [6, 4])],
+)
+def test_only_failures_that_load_can_cause_make_it_step_back(company, error, limits):
+    world = company({"min": 2, "max": 8}, saturates_at=1000)
+    world.nights(2)
+    for model in list(world.models.values())[::4]:
+        model.outcome = error
+    assert world.nights(2) == limits
+
+
 def test_it_says_so_when_its_minimum_keeps_it_from_stepping_back(company):
     world = company({"min": 4, "max": 8})
     for model in list(world.models.values())[::4]:

@@ -166,6 +166,7 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
         remote_id=run.remote_id,
     )
     record = record_of(draft, key, state, run, status.value)
+    record = replace(record, unrelated_to_load=problem.is_unrelated_to_load)
     draft.record(replace(record, ended_at=ended_at, message=problem.message, advice=problem.advice))
     ran = run.status is RunStatus.RUNNING or remote is not None
     state = replace(cleared(state, RunStatus(status.value)), deferral=None)

@@ -85,7 +85,8 @@ def nights_of(
             continue
         if record.origin == "shadow" or record.status == "skipped":
             continue
-        status = "other" if record.origin in ("outside", "backfill") else record.status
+        says_nothing = record.origin in ("outside", "backfill") or record.unrelated_to_load
+        status = "other" if says_nothing else record.status
         times = min(record.ready_at or began, began).timestamp(), began.timestamp(), ended.timestamp()
         for pool in days.keys() & node.pools:
             days[pool][graph.calendar.day_of(began)].append(

@@ -113,4 +113,4 @@ def _judge(body: dict[str, Any], reported: Scalar | None) -> Problem | None:
         return None
     wanted = "a number above zero" if reported is None else f"the {reported} rows that the load reported"
     message = f"The refresh completed, but the data check gave {number:.15g}, not {wanted}."
-    return Problem(Fault.FAILED, message, "CheckFailed", _LAG_ADVICE)
+    return Problem(Fault.FAILED, message, "CheckFailed", _LAG_ADVICE, in_the_data=True)

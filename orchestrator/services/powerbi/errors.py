@@ -29,7 +29,14 @@ def classify(error: ErrorText, service: str = "Power BI") -> Problem | None:
         if by_code or (row.words and re.search(row.words, error.words, re.IGNORECASE)):
             cause, said = row.cause, error.said if error.message else f"{error.code} {error.said}".strip()
             message = f"{cause.meaning} {service} said: {said}" if cause.meaning else said
-            return Problem(cause.fault, message, cause.code, cause.advice, scope=cause.scope)
+            return Problem(
+                cause.fault,
+                message,
+                cause.code,
+                cause.advice,
+                scope=cause.scope,
+                in_the_data=cause.in_the_data,
+            )
     return None
 
 

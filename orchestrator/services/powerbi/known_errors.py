@@ -12,6 +12,7 @@ class Cause:
     meaning: str  # Empty where the service's own message is clear.
     advice: str
     scope: Scope = Scope.UNKNOWN
+    in_the_data: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +129,7 @@ _BAD_DATA = Cause(
     "",
     "Correct the rows in the source, or the model's query.",
     Scope.TARGET,
+    in_the_data=True,
 )
 _SOURCE_CHANGED = Cause(
     "SourceChanged",
@@ -141,6 +143,7 @@ _TOO_LARGE = Cause(
     "The data is over a size limit.",
     "Load fewer rows, or fewer long text columns.",
     Scope.TARGET,
+    in_the_data=True,
 )
 _OUT_OF_MEMORY = Cause(
     "OutOfMemory",
