@@ -41,7 +41,7 @@ def test_the_checker_knows_what_a_report_of_tables_mends(seed):
 
 @pytest.mark.parametrize(
     "seed",
-    [102903, 103821, 104254, 104340, 106385, 108035, 108982, 109039, 100146, 100896],
+    [102903, 103821, 104254, 104340, 106385, 108035, 108982, 109039, 100146],
     ids=[
         "a stall before the commit",
         "a job's first day",
@@ -52,10 +52,14 @@ def test_the_checker_knows_what_a_report_of_tables_mends(seed):
         "a backfill before it",
         "a load as the day turns",
         "a second failure with no run",
-        "a hung job after a start was put off",
     ],
 )
 def test_the_checker_excuses_what_the_rules_allow(seed):
+    assert play(seed).broken == []
+
+
+@pytest.mark.parametrize("seed", [100896, 107671])
+def test_a_hung_job_is_blamed_though_the_service_put_a_start_off_before(seed):
     assert play(seed).broken == []
 
 

@@ -70,6 +70,22 @@ def test_refusals_in_turn_are_bounded_and_one_cause(world):
     assert world.succeeded("dwh").at("23:30").alerts[2:] == [("recovered", "The service")]
 
 
+@pytest.mark.parametrize(
+    ("max_wait", "stuck"), [("30m", ["The service", "other"]), ("3h", ["other"])], ids=["at first", "never"]
+)
+def test_the_service_is_not_blamed_for_a_job_that_closed_the_pool_after_a_start_was_put_off(
+    world, max_wait, stuck
+):
+    world.pool("p", 2, jobs="other").model("Sales", after="dwh", pools="p", max_wait=max_wait)
+    on_starts(world, Glitch.NO_CONNECTION)
+    world.succeeded("dwh").started("other", run_id="hangs")
+    world.sim.chaos = None
+    assert [name for event, name in world.at("04:00").alerts if event == "stuck"] == stuck
+    told = len(world.alerts)
+    assert world.succeeded("other", run_id="hangs").at("04:10").state("Sales") == "fresh"
+    assert world.alerts[told:] == [("recovered", "other")]
+
+
 def test_runs_that_a_full_capacity_ends_are_bounded(premium):
     premium.workspace.capacity.parallel = 0
     premium.model("Sales", after="dwh")

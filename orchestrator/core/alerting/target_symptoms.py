@@ -1,7 +1,7 @@
 """What about a target is worth an alert, and whose fault it is."""
 
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from orchestrator.core import reasons
 from orchestrator.core.alerting.alert import AlertEvent
@@ -14,6 +14,7 @@ from orchestrator.core.state import Run, RunStatus, TargetState
 STOPS = (reasons.GaveUp, reasons.Cancelled, reasons.SpoiledTwice)
 # These faults are the service's: they would have stopped any of its targets.
 _OUTAGES = (Fault.UNAVAILABLE, Fault.THROTTLED, Fault.CAPACITY_FULL)
+_BLAMED_FOR = timedelta(hours=1)
 
 
 def itself(node: Node) -> Cause:
@@ -31,11 +32,21 @@ def _put_off_by_service(state: TargetState) -> Fault | None:
     return fault if wanted and fault not in (Fault.BUSY, Fault.QUOTA) else None
 
 
-def blamed(node: Node, state: TargetState, root: Cause) -> Cause:
+def service_blamed_until(state: TargetState) -> datetime | None:
+    """A target that has long been free to try again, and has not, is held up by something else."""
+    return state.deferral.until + _BLAMED_FOR if state.deferral and _put_off_by_service(state) else None
+
+
+def _waits_for_service(state: TargetState, now: datetime) -> bool:
+    until = service_blamed_until(state)
+    return until is not None and (state.active.since if state.active else now) < until
+
+
+def blamed(node: Node, state: TargetState, root: Cause, now: datetime) -> Cause:
     """The root of a wait: the service, when nothing else holds the target and the service put it off."""
     if root not in (itself(node), QUEUE):
         return root
-    if _put_off_by_service(state):
+    if _waits_for_service(state, now):
         return _capacity(node, state) or service_of(node)
     setback = None if state.active or root == QUEUE else state.setback
     return service_of(node) if setback and setback.final and setback.problem.fault in _OUTAGES else root
@@ -55,12 +66,12 @@ def run_alert_event(run: Run, now: datetime) -> AlertEvent | None:
     return AlertEvent.REFRESH_TIMEOUT if run.is_overdue(now) else None
 
 
-def stuck_at(node: Node, state: TargetState) -> datetime | None:
+def stuck_at(node: Node, state: TargetState, now: datetime) -> datetime | None:
     """When the target will have waited too long, if it is waiting."""
     run = state.active
     if run and run.backfill:
         return None  # A batch that does not start has an alert of its own.
-    trying = run and run.status is RunStatus.STARTING and _put_off_by_service(state)
+    trying = run and run.status is RunStatus.STARTING and _waits_for_service(state, now)
     if run and run.status is not RunStatus.ADMITTED and not trying:
         return None
     waits = [at for at in (state.due_since, state.wanted.at if state.wanted else None) if at]
@@ -78,7 +89,7 @@ def symptoms_of(
     now: datetime,
 ) -> Iterator[Symptom]:
     run, own = state.active, itself(node)
-    stopped_by = blamed(node, state, own) if isinstance(reason, reasons.GaveUp) else own
+    stopped_by = blamed(node, state, own, now) if isinstance(reason, reasons.GaveUp) else own
     if run and (event := run_alert_event(run, now)):
         yield Symptom(own, event, run.id)
     elif not run:
@@ -93,7 +104,7 @@ def symptoms_of(
                 yield Symptom(own, AlertEvent.QUOTA, str(day))
     if capacity := _capacity(node, state):
         yield Symptom(capacity, AlertEvent.CAPACITY_PAUSED)
-    if (limit := stuck_at(node, state)) and limit <= now:
+    if (limit := stuck_at(node, state, now)) and limit <= now:
         yield Symptom(stopped_by if isinstance(reason, STOPS) else root, AlertEvent.STUCK)
     if deadline_at and deadline_at <= now:
         yield Symptom(root, AlertEvent.DEADLINE_MISSED, deadline_at.isoformat())

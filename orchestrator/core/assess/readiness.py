@@ -7,7 +7,14 @@ from typing import Literal
 
 from orchestrator.core import reasons
 from orchestrator.core.alerting.alert import AlertEvent
-from orchestrator.core.alerting.target_symptoms import STOPS, blamed, itself, stuck_at, symptoms_of
+from orchestrator.core.alerting.target_symptoms import (
+    STOPS,
+    blamed,
+    itself,
+    service_blamed_until,
+    stuck_at,
+    symptoms_of,
+)
 from orchestrator.core.assess import backfills, reads
 from orchestrator.core.assess.inputs import InputCheck, Inputs
 from orchestrator.core.assess.verdict import QUEUE, Cause, NextBatch, Snapshot, Status, Symptom, Verdict
@@ -326,8 +333,8 @@ class _Assessment:
             self.state = replace(self.state, queue_wait=None)
         deadline_at = self._deadline_at(served=served) if expected else None
         node, state, day = self.node, self.state, self.basis.day
-        root = blamed(node, state, self.root)
-        self.wakes += filter(None, [stuck_at(node, state)])
+        root = blamed(node, state, self.root, self.now)
+        self.wakes += filter(None, [stuck_at(node, state, self.now), service_blamed_until(state)])
         symptoms = symptoms_of(
             node, state, obstacle or reason, root, day=day, deadline_at=deadline_at, now=self.now
         )

@@ -47,12 +47,8 @@ def stuck(facts: Facts, end: ShownFresh) -> Iterator[str]:
     for name, target in plan["targets"].items():
         state, reason = facts.evidence.end_states[name]
         # A job that never reported its end closes its pools, and that must have alerted.
-        # A target whose last start was put off stays in its service's alert until a start succeeds.
-        service = standing.get("The service")
-        put_off = len(facts.evidence.claims.get(name, ())) > len(facts.starts[name])
-        told_of_service = put_off and service and service.owners.issuperset(target.get("owners", ()))
         hung = any(
-            facts.perhaps_running(job, end.step) and (standing.keys() & {job, "The queue"} or told_of_service)
+            facts.perhaps_running(job, end.step) and standing.keys() & {job, "The queue"}
             for job in list(facts.loads)
         )
         closed = any(
