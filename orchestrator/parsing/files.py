@@ -25,7 +25,7 @@ def decode(data: bytes) -> str:
 
 
 def encoding_of(data: bytes) -> str:
-    import chardet  # Here, so that a cold start does not wait for it.
+    import chardet  # Here, so that a function which decodes nothing, such as the timer, does not load it.
 
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=(*_UNICODE, ANSI), compat_names=False
