@@ -142,7 +142,7 @@ def end(
 
 def _ended_too_soon(job: JobState, event: JobEvent, at: datetime) -> JobRun | None:
     """This event's run, if a mark or another's success ended it. It has been loading all along."""
-    run = next((run for run in likeliest_first(job, event) if same_id(run, event)), None)
+    run = next((run for run in reversed(job.recent) if same_id(run, event)), None)
     if not (run and (run.marked or run.end_guessed) and run.status is JobStatus.SUCCEEDED):
         return None
     return run if run.began_at < at and _is_repeat_time(run, event) else None

@@ -165,9 +165,7 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
         also_failed=run.cancel_by is not None and not stopped,
         remote_id=run.remote_id,
     )
-    record = record_of(draft, key, state, run, status.value)
-    record = replace(record, unrelated_to_load=problem.is_unrelated_to_load)
-    draft.record(replace(record, ended_at=ended_at, message=problem.message, advice=problem.advice))
+    _record_problem(draft, key, status.value, problem, ended_at)
     ran = run.status is RunStatus.RUNNING or remote is not None
     state = replace(cleared(state, RunStatus(status.value)), deferral=None)
     if ran:
@@ -182,13 +180,25 @@ def fail(draft: Draft, key: str, problem: Problem, remote: RemoteRun | None = No
     draft.put("targets", key, replace(state, setback=setback))
 
 
+def _record_problem(draft: Draft, key: str, status: str, problem: Problem, ended_at: datetime) -> None:
+    state, run = active_run(draft, key)
+    draft.record(
+        replace(
+            record_of(draft, key, state, run, status),
+            ended_at=ended_at,
+            message=problem.message,
+            advice=problem.advice,
+            unrelated_to_load=problem.is_unrelated_to_load,
+        )
+    )
+
+
 def _defer(draft: Draft, key: str, deferral: Deferral, remote: RemoteRun | None, *, began: bool) -> None:
     state, run = active_run(draft, key)
     problem = deferral.problem
     if began:
         ended_at = _end_time(draft, run, remote)
-        record = record_of(draft, key, state, run, "failed")
-        draft.record(replace(record, ended_at=ended_at, message=problem.message, advice=problem.advice))
+        _record_problem(draft, key, "failed", problem, ended_at)
         state = with_job_run(state, run, JobStatus.SKIPPED, ended_at)
     retried = bool(state.setback and state.setback.request == run.request)
     request = state.request or (None if retried else run.request)
